@@ -1,0 +1,1 @@
+"""What is known of operations: their traits, and the portable ones that lanefit adds."""

@@ -1,0 +1,42 @@
+"""Portable operations: what lanefit can say that LLVM IR cannot. None reaches the output.
+
+Where an operation has a *kind*, it is in the instruction's `predicate`; `s` and `u` there stand
+for signed and unsigned, one letter an operand.
+"""
+
+# Lane by lane.
+UMULH = "lane.umulh"  # the high half of the unsigned product
+SMULH = "lane.smulh"
+ROUNDED_MULH = "lane.rounded_mulh"  # (x * y + half) >> (bits - 1), signed, wrapping
+AVERAGE = "lane.average"  # (x + y + 1) >> 1, unsigned, without overflow
+ABSOLUTE_DIFFERENCE = "lane.absolute_difference"  # of unsigned lanes
+ANY_EXTEND = "lane.any_extend"  # wider lanes whose new bits are arbitrary
+NARROW = "lane.narrow"  # saturates to half the width; the kind names the source, then the result
+DOT = "lane.dot"  # x0 * y0 + x1 * y1 + ... in wider lanes, for operands x0, y0, x1, y1 ...
+FUSED = "lane.fused"  # never built: a target that lists it has llvm.fma as one instruction
+CONVERT = "lane.convert"  # the target's own fptosi: out of range gives a value, never poison
+
+# Across lanes.
+SPLAT = "lane.splat"  # (scalar)
+BUILD = "lane.build"  # (one scalar for each lane)
+LOOKUP = "lane.lookup"  # (indices, table): an index out of range gives poison
+ACCUMULATE = "lane.accumulate"  # (sums, x, y): adds every x * y, or |x - y|, to any lane of sums
+DIFFERENCES = "differences"  # the kind of ACCUMULATE that adds |x - y|
+COUNT_TRUE = "lane.count_true"  # (mask): how many lanes are set, as an i32
+
+# On pieces only.
+PAIR_DOT = "lane.pair_dot"  # (sums, x, y): adds the products of neighbouring lanes to each sum
+PACK = "lane.pack"  # (low, high): NARROW of two registers into one, in the target's lane order
+TABLE = "lane.table"  # (registers): a shuffle of three or more, by `indices`
+COMPRESS = "lane.compress"  # (value, mask): the chosen lanes first; the rest are arbitrary
+EXPAND = "lane.expand"  # (value, mask): the first lanes, moved to the chosen places
+PREFIX_LOAD = "lane.prefix_load"  # (pointer, count): at most `count` lanes; the rest are arbitrary
+PREFIX_STORE = "lane.prefix_store"  # (value, pointer, count): at most `count` lanes
+
+# On scalars only.
+LOAD_IF = "lane.load_if"  # (pointer, condition, otherwise)
+STORE_IF = "lane.store_if"  # (value, pointer, condition)
+
+LANEWISE = frozenset(
+    {UMULH, SMULH, ROUNDED_MULH, AVERAGE, ABSOLUTE_DIFFERENCE, ANY_EXTEND, NARROW, DOT, CONVERT}
+)

@@ -1,0 +1,253 @@
+"""Values: constants, arguments, instructions and blocks.
+
+Operators build *detached* instructions, which belong to no block until a rewriter places them.
+A rule can therefore build freely and still decline without leaving anything behind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from lanefit.ir.types import Type, label
+
+
+class Value:
+    __slots__ = ("type",)
+    type: Type
+
+    # Blank on everything but instructions, so that patterns need no isinstance.
+    op: str = ""
+    operands: Sequence[Value] = ()
+    flags: tuple[str, ...] = ()
+    predicate: str = ""
+    indices: tuple[int, ...] = ()
+    block: Block | None = None
+    replacement: Value | None = None
+
+    def resolved(self) -> Value:
+        """What stands for this value now, after all rewrites."""
+        value = self
+        while value.replacement is not None:
+            value = value.replacement
+        return value
+
+    def combine(self, op: str, other: Value | int) -> Instruction:
+        """`self op other`, of this value's type; a number is splatted."""
+        operand = Number(self.type, other) if isinstance(other, int) else other
+        return Instruction(op, self.type, [self, operand])
+
+    def __add__(self, other: Value | int) -> Value:
+        return self.combine("fadd" if self.type.is_float else "add", other)
+
+    def __sub__(self, other: Value | int) -> Value:
+        return self.combine("fsub" if self.type.is_float else "sub", other)
+
+    def __mul__(self, other: Value | int) -> Value:
+        return self.combine("fmul" if self.type.is_float else "mul", other)
+
+    def __truediv__(self, other: Value) -> Value:
+        return self.combine("fdiv", other)
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.combine("and", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.combine("or", other)
+
+    def __xor__(self, other: Value | int) -> Value:
+        return self.combine("xor", other)
+
+    def __lshift__(self, other: Value | int) -> Value:
+        return self.combine("shl", other)
+
+    def __rshift__(self, other: Value | int) -> Value:
+        """A logical shift; `build.ashr` is the arithmetic one."""
+        return self.combine("lshr", other)
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __neg__(self) -> Value:
+        if self.type.is_float:
+            return Instruction("fneg", self.type, [self])
+        return Number(self.type, 0) - self
+
+
+class Constant(Value):
+    """Constants compare by content."""
+
+    __slots__ = ("_hash", "_key")
+
+    def __init__(self, type_: Type, content: Hashable) -> None:
+        self.type = type_
+        self._key = (type(self), type_, content)
+        self._hash = hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+class Number(Constant):
+    """An integer, the bits of a float, or a vector with that number in every lane."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, type_: Type, value: int) -> None:
+        self.value = value & (1 << type_.bits) - 1
+        super().__init__(type_, self.value)
+
+    @property
+    def signed(self) -> int:
+        return self.value - (self.value >> self.type.bits - 1 << self.type.bits)
+
+
+class Items(Constant):
+    """A vector, array or struct, listed item by item."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, type_: Type, items: Iterable[Constant]) -> None:
+        self.items = tuple(items)
+        super().__init__(type_, self.items)
+
+
+class Symbol(Constant):
+    """A constant known by its text: a global, an expression, `poison`, `zeroinitializer`."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, type_: Type, text: str) -> None:
+        self.text = text
+        super().__init__(type_, text)
+
+
+class Local(Value):
+    """A value with a name inside a function. The writer makes names unique."""
+
+    __slots__ = ("name",)
+    name: str
+
+
+class Argument(Local):
+    __slots__ = ("attributes",)
+
+    def __init__(self, type_: Type, name: str, attributes: str = "") -> None:
+        self.type, self.name, self.attributes = type_, name, attributes
+
+
+class Instruction(Local):
+    """One operation.
+
+    `op` is an opcode (`add`), an intrinsic without its type suffix (`llvm.smin`), or a portable
+    operation (`lane.umulh`). Volatile and atomic accesses are `ordered.load` and `ordered.store`,
+    so that no rule takes them for plain ones. A debug record is `#dbg`.
+    """
+
+    operands: list[Value]
+    name = ""
+    align = 0
+    subject: Type | None = None  # what an alloca holds, or what a getelementptr steps over
+    metadata: tuple[tuple[str, str], ...] = ()
+    incoming: Sequence[Block] = ()  # of a phi: where each operand comes from
+    callee: Value | None = None  # of a call that was read; an ordinary call's is also an operand
+    argument_count = 0
+    template: Sequence[str] | None = None  # the text around the operands, where it is kept as read
+    described_by: Value | None = None  # what debug records show once this is gone
+    private = False  # of an alloca: lanefit made it, so no pointer of the input can reach it
+    bounds: tuple[int, int] | None = None  # the cache of analysis.ranges
+
+    def __init__(
+        self,
+        op: str,
+        type_: Type,
+        operands: Iterable[Value] = (),
+        *,
+        flags: tuple[str, ...] = (),
+        predicate: str = "",
+        indices: tuple[int, ...] = (),
+    ) -> None:
+        self.op, self.type, self.operands = op, type_, list(operands)
+        self.flags, self.predicate = flags, predicate
+        self.indices = indices  # a shuffle's mask (-1 is poison), or an aggregate's path
+        self.block = self.replacement = None
+
+    def remade(self, type_: Type, operands: Iterable[Value]) -> Instruction:
+        """A detached copy on other operands, with the flags and metadata that hold for pieces."""
+        made = Instruction(
+            self.op,
+            type_,
+            operands,
+            flags=self.flags,
+            predicate=self.predicate,
+            indices=self.indices,
+        )
+        made.name, made.align, made.subject = self.name, self.align, self.subject
+        if self.metadata:
+            made.metadata = tuple(item for item in self.metadata if item[0] in PIECE_METADATA)
+        return made
+
+    def clone(self) -> Instruction:
+        """An exact detached copy."""
+        made = self.remade(self.type, self.operands)
+        made.metadata, made.template, made.incoming = self.metadata, self.template, self.incoming
+        made.callee, made.argument_count = self.callee, self.argument_count
+        return made
+
+    def key(self) -> Hashable:
+        """Equal for two pure instructions that compute the same value."""
+        fields = self.op, self.type, self.flags, self.predicate, self.indices, self.subject
+        return (*fields, *self.operands)
+
+    def __repr__(self) -> str:
+        return f"<{self.name or '_'} = {self.op} {self.type}>"
+
+
+PIECE_METADATA = frozenset(
+    {
+        "dbg",
+        "tbaa",
+        "tbaa.struct",
+        "fpmath",
+        "invariant.load",
+        "alias.scope",
+        "noalias",
+        "llvm.mem.parallel_loop_access",
+        "llvm.access.group",
+    }
+)
+
+
+class Block(Local):
+    __slots__ = ("instructions",)
+
+    def __init__(self, name: str) -> None:
+        self.type, self.name = label, name
+        self.instructions: list[Instruction] = []
+
+    @property
+    def terminator(self) -> Instruction:
+        return self.instructions[-1]
+
+    def successors(self) -> list[Block]:
+        return [value for value in self.terminator.operands if isinstance(value, Block)]
+
+    def phis(self) -> list[Instruction]:
+        count = next((n for n, inst in enumerate(self.instructions) if inst.op != "phi"), None)
+        return self.instructions[:count]
+
+    def append(self, inst: Instruction) -> Instruction:
+        inst.block = self
+        self.instructions.append(inst)
+        return inst
+
+    def take_over_from(self, old: Block) -> None:
+        """Tells the successors' phis that this block now holds the terminator of `old`."""
+        for successor in dict.fromkeys(self.successors()):
+            for phi in successor.phis():
+                phi.incoming = [self if source is old else source for source in phi.incoming]
+
+    def __repr__(self) -> str:
+        return f"<block {self.name}>"

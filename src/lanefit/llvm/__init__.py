@@ -1,0 +1,1 @@
+"""LLVM itself, through llvmlite, in a worker process that is allowed to die."""

@@ -1,0 +1,134 @@
+"""The worker process: answers pickled requests on its standard streams.
+
+It runs as a script and imports nothing of lanefit, so it starts as fast as llvmlite does.
+"""
+
+import contextlib
+import os
+import pickle
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+_BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+
+
+def _parse(source: bytes | str) -> Any:
+    context = llvm.create_context()  # in a shared one, a second %S would become %S.0
+    if isinstance(source, str):
+        module = llvm.parse_assembly(source, context)
+    elif source.startswith(_BITCODE_MAGICS):
+        module = llvm.parse_bitcode(source, context)
+    else:
+        module = llvm.parse_assembly(source.decode("utf-8-sig", "replace"), context)
+    module.verify()
+    return module
+
+
+@cache
+def _machine(triple: str, cpu: str = "", features: str = "", level: int = 3) -> Any:
+    relocation = "default" if triple.startswith(("spirv", "wasm")) else "pic"
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, level, reloc=relocation, codemodel="default"
+    )
+
+
+def _pass_builder(machine: Any, level: int) -> Any:
+    return llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
+
+
+def read(source: bytes | str, triple: str) -> tuple[str, bool]:
+    """A module without a triple gets `triple`, and any gets its data layout."""
+    module = _parse(source)
+    stated = bool(module.triple)
+    module.triple = module.triple or triple
+    if module.triple and not module.data_layout:
+        with contextlib.suppress(RuntimeError):  # an architecture that this LLVM lacks
+            module.data_layout = str(_machine(module.triple).target_data)
+    return str(module), stated
+
+
+def promote_stack_slots(text: str, positions: list[int]) -> str:
+    """Runs SROA on the definitions at these positions, and tidies what it leaves."""
+    module = _parse(text)
+    definitions = [function for function in module.functions if not function.is_declaration]
+    builder = _pass_builder(_machine(llvm.get_process_triple()), 2)
+    for position in positions:
+        passes = llvm.create_new_function_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(definitions[position], builder)
+    return str(module)
+
+
+def write(text: str, bitcode: bool) -> bytes:
+    module = _parse(text)
+    return bytes(module.as_bitcode()) if bitcode else str(module).encode()
+
+
+def emit(text: str, triple: str, cpu: str, features: str, level: int, assembly: bool) -> bytes:
+    module, machine = _parse(text), _machine(triple, cpu, features, level)
+    return bytes(
+        machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
+    )
+
+
+def optimize(text: str, triple: str, cpu: str, features: str) -> str:
+    """LLVM's own -O3 pipeline, for comparisons."""
+    module, builder = _parse(text), _pass_builder(_machine(triple, cpu, features), 3)
+    builder.getModulePassManager().run(module, builder)
+    return str(module)
+
+
+def host() -> tuple[str, str, str]:
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def implied_features(triple: str, cpu: str, features: str, candidates: list[str]) -> list[str]:
+    """Which candidates a CPU and a feature string turn on.
+
+    llvmlite cannot ask that directly. But LLVM inlines a function only into one that has all of
+    its features, so the calls that survive the inliner name the features that are off.
+    """
+    callees = "".join(
+        f'define internal void @"{name}"(ptr %p) "target-cpu"="generic"'
+        f' "target-features"="+{name}" {{\n store volatile i8 0, ptr %p\n ret void\n}}\n'
+        for name in candidates
+    )
+    calls = "".join(f' call void @"{name}"(ptr %p)\n' for name in candidates)
+    module = _parse(f"{callees}define void @caller(ptr %p) {{\n{calls} ret void\n}}")
+    module.triple = triple
+    builder = _pass_builder(_machine(triple, cpu, features), 1)
+    builder.getModulePassManager().run(module, builder)
+    refused = {function.name for function in module.functions}
+    return [name for name in candidates if name not in refused]
+
+
+_REQUESTS: dict[str, Callable[..., object]] = {
+    request.__name__: request
+    for request in (read, promote_stack_slots, write, emit, optimize, host, implied_features)
+}
+
+
+def serve() -> None:
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever LLVM prints must not reach the replies
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    llvm.set_option("lanefit", "-disable-auto-upgrade-debug-info")  # it aborts on invalid IR
+    while requests.peek(1):
+        name, arguments = pickle.load(requests)
+        try:
+            reply = True, _REQUESTS[name](*arguments)
+        except RuntimeError as error:
+            reply = False, str(error)
+        pickle.dump(reply, replies)
+        replies.flush()
+    os._exit(0)  # LLVM's destructors only cost time
+
+
+if __name__ == "__main__":
+    serve()
