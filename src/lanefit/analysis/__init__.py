@@ -1,0 +1,1 @@
+"""Questions about a function: its control flow, value ranges and addresses."""

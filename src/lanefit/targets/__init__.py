@@ -1,0 +1,1 @@
+"""Targets as data: registers, legal shapes, native operations and costs."""

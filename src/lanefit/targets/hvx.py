@@ -1,0 +1,10 @@
+"""Hexagon HVX."""
+
+from lanefit.targets.target import Target
+
+ARCHITECTURES = ("hexagon",)
+TARGETS: tuple[Target, ...] = ()
+
+
+def for_machine(triple: str, cpu: str, features: str) -> Target | None:
+    return None

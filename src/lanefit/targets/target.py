@@ -1,0 +1,96 @@
+"""The record that describes a target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lanefit.intrinsics import traits
+from lanefit.ir import opcodes
+from lanefit.ir.types import Type, f32, f64, i1, i8, i16, i32, i64, is_power_of_two
+from lanefit.targets.shuffles import ShuffleCosts
+
+INTEGERS = (i8, i16, i32, i64)
+ELEMENTS = frozenset({i1, *INTEGERS, f32, f64})
+Operations = Mapping[str, Iterable[Type]]
+
+# Every operation of LLVM's own. A target starts from these and says which it lacks.
+GENERIC_OPERATIONS: Mapping[str, frozenset[Type]] = {
+    op: ELEMENTS
+    for op in (*traits.GENERIC_LANEWISE, *traits.REDUCTIONS, *traits.READS, *traits.WRITES)
+    if not op.startswith("lane.")
+}
+
+# What the first vector extensions of most CPUs lack.
+RARELY_NATIVE: Operations = dict.fromkeys(
+    opcodes.DIVISIONS | traits.LIBRARY_MATH | (traits.READS | traits.WRITES) - {"load", "store"},
+    ELEMENTS,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    summary: str = ""
+
+    # For LLVM's code generator. An empty triple keeps the module's.
+    triple: str = ""
+    cpu: str = ""
+    features: str = ""
+    family: str = ""  # which rules of `select` apply
+    extensions: frozenset[str] = frozenset()  # the features that those rules ask about
+
+    register_bits: int = 128
+    smallest_register_bits: int = 128  # of the shorter registers that it may also have
+    registers: int = 16
+    spare_registers: int = 0  # kept free of the values that a loop carries
+    slice_registers: int = 4  # of one value, side by side in a slice
+    elements: frozenset[Type] = ELEMENTS  # pointers are always allowed
+    mask_registers: bool = False  # masks are bits in registers of their own, not whole lanes
+    extending_loads: bool = True  # part of a register can be loaded and widened in one step
+    packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
+    dot_saturates: bool = False  # a pair of byte products is clamped to 16 signed bits
+    masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
+
+    # By operation, the elements on which it is best left to LLVM or to `select`. For a portable
+    # operation with a kind the key is `op:kind`; the element is that of the first vector operand.
+    native: Mapping[str, frozenset[Type]] = field(default_factory=lambda: GENERIC_OPERATIONS)
+    lookup_lanes: Mapping[int, int] = field(default_factory=dict)  # table length, by lane width
+    lookup_step: int = 16  # the bytes of table that one lookup instruction reads
+    vector_library: str = ""  # where math functions of whole registers come from
+    shuffles: ShuffleCosts = field(default_factory=ShuffleCosts)
+
+    def has(self, op: str, type_: Type, kind: str = "") -> bool:
+        return type_.element in self.native.get(f"{op}:{kind}" if kind else op, ())
+
+    def holds(self, type_: Type) -> bool:
+        """Whether vectors of this element exist."""
+        return type_.is_pointer or type_.element in self.elements
+
+    def container(self, bits: int) -> Type | None:
+        """The narrowest integer element with at least this many bits."""
+        return next((each for each in INTEGERS if each.bits >= bits and self.holds(each)), None)
+
+    def registers_for(self, type_: Type) -> float:
+        return type_.count * max(type_.bits or 64, 8) / self.register_bits
+
+    def fits(self, type_: Type, lane_bits: int) -> bool:
+        within_register = type_.count * max(lane_bits, 8) <= self.register_bits
+        return self.holds(type_) and is_power_of_two(type_.count) and within_register
+
+    def extend(
+        self,
+        name: str,
+        *,
+        native: Operations | None = None,
+        lacks: Operations | None = None,
+        **changes: Any,
+    ) -> Target:
+        """This target without the operations in `lacks`, and then with those in `native`."""
+        table = dict(self.native)
+        for op, elements in (lacks or {}).items():
+            table[op] = table.get(op, frozenset()).difference(elements)
+        for op, elements in (native or {}).items():
+            table[op] = table.get(op, frozenset()).union(elements)
+        return replace(self, name=name, native=table, **changes)
