@@ -1,0 +1,43 @@
+"""Portable rules, at full width, for the elements and operations that a target lacks.
+
+They may make vectors wider, as division through floats does, so they run before slicing.
+"""
+
+from lanefit.expand import (
+    arithmetic,
+    booleans,
+    conversions,
+    division,
+    lane_by_lane,
+    lookups,
+    narrowing,
+    odd_integers,
+    packed,
+    small_floats,
+)
+from lanefit.intrinsics import portable
+from lanefit.ir.function import Function
+from lanefit.normalize import algebra, shapes
+from lanefit.rewrite import Rules, rewrite
+from lanefit.targets.target import Target
+
+_BASICS = algebra.RULES + shapes.RULES
+_ELEMENTS = booleans.RULES + packed.RULES + odd_integers.RULES + small_floats.RULES
+_PROMOTING = _BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
+_OPERATIONS = (
+    arithmetic.RULES + conversions.RULES + division.RULES + lookups.RULES + narrowing.RULES
+)
+# For the portable operations that end up on single lanes.
+PORTABLE = arithmetic.RULES.only(portable.LANEWISE)
+
+
+def promote(function: Function, target: Target) -> None:
+    """Moves each element that the target lacks into one that it has."""
+    for carrier in (odd_integers.CARRIER, small_floats.CARRIER):
+        carrier.retype_phis(function, target)
+    rewrite(function, target, _PROMOTING)
+
+
+def expand(function: Function, target: Target, own: Rules) -> None:
+    """`own` are the target's rules for whole vectors, which go before the portable ones."""
+    rewrite(function, target, _BASICS + own + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS)
