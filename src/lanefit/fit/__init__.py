@@ -1,0 +1,15 @@
+"""Rewrites each vector operation on pieces that fit the target."""
+
+from lanefit.fit import lanewise, memory, movement, reductions, resize
+from lanefit.fit.fitter import Fitter, Handlers
+from lanefit.ir.function import Function
+from lanefit.layout.layout import Policy
+from lanefit.layout.webs import Layouts
+
+HANDLERS = (
+    resize.HANDLERS + lanewise.HANDLERS + movement.HANDLERS + memory.HANDLERS + reductions.HANDLERS
+)
+
+
+def fit(function: Function, policy: Policy, handlers: Handlers = HANDLERS) -> None:
+    Fitter(function, Layouts(function, policy), handlers).run()

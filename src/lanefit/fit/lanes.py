@@ -1,0 +1,113 @@
+"""Where the lanes of a value are: in pieces, in scalars, or still in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from lanefit.intrinsics import traits
+from lanefit.ir import build
+from lanefit.ir.constants import poison
+from lanefit.ir.data_layout import alignment_at
+from lanefit.ir.types import Type
+from lanefit.ir.values import Instruction, Value
+from lanefit.layout.layout import Group, Layout
+
+
+@dataclass(eq=False)
+class Memory:
+    """What some loads read from one array, with no write between them.
+
+    Any window of it can be loaded instead, at the place of the last of those loads. Positions
+    count lanes.
+    """
+
+    element: Type
+    lane_bytes: int
+    anchor: Instruction
+    _loads: list[tuple[int, int, Instruction]] = field(default_factory=list)
+    _spans: list[tuple[int, int]] = field(default_factory=list)
+    _windows: dict[tuple[Type, int], Window] = field(default_factory=dict)
+
+    def add(self, start: int, count: int, load: Instruction, anchor: Instruction) -> None:
+        end = start + count
+        self._loads.append((start, end, load))
+        self.anchor = anchor
+        touching = [span for span in self._spans if span[0] <= end and start <= span[1]]
+        self._spans = [span for span in self._spans if span not in touching]
+        starts, ends = zip(*touching, (start, end), strict=True)
+        self._spans.append((min(starts), max(ends)))
+
+    @property
+    def load_count(self) -> int:
+        return len(self._loads)
+
+    def span_around(self, position: int) -> tuple[int, int]:
+        """The longest stretch that was read and holds this position."""
+        return next(span for span in self._spans if span[0] <= position < span[1])
+
+    def window(self, type_: Type, start: int, mask: Value | None = None) -> Window:
+        if (type_, start) not in self._windows or mask:
+            window = Window(self, type_, start, mask)
+            return window if mask else self._windows.setdefault((type_, start), window)
+        return self._windows[type_, start]
+
+    def instructions_for(self, window: Window) -> list[Instruction]:
+        """Completes a window that is used: its address, if it needs one, and then itself."""
+        is_lanes = window.type.element is self.element  # else an integer that covers bytes
+        end = window.start + (max(1, window.type.count) if is_lanes else window.type.bits // 8)
+        holding = [entry for entry in self._loads if entry[0] <= window.start < entry[1]]
+        start, stop, load = max(holding, key=lambda entry: entry[1])
+        distance = (window.start - start) * self.lane_bytes
+        address = build.offset(load.operands[0], distance)
+        window.operands.insert(0, address)
+        window.align = alignment_at(load.align, distance)
+        piece = load.remade(window.type, ())
+        window.name = piece.name
+        window.metadata = tuple(each for each in piece.metadata if end <= stop or each[0] == "dbg")
+        return [address, window] if isinstance(address, Instruction) and distance else [window]
+
+
+class Window(Instruction):
+    """A load from a `Memory`, which gets its address once it turns out to be needed."""
+
+    def __init__(self, memory: Memory, type_: Type, start: int, mask: Value | None) -> None:
+        op, operands = (traits.MASKED_LOAD, [mask, poison(type_)]) if mask else ("load", [])
+        super().__init__(op, type_, operands)
+        self.memory, self.start = memory, start
+
+
+Source = Value | Memory
+Lane = tuple[Source, int] | None  # a lane of a piece, a scalar or memory; None is poison
+Want = tuple[Lane, ...]  # the lanes that one piece is to hold
+BitField = Callable[[int, int], Value]  # (first bit, width) -> an integer of that width
+
+
+@dataclass(eq=False)
+class Fitted:
+    """A vector value after fitting. It has pieces, or a lane map, or both."""
+
+    type: Type
+    layout: Layout | None = None
+    pieces: Sequence[Value] = ()
+    lane_map: Sequence[Lane] | None = None
+    whole: Value | None = None  # where it came in one piece, across an ABI
+    # A mask may instead be kept as integer lanes of all ones or zeros, or as bits.
+    carrier: Fitted | None = None
+    bits: BitField | None = None
+
+    @property
+    def lanes(self) -> Sequence[Lane]:
+        if self.lane_map is None:
+            assert self.layout
+            places = map(self.layout.places.get, range(self.type.count))
+            self.lane_map = [place and (self.pieces[place[0]], place[1]) for place in places]
+        return self.lane_map
+
+    def wants(self, groups: Iterable[Group], padding: Lane = None) -> list[Want]:
+        lanes = [*self.lanes, padding]  # PADDING indexes the last entry
+        return [tuple(lanes[lane] for lane in group) for group in groups]
+
+
+def sources_of(want: Iterable[Lane]) -> list[Source]:
+    return list(dict.fromkeys(lane[0] for lane in want if lane))

@@ -1,0 +1,96 @@
+"""The way from a module's text to text whose vectors all fit."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from lanefit import expand, fit
+from lanefit.backend.machine import Machine
+from lanefit.ir.function import Function
+from lanefit.ir.module import Module
+from lanefit.layout.homes import give_homes
+from lanefit.lift import lift, lift_chains
+from lanefit.llvm import client
+from lanefit.normalize import algebra, normalize
+from lanefit.rewrite import Rules, rewrite
+from lanefit.select import common, partial, selector_for
+from lanefit.slice import slice_function
+from lanefit.targets.target import Target
+from lanefit.tidy.hoist import hoist_invariants
+from lanefit.tidy.schedule import schedule
+
+Observer = Callable[[str, Function, Target], None]  # is told the name of each step after it
+
+
+def fit_function(function: Function, target: Target, observe: Observer | None = None) -> None:
+    selector = selector_for(target.family)
+    target = selector.refine(function, target)
+    policy = selector.policy(target)
+    steps: dict[str, Callable[[], None]] = {
+        "normalize": lambda: normalize(function, target),
+        "lift chains": lambda: lift_chains(function, target),
+        "promote": lambda: expand.promote(function, target),
+        "lift": lambda: lift(function, target),
+        "expand": lambda: expand.expand(function, target, selector.whole),
+        "homes": lambda: give_homes(function, policy),
+        "slice": lambda: slice_function(function, target),
+        "fit": lambda: fit.fit(function, policy, selector.handlers + fit.HANDLERS),
+        "select": lambda: rewrite(function, target, _selection(target.family)),
+        "hoist": lambda: hoist_invariants(function, target),
+        "schedule": lambda: schedule(function),
+        "finish": lambda: selector.finish(function, target),
+    }
+    for name, step in steps.items():
+        if name not in selector.skips:
+            step()
+        if observe:
+            observe(name, function, target)
+
+
+@cache
+def _selection(family: str) -> Rules:
+    own = selector_for(family).pieces
+    return algebra.RULES + own + common.RULES + partial.RULES + expand.PORTABLE
+
+
+def fit_module(module: Module, machine: Machine, observe: Observer | None = None) -> str:
+    """Functions without vectors stay text; the others are parsed one at a time."""
+    with _collector_paused():
+        machine.retarget(module)
+        module = selector_for(machine.target.family).prepare(module, machine.target)
+        for definition in module.definitions():
+            if definition.mentions_vectors() and (target := machine.target_for(definition)):
+                fit_function(definition.open(), target, observe)
+                definition.close()
+                gc.collect(0)
+        return str(module)
+
+
+def read_module(source: bytes | str, triple: str) -> Module:
+    """Parses and verifies, and has LLVM's SROA bring vectors out of stack slots."""
+    text, stated = client.read(source, triple)
+    module = Module(text)
+    on_stack = [
+        position
+        for position, definition in enumerate(module.definitions())
+        if " = alloca " in definition.text and definition.mentions_vectors()
+    ]
+    if on_stack:
+        module = Module(client.promote_stack_slots(text, on_stack))
+    module.triple_was_stated = stated
+    return module
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A function's instructions are all alive until it is done, so scanning them finds nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,106 @@
+"""AArch64 intrinsics for the portable operations."""
+
+from collections.abc import Sequence
+
+from lanefit.intrinsics import portable
+from lanefit.ir import build
+from lanefit.ir.constants import numbers
+from lanefit.ir.types import Type, i8, i16, integer, vector
+from lanefit.ir.values import Instruction, Number, Value
+from lanefit.rewrite import Rewriter, Rules
+from lanefit.select import common, vector_math
+from lanefit.select.common import Selector, extended_halves, in_registers, vector_bits
+
+RULES = Rules()
+
+_LANEWISE = {portable.AVERAGE: "urhadd", portable.ABSOLUTE_DIFFERENCE: "uabd"}
+_NARROWS = {"ss": "sqxtn", "su": "sqxtun", "uu": "uqxtn"}
+_DOTS = {"uu": ("udot", "dotprod"), "ss": ("sdot", "dotprod"), "us": ("usdot", "i8mm")}
+
+
+def _call(name: str, type_: Type, *operands: Value) -> Value:
+    return build.call(f"llvm.aarch64.neon.{name}", type_, *operands)
+
+
+@RULES.on(*_LANEWISE)
+def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
+    if not inst.type.count:
+        return None
+    return in_registers(
+        inst.type, inst.operands, 64, lambda *each: _call(_LANEWISE[inst.op], *each)
+    )
+
+
+@RULES.on(portable.NARROW)
+def narrow(inst: Instruction, context: Rewriter) -> Value | None:
+    if not inst.type.count:
+        return None
+    return in_registers(
+        inst.type, inst.operands, 128, lambda *each: _call(_NARROWS[inst.predicate], *each)
+    )
+
+
+@RULES.on(portable.PACK)
+def pack(inst: Instruction, context: Rewriter) -> Value:
+    """LLVM makes the second narrowing write the upper half."""
+    half = vector(inst.type.count // 2, inst.type.element)
+    low, high = (_call(_NARROWS[inst.predicate], half, each) for each in inst.operands)
+    return build.shuffle(low, range(inst.type.count), high)
+
+
+def _pair_sums(x: Value, *, signed: bool) -> Value:
+    return _call(
+        "saddlp" if signed else "uaddlp", vector(x.type.count // 2, integer(2 * x.type.bits)), x
+    )
+
+
+@RULES.on(portable.ACCUMULATE)
+def accumulate(inst: Instruction, context: Rewriter) -> Value:
+    (sums, x, y), kind = inst.operands, inst.predicate
+    if kind == portable.DIFFERENCES:
+        x = x if y == Number(y.type, 0) else _call("uabd", x.type, x, y)
+        if "dotprod" not in context.target.extensions:
+            return sums + _pair_sums(_pair_sums(x, signed=False), signed=False)
+        y, kind = Number(x.type, 1), "uu"
+    name, feature = _DOTS[kind]
+    if x.type.bits == 8 and feature in context.target.extensions:
+        return _call(name, sums.type, sums, x, y)
+    halves = (
+        extended_halves(each, signed=sign == "s") for each, sign in zip((x, y), kind, strict=True)
+    )
+    for product in map(Value.__mul__, *halves):
+        sums += _pair_sums(product, signed=kind != "uu") if product.type.element is i16 else product
+    return sums
+
+
+def _table_lookup(indices: Value, table: Sequence[Value]) -> Value:
+    """tbl reads four registers. tbx does too, and leaves the lanes whose index is past them."""
+    result = _call(f"tbl{len(table[:4])}", indices.type, *table[:4], indices)
+    for start in range(4, len(table), 4):
+        part = table[start : start + 4]
+        result = _call(f"tbx{len(part)}", indices.type, result, *part, indices - 16 * start)
+    return result
+
+
+@RULES.on(portable.LOOKUP)
+def lookup(inst: Instruction, context: Rewriter) -> Value | None:
+    if not inst.type.count:
+        return None
+    indices, *table = inst.operands
+    table = [build.subvector(each, 0, 16) for each in table]
+    return in_registers(inst.type, [indices], 64, lambda _, padded: _table_lookup(padded, table))
+
+
+@RULES.on(portable.TABLE)
+def constant_lookup(inst: Instruction, context: Rewriter) -> Value:
+    size = context.data_layout.lane_bits(inst.type) // 8
+    places = numbers(
+        i8, (lane * size + n if lane >= 0 else 255 for lane in inst.indices for n in range(size))
+    )
+    table = [build.as_lanes(each, i8) for each in inst.operands]
+    moved = Instruction(portable.LOOKUP, places.type, [places, *table])
+    assert vector_bits(moved) <= 128
+    return build.bitcast(moved, inst.type)
+
+
+SELECTOR = Selector(pieces=RULES + common.WIDENING + vector_math.RULES)

@@ -1,0 +1,80 @@
+"""Whether slicing a web pays, and how large a slice should be."""
+
+from collections.abc import Iterable, Sequence
+from math import gcd
+
+from lanefit.intrinsics import traits
+from lanefit.ir.types import Type, i1
+from lanefit.ir.values import Instruction
+from lanefit.slice.grains import Web
+from lanefit.targets.target import Target
+
+_LONGEST_BODY = 96  # instructions; past that, unrolling saves nothing
+_LONGEST_STRAIGHT_CODE = 3000
+
+
+def _lane_bits(type_: Type) -> int:
+    return max(type_.bits or 64, 8)
+
+
+def registers(type_: Type, lanes: int, target: Target) -> float:
+    """What so many lanes take. An element that the target lacks takes a register a lane."""
+    return lanes * _lane_bits(type_) / target.register_bits if target.holds(type_) else lanes
+
+
+def _grain_registers(web: Web, values: Iterable[Instruction], target: Target) -> float:
+    return sum(registers(each.type, web.grain[each].result, target) for each in values)
+
+
+def _widest(web: Web, target: Target) -> float:
+    return max(registers(type_, lanes, target) for type_, lanes in web.vectors())
+
+
+def is_worth_slicing(web: Web, target: Target, *, through_stack: bool, guarded: bool) -> bool:
+    """Straight code in a good order needs few registers too, so a loop must come for free."""
+    widest = _widest(web, target) * web.grains
+    if through_stack:
+        weight = _grain_registers(web, web.members, target) * web.grains
+        return widest > target.registers and weight > _LONGEST_STRAIGHT_CODE
+    return widest > (target.registers if guarded else target.registers // 2)
+
+
+def _whole_registers(vectors: Iterable[tuple[Type, int]], target: Target) -> list[int]:
+    """For each vector, the fewest grains that fill its registers."""
+    counts = []
+    for type_, lanes in vectors:
+        if type_.element is not i1 and target.holds(type_):
+            per_register = target.register_bits // _lane_bits(type_)
+            counts.append(per_register // gcd(lanes, per_register))
+    return counts or [target.register_bits // 64 if type_.element is i1 else 1]
+
+
+def grains_per_slice(web: Web, body: Sequence[Instruction], target: Target) -> int:
+    """Enough registers side by side to hide latency and the loop's own instructions."""
+    step = max(_whole_registers(web.vectors(), target))
+    weight, widest = _grain_registers(web, body, target), _widest(web, target)
+    float_sums = sum(traits.REDUCTIONS.get(inst.op) in ("fadd", "fmul") for inst in body)
+    wanted = min(8, target.registers // (2 * float_sums)) if float_sums else target.slice_registers
+    while widest * step < wanted and 2 * weight * step <= _LONGEST_BODY and 4 * step <= web.grains:
+        step *= 2
+    return step
+
+
+def carried_registers(web: Web, loop: Sequence[Instruction], target: Target) -> float:
+    """What one grain keeps in registers round a loop: its phis, and a vector on its way in."""
+    phis = _grain_registers(web, (inst for inst in loop if inst.op == "phi"), target)
+    loads = (
+        registers(inst.type, web.grain[inst].result, target) for inst in loop if inst.op == "load"
+    )
+    return phis + max(loads, default=0)
+
+
+def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Target) -> int:
+    """As much as stays in registers."""
+    per_grain = carried_registers(web, loop, target)
+    step = min(_whole_registers(web.vectors(), target))
+    while (
+        2 * step * per_grain <= target.registers - target.spare_registers and 2 * step < web.grains
+    ):
+        step *= 2
+    return step
