@@ -1,0 +1,26 @@
+"""lanefit fits LLVM vectors of any width to the registers of a machine."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lanefit.errors import LanefitError
+
+if TYPE_CHECKING:
+    from lanefit.api import compile, jit, legalize  # noqa: A004
+
+__version__ = "0.1.0"
+__all__ = ["LanefitError", "compile", "jit", "legalize"]
+_HOMES = {
+    **dict.fromkeys(("compile", "jit", "legalize"), "api"),
+    "check": "checker",
+    "scalarize": "scalarizer",
+    "verify": "verifier",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """The compiler is imported on first use, while the LLVM worker starts beside it."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lanefit' has no attribute '{name}'")
+    import_module("lanefit.llvm.client").start()
+    return getattr(import_module(f"lanefit.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from lanefit.cli import main
+
+raise SystemExit(main())

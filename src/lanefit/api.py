@@ -1,0 +1,78 @@
+"""The Python interface. The command line is a thin layer over it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from lanefit.backend.machine import Machine, Options
+from lanefit.errors import LanefitError, UsageError
+from lanefit.llvm import client
+from lanefit.pipeline import fit_module, read_module
+from lanefit.source import IR, Source
+from lanefit.targets import registry
+
+if TYPE_CHECKING:
+    from lanefit.backend.jit import Library
+
+
+@contextmanager
+def reporting(source: Source) -> Iterator[None]:
+    """Says which input an error is about."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except LanefitError as error:
+        raise source.located(error) from None
+
+
+def _fitted(source: Source, machine: Machine) -> tuple[str, str]:
+    module = read_module(source.data, machine.default_triple)
+    return fit_module(module, machine), module.triple
+
+
+def legalize(
+    ir: IR, target: str | None = None, *, cpu: str = "", features: str = "", veclib: str = ""
+) -> str:
+    """IR text in which every vector fits the target."""
+    return write_legalized(ir, Options(target, cpu, features, veclib)).decode()
+
+
+def write_legalized(ir: IR, options: Options, *, bitcode: bool = False) -> bytes:
+    source, machine = Source.of(ir), Machine(options)
+    with reporting(source):
+        return client.write(_fitted(source, machine)[0], bitcode=bitcode)
+
+
+def compile(  # noqa: A001 - the natural name, and always used as lanefit.compile
+    ir: IR,
+    target: str | None = None,
+    *,
+    cpu: str = "",
+    features: str = "",
+    veclib: str = "",
+    regalloc: str = "llvm",
+    assembly: bool = False,
+) -> bytes:
+    """An object file, position-independent on CPUs, or else assembly text."""
+    source, machine = Source.of(ir), Machine(Options(target, cpu, features, veclib, regalloc))
+    with reporting(source):
+        return machine.emit(*_fitted(source, machine), assembly=assembly)
+
+
+def jit(
+    ir: IR, target: str | None = None, *, cpu: str = "", features: str = "", veclib: str = ""
+) -> Library:
+    """Compiles for this machine and loads the result: `jit(ir).kernel(out, a, b, 16)`."""
+    from lanefit.backend.jit import Library
+
+    source, machine = Source.of(ir), Machine(Options(target or "native", cpu, features, veclib))
+    if reason := registry.why_host_cannot_run(machine.target):
+        raise LanefitError(reason)
+    with reporting(source):
+        text, triple = _fitted(source, machine)
+        if triple and not registry.same_architecture(triple, client.host()[0]):
+            raise LanefitError(f"this machine cannot run a module for '{triple}'")
+        return Library(text, machine)

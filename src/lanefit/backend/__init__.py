@@ -1,0 +1,1 @@
+"""From fitted IR to machine code: settings for LLVM, ABI thunks, objects and the JIT."""

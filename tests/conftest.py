@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """With LANEFIT_REQUIRE_TOOLS set, as in CI, a missing tool is a failure."""
+    report = yield
+    missing = report.skipped and "missing tool" in str(report.longrepr)
+    if missing and os.environ.get("LANEFIT_REQUIRE_TOOLS"):
+        report.outcome = "failed"
+    return report
