@@ -9,6 +9,7 @@ from functools import cache
 
 from lanefit import expand, fit
 from lanefit.backend.machine import Machine
+from lanefit.fuse import fuse_iterations
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
 from lanefit.layout.homes import give_homes
@@ -32,6 +33,7 @@ def fit_function(function: Function, target: Target, observe: Observer | None = 
     steps: dict[str, Callable[[], None]] = {
         "normalize": lambda: normalize(function, target),
         "lift chains": lambda: lift_chains(function, target),
+        "fuse": lambda: fuse_iterations(function, target),
         "promote": lambda: expand.promote(function, target),
         "lift": lambda: lift(function, target),
         "expand": lambda: expand.expand(function, target, selector.whole),

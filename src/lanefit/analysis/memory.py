@@ -148,6 +148,10 @@ class Access:
                 return -other.size < distance < self.size
         return not all(_distinct(one, another) for one in self.objects for another in other.objects)
 
+    def anywhere(self) -> Access:
+        """The access at any place in its objects, as in another iteration of a loop."""
+        return Access(self.writes, self.objects)
+
     def conflicts_with(self, other: Access) -> bool:
         return (self.writes or other.writes) and self.overlaps(other)
 

@@ -82,6 +82,10 @@ _PURE = (
     | REDUCTIONS.keys()
     | {"extractelement", "insertelement", "shufflevector", "extractvalue", "insertvalue", COMPRESS}
 )
+_FIRST_SCALAR_OPERAND = {
+    **dict.fromkeys(_intrinsics("abs ctlz cttz powi is.fpclass fptrunc.round"), 1),
+    **dict.fromkeys(FIXED_POINT | {"llvm.expect.with.probability"}, 2),
+}
 _NOTES = _intrinsics("assume experimental.noalias.scope.decl donothing") | {"#dbg"}
 
 
@@ -90,6 +94,12 @@ def is_lanewise(inst: Instruction) -> bool:
     if inst.op == "bitcast":
         return inst.type.count == inst.operands[0].type.count
     return inst.op in _LANEWISE or inst.op.startswith(CONSTRAINED)
+
+
+def stays_scalar(inst: Instruction, position: int) -> bool:
+    """Whether an operand of a lane-wise intrinsic is one value for all lanes, even on vectors."""
+    first_scalar = _FIRST_SCALAR_OPERAND.get(inst.op)
+    return first_scalar is not None and position >= first_scalar
 
 
 def is_pure(inst: Instruction) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanefit.analysis.memory import Access, access_of, accessed_value, address_of, pointer_of
+from lanefit.analysis.memory import access_of, accessed_value, address_of, pointer_of
 from lanefit.intrinsics import traits
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
@@ -45,7 +45,7 @@ class Homes:
         writes = (
             access_of(inst, layout) for inst in function.instructions() if traits.may_write(inst)
         )
-        self._written = {Access(True, access.objects) for access in writes if access}
+        self._written = {access.anywhere() for access in writes if access}
 
     def use_count(self, value: Value) -> int:
         return len(self._users.get(value, ()))

@@ -12,7 +12,12 @@ from lanefit.targets import amdgpu, hvx, neon, spirv, wasm, x86
 from lanefit.targets.target import Target
 
 GENERIC = tuple(
-    Target(f"generic{bits}", f"any architecture with {bits}-bit vectors", register_bits=bits)
+    Target(
+        f"generic{bits}",
+        f"any architecture with {bits}-bit vectors",
+        register_bits=bits,
+        fuses_loops=False,
+    )
     for bits in (128, 256, 512)
 )
 # Each has TARGETS, the ARCHITECTURES of its triples, and for_machine, which may give None.

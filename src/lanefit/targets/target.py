@@ -51,6 +51,7 @@ class Target:
     extending_loads: bool = True  # part of a register can be loaded and widened in one step
     packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
     dot_saturates: bool = False  # a pair of byte products is clamped to 16 signed bits
+    fuses_loops: bool = True  # a loop over short vectors may be widened to fill its registers
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
 
     # By operation, the elements on which it is best left to LLVM or to `select`. For a portable

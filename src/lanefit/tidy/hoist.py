@@ -1,7 +1,7 @@
 """Moves what a loop does not change out of it."""
 
 from lanefit.analysis.flow import Flow, Loop
-from lanefit.analysis.memory import Access, access_of
+from lanefit.analysis.memory import access_of
 from lanefit.intrinsics import traits
 from lanefit.ir import edit
 from lanefit.ir.function import Function
@@ -37,7 +37,7 @@ def _invariants(loop: Loop, function: Function, target: Target) -> dict[Instruct
     instructions = [inst for block in loop.blocks for inst in block.instructions]
     layout = function.data_layout
     writes = (access_of(inst, layout) for inst in instructions if traits.may_write(inst))
-    written = {Access(True, access.objects) for access in writes if access}
+    written = {access.anywhere() for access in writes if access}
     found: dict[Instruction, None] = {}
     always_runs = True  # on entering the loop; only then may something that can trap move
     for inst in instructions:
