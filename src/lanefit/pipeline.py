@@ -42,7 +42,7 @@ def fit_function(function: Function, target: Target, observe: Observer | None = 
         "fit": lambda: fit.fit(function, policy, selector.handlers + fit.HANDLERS),
         "select": lambda: rewrite(function, target, _selection(target.family)),
         "hoist": lambda: hoist_invariants(function, target),
-        "schedule": lambda: schedule(function),
+        "schedule": lambda: schedule(function, target),
         "finish": lambda: selector.finish(function, target),
     }
     for name, step in steps.items():

@@ -37,7 +37,7 @@ class CountedLoop:
     counters: dict[Value, Counter]
     others: list[Instruction]  # the phis that are not counters
     layout: DataLayout
-    # It goes on while `tested`'s next value (or its own, if not `tests_next`) is `relation` `bound`.
+    # It goes on while `tested` (its next value, if `tests_next`) is `relation` `bound`.
     tested: Counter
     tests_next: bool
     relation: str

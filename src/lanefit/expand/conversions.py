@@ -42,6 +42,44 @@ def to_signed_words(inst: Instruction, context: Rewriter) -> Value | None:
     return resize(words, inst.type.bits)
 
 
+@RULES.on("fptoui")
+def to_unsigned_words(inst: Instruction, context: Rewriter) -> Value | None:
+    """Adding 2**52 to a whole number leaves it in the low bits of the double."""
+    (x,) = inst.operands
+    if not (
+        _in_registers(inst, context)
+        and context.lacks(inst)
+        and context.target.has("llvm.trunc", x.type)
+    ):
+        return None
+    if x.type.element is not f64 or inst.type.bits != 32:
+        return None
+    return resize(
+        build.as_integers(build.call("llvm.trunc", x.type, x) + real(x.type, 2.0**52)), 32
+    )
+
+
+@RULES.on("llvm.fma")
+def fused_through_doubles(inst: Instruction, context: Rewriter) -> Value | None:
+    """The product of floats is exact in a double. If the sum is then rounded to odd, rounding it
+    to float gives what one rounding would. The sum's error comes from Knuth's two-sum.
+    """
+    target = context.target
+    if inst.type.count < 2 or inst.type.element is not f32 or not target.has("fmul", f64):
+        return None
+    if not context.lacks(inst):
+        return None
+    x, y, addend = (build.cast("fpext", each, f64) for each in inst.operands)
+    product = x * y
+    total = product + addend
+    added = total - product
+    error = (product - (total - added)) + (addend - added)
+    bits, is_inexact = build.as_integers(total), compare("one", error, 0)
+    overshot = (bits ^ build.as_integers(error)) >> 63
+    odd = select(is_inexact, bits - overshot | 1, bits)
+    return build.cast("fptrunc", build.bitcast(odd, total.type), f32)
+
+
 def _clamped_signed(x: Value, bits: int, *, signed: bool) -> Value:
     low, high = limits(bits, signed=signed)
     return build.smax(build.smin(x, high), low)

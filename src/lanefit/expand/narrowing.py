@@ -3,6 +3,7 @@
 from lanefit.analysis.ranges import limits, signed_range, value_range
 from lanefit.intrinsics import portable
 from lanefit.ir import build
+from lanefit.ir.constants import number
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
 
@@ -32,6 +33,30 @@ def _steps(x: Value, bits: int, kind: str, context: Rewriter) -> Value | None:
             return None
         x = build.portable(portable.NARROW, x.type.with_bits(x.type.bits // 2), x, kind=step)
     return x
+
+
+@RULES.on("trunc")
+def take_high_halves(inst: Instruction, context: Rewriter) -> Value | None:
+    """Where truncating is a shuffle anyway, that shuffle can do the shift too."""
+    (x,), target = inst.operands, context.target
+    if (
+        x.op not in ("lshr", "ashr")
+        or not 2 * inst.type.bits == 2 * (number(x.operands[1]) or 0) == x.type.bits
+    ):
+        return None
+    is_shuffle = _permutes_freely(inst, context) and not target.packs_to_truncate
+    if (
+        not is_shuffle
+        or target.registers_for(x.type) <= 1
+        or not target.holds(inst.type)
+        or inst.type.bits < 8
+    ):
+        return None
+    return (
+        build.portable(portable.HIGH_HALF, inst.type, x.operands[0])
+        if target.holds(x.type)
+        else None
+    )
 
 
 @RULES.on("trunc")

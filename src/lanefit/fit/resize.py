@@ -42,6 +42,15 @@ def truncate(inst: Instruction, fitter: Fitter) -> Result | None:
     return widths.truncate(fitter, fitter.fitted(inst.operands[0]), layout_at, inst.type.bits)
 
 
+@HANDLERS.on(portable.HIGH_HALF)
+def high_half(inst: Instruction, fitter: Fitter) -> Result | None:
+    if not (layout_at := _layout_at(inst, fitter)):
+        return None
+    return widths.truncate(
+        fitter, fitter.fitted(inst.operands[0]), layout_at, inst.type.bits, high=True
+    )
+
+
 @HANDLERS.on(portable.NARROW)
 def saturate(inst: Instruction, fitter: Fitter) -> Result | None:
     if not (layout_at := _layout_at(inst, fitter)):

@@ -66,13 +66,15 @@ def reinterpreted(fitter: Fitter, source: Fitted, bits: int) -> list[list[Lane]]
     ]
 
 
-def truncate(fitter: Fitter, source: Fitted, layout_at: LayoutAt, bits: int) -> Fitted:
-    """Keeps the low half of each lane, which only edits the lane map."""
+def truncate(
+    fitter: Fitter, source: Fitted, layout_at: LayoutAt, bits: int, *, high: bool = False
+) -> Fitted:
+    """Keeps one half of each lane, which only edits the lane map."""
     if source.type.bits > 2 * bits:
         source = truncate(fitter, source, layout_at, 2 * bits)
     source = in_registers(fitter, source, layout_at(2 * bits))
-    low = fitter.data_layout.big_endian
-    lanes = [halves[low] for halves in reinterpreted(fitter, source, bits)]
+    kept = high != fitter.data_layout.big_endian
+    lanes = [halves[kept] for halves in reinterpreted(fitter, source, bits)]
     return Fitted(source.type.with_bits(bits), lane_map=lanes)
 
 

@@ -1,7 +1,7 @@
 """Does several iterations of a loop over short vectors at once, so that they fill the registers.
 
-A loop over `<4 x float>` uses a quarter of a 512-bit register, and one over `<31 x i8>` has a ragged
-end in every iteration. A wider copy of the loop goes first; the original does what is left.
+A loop over `<4 x float>` uses a quarter of a 512-bit register, and one over `<31 x i8>` has a
+ragged end in every iteration. A wider copy of the loop goes first; the original does what is left.
 """
 
 from lanefit.analysis.flow import Flow

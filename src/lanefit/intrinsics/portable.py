@@ -12,8 +12,8 @@ AVERAGE = "lane.average"  # (x + y + 1) >> 1, unsigned, without overflow
 ABSOLUTE_DIFFERENCE = "lane.absolute_difference"  # of unsigned lanes
 ANY_EXTEND = "lane.any_extend"  # wider lanes whose new bits are arbitrary
 NARROW = "lane.narrow"  # saturates to half the width; the kind names the source, then the result
+HIGH_HALF = "lane.high_half"  # the upper bits of each lane, in lanes of half the width
 DOT = "lane.dot"  # x0 * y0 + x1 * y1 + ... in wider lanes, for operands x0, y0, x1, y1 ...
-FUSED = "lane.fused"  # never built: a target that lists it has llvm.fma as one instruction
 CONVERT = "lane.convert"  # the target's own fptosi: out of range gives a value, never poison
 
 # Across lanes.
@@ -38,5 +38,16 @@ LOAD_IF = "lane.load_if"  # (pointer, condition, otherwise)
 STORE_IF = "lane.store_if"  # (value, pointer, condition)
 
 LANEWISE = frozenset(
-    {UMULH, SMULH, ROUNDED_MULH, AVERAGE, ABSOLUTE_DIFFERENCE, ANY_EXTEND, NARROW, DOT, CONVERT}
+    {
+        UMULH,
+        SMULH,
+        ROUNDED_MULH,
+        AVERAGE,
+        ABSOLUTE_DIFFERENCE,
+        ANY_EXTEND,
+        NARROW,
+        HIGH_HALF,
+        DOT,
+        CONVERT,
+    }
 )

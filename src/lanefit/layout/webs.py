@@ -17,7 +17,7 @@ from lanefit.ir.types import Type, i1
 from lanefit.ir.values import Constant, Instruction, Value
 from lanefit.layout.layout import Layout, Order, Policy, scalars
 
-_NARROWING = ("trunc", portable.NARROW)
+_NARROWING = ("trunc", portable.NARROW, portable.HIGH_HALF)
 _RESIZING = (*_NARROWING, "zext", "sext", portable.ANY_EXTEND, portable.DOT)
 _ALIGNED = (traits.READS | traits.WRITES) - {"load"} | {"phi"}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lanefit.intrinsics import portable
+from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
 from lanefit.ir.constants import zero
 from lanefit.ir.types import Type, i8, i16, i32, i64, integer, vector
@@ -142,6 +142,23 @@ def _byte_quads(sums: Value, x: Value, y: Value, kind: str) -> Value:
     flipped, excess = ((x ^ flip, y), (flip, y)) if kind == "ss" else ((x, y ^ flip), (x, flip))
     correction = _instruction(_BYTE_QUADS, i32, zero(sums.type), *excess)
     return _instruction(_BYTE_QUADS, i32, sums - correction, *flipped)
+
+
+@RULES.on(*(f"llvm.vector.reduce.{sign}{which}" for sign in "su" for which in ("min", "max")))
+def extreme_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
+    """phminposuw finds the least unsigned word; flipping bits turns the other extremes into that."""
+    (x,), bits, op = inst.operands, inst.type.bits, traits.REDUCTIONS[inst.op]
+    if bits not in (8, 16) or vector_bits(x) < 128 or "sse4.1" not in context.target.extensions:
+        return None
+    while vector_bits(x) > 128:
+        half = x.type.count // 2
+        x = build.subvector(x, 0, half).combine(op, build.subvector(x, half, half))
+    flip = -("max" in op) ^ (op.startswith("llvm.s") << bits - 1)
+    x ^= flip
+    if bits == 8:  # this also clears each word's upper byte
+        x = build.umin(x, build.bitcast(build.as_lanes(x, i16) >> 8, x.type))
+    least = build.call("llvm.x86.sse41.phminposuw", vector(8, i16), build.as_lanes(x, i16))
+    return build.extract(build.bitcast(least, x.type) ^ flip, 0)
 
 
 @RULES.on(portable.LOOKUP)

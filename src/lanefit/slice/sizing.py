@@ -5,12 +5,12 @@ from math import gcd
 
 from lanefit.intrinsics import traits
 from lanefit.ir.types import Type, i1
-from lanefit.ir.values import Instruction
+from lanefit.ir.values import Instruction, Value
 from lanefit.slice.grains import Web
 from lanefit.targets.target import Target
 
 _LONGEST_BODY = 96  # instructions; past that, unrolling saves nothing
-_LONGEST_STRAIGHT_CODE = 3000
+_LONGEST_UNSLICED = 3000
 
 
 def _lane_bits(type_: Type) -> int:
@@ -33,9 +33,11 @@ def _widest(web: Web, target: Target) -> float:
 def is_worth_slicing(web: Web, target: Target, *, through_stack: bool, guarded: bool) -> bool:
     """Straight code in a good order needs few registers too, so a loop must come for free."""
     widest = _widest(web, target) * web.grains
+    weight = _grain_registers(web, web.members, target) * web.grains
     if through_stack:
-        weight = _grain_registers(web, web.members, target) * web.grains
-        return widest > target.registers and weight > _LONGEST_STRAIGHT_CODE
+        return widest > target.registers and weight > _LONGEST_UNSLICED
+    if weight <= target.longest_straight_code and widest <= 2 * target.registers:
+        return False
     return widest > (target.registers if guarded else target.registers // 2)
 
 
@@ -70,11 +72,22 @@ def carried_registers(web: Web, loop: Sequence[Instruction], target: Target) -> 
 
 
 def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Target) -> int:
-    """As much as stays in registers."""
-    per_grain = carried_registers(web, loop, target)
+    """As much as stays in registers, or more if the units would wait on too few chains."""
+    per_grain, chains = carried_registers(web, loop, target), _parallelism(web, loop, target)
     step = min(_whole_registers(web.vectors(), target))
-    while (
-        2 * step * per_grain <= target.registers - target.spare_registers and 2 * step < web.grains
+    room = target.registers - target.spare_registers
+    while 2 * step < web.grains and (
+        2 * step * per_grain <= room or 2 * step * chains <= target.parallel_chains
     ):
         step *= 2
     return step
+
+
+def _parallelism(web: Web, loop: Sequence[Instruction], target: Target) -> float:
+    """A grain's operations for each step of the longest chain that leads round the loop."""
+    depth: dict[Value, int] = {inst: 0 for inst in loop if inst.op == "phi"}
+    for inst in loop:
+        if inst.op != "phi" and (known := [depth[each] for each in inst.operands if each in depth]):
+            depth[inst] = 1 + max(known)
+    work = _grain_registers(web, (inst for inst in loop if inst.op not in ("phi", "load")), target)
+    return work / max(1, *depth.values())

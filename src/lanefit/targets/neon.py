@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from lanefit.intrinsics import portable, traits
-from lanefit.ir.types import f32, f64, half, i8, i16, i32, i64
+from lanefit.ir.types import half, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, RARELY_NATIVE, Target
@@ -33,6 +33,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     registers=32,
     spare_registers=3,
     slice_registers=8,
+    longest_straight_code=320,
     smallest_register_bits=64,
     elements=ELEMENTS | {half},
     extending_loads=False,
@@ -42,7 +43,6 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     lacks=RARELY_NATIVE,
     native={
         "fpext": (half,),
-        portable.FUSED: (f32, f64),
         **dict.fromkeys((portable.UMULH, portable.SMULH, portable.AVERAGE), _SMALL),
         portable.ABSOLUTE_DIFFERENCE: _SMALL,
         **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},

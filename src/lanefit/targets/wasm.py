@@ -1,7 +1,7 @@
 """WebAssembly with SIMD128. The costs are those of the x86 and Arm code that engines make of it."""
 
 from lanefit.intrinsics import portable
-from lanefit.ir.types import i1, i8, i16, i32
+from lanefit.ir.types import f32, f64, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import RARELY_NATIVE, Target
@@ -20,9 +20,11 @@ _SHUFFLES = ShuffleCosts(
 WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family="wasm").extend(
     "wasm",
     shuffles=_SHUFFLES,
+    parallel_chains=8,
+    longest_straight_code=160,
     packs_to_truncate=True,
     lookup_lanes={8: 256},
-    lacks=RARELY_NATIVE,
+    lacks={**RARELY_NATIVE, "llvm.fma": (f32, f64), "sitofp": (i64,), "fptoui": (f64,)},
     native={
         portable.AVERAGE: (i8, i16),
         portable.ABSOLUTE_DIFFERENCE: (i8, i16),

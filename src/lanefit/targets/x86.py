@@ -52,11 +52,16 @@ _WORDS = (i32, i64, f32, f64)
 SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
     "sse2",
     shuffles=_SSE2_SHUFFLES,
+    parallel_chains=8,
+    longest_straight_code=160,
     packs_to_truncate=True,
     dot_saturates=True,
     lacks={
         **RARELY_NATIVE,
         "sitofp": (i64,),
+        "uitofp": (i32, i64),
+        "fptoui": (f32, f64),
+        **dict.fromkeys(("llvm.trunc", "llvm.fma"), (f32, f64)),
         **dict.fromkeys(("llvm.fptosi.sat", "llvm.fptoui.sat"), (f32, f64)),
     },
     native={
@@ -83,10 +88,16 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
         "lookup_lanes": {8: 256},
         "native": {portable.ROUNDED_MULH: (i16,), f"{portable.DOT}:us": (i8,)},
     },
-    "sse4.1": {"native": {f"{portable.NARROW}:su": (i32,), portable.SMULH: (i32,)}},
+    "sse4.1": {
+        "native": {
+            f"{portable.NARROW}:su": (i32,),
+            portable.SMULH: (i32,),
+            "llvm.trunc": (f32, f64),
+        }
+    },
     "avx": {"native": dict.fromkeys(_MASKED, _WORDS)},
     "f16c": {"elements": ELEMENTS | {half}, "native": {"fpext": (half,)}},
-    "fma": {"native": {portable.FUSED: (f32, f64)}},
+    "fma": {"native": {"llvm.fma": (f32, f64)}},
     "avx2": {"register_bits": 256, "shuffles": _AVX2_SHUFFLES, "lookup_lanes": {8: 256, 32: 64}},
     "avxvnni": {},
     "avx512": {
@@ -99,10 +110,12 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
         "native": {
             **dict.fromkeys(_MASKED, (*INTEGERS, half)),
             "sitofp": (i64,),
+            "uitofp": (i32, i64),
+            "fptoui": (f32, f64),
             **dict.fromkeys((*_PACKING, traits.GATHER, traits.SCATTER), _WORDS),
         },
     },
-    "avx512vbmi": {"shuffles": _VBMI_SHUFFLES},
+    "avx512vbmi": {"shuffles": _VBMI_SHUFFLES, "packs_to_truncate": False},
     "avx512vbmi2": {"native": dict.fromkeys(_PACKING, (i8, i16))},
     "avx512vnni": {},
     "avx512fp16": {"native": dict.fromkeys(traits.GENERIC_LANEWISE - traits.LIBRARY_MATH, (half,))},

@@ -1,41 +1,72 @@
-"""Orders each block so that one piece is finished before the next is begun.
+"""Orders each block so that its pieces stay in registers.
 
-Fitting emits an operation on all pieces before the next operation, which keeps every piece alive.
-Here each effect stays in its order and pulls in what it needs, depth first.
+Fitting emits an operation on all pieces before the next operation. That keeps many chains in
+flight, which hides latency, but also keeps every piece alive. Two orders are tried. In the first,
+an operation waits only while it would take a register and free none. In the second, everything
+waits until an effect needs it, so one piece is finished before the next is begun.
 """
+
+from collections import Counter
+from collections.abc import Sequence
 
 from lanefit.analysis.memory import Access, access_of
 from lanefit.intrinsics import traits
 from lanefit.ir import edit
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Value
+from lanefit.targets.target import Target
 
 _MOST_WAITING_LOADS = 512
+Users = dict[Value, list[Instruction]]
 
 
-def schedule(function: Function) -> None:
+def schedule(function: Function, target: Target) -> None:
     users = function.users()
     for block in function.blocks:
-        if sum(bool(inst.type.count) for inst in block.instructions) > 8:
-            _Scheduler(function, block, users).run()
+        if sum(bool(inst.type.count) for inst in block.instructions) <= 8:
+            continue
+        order = _Scheduler(function, block, users, keeps_breadth=True).run()
+        if (pressure := _most_alive(order, block, users)) > target.registers - 2:
+            deep = _Scheduler(function, block, users, keeps_breadth=False).run()
+            order = deep if _most_alive(deep, block, users) < pressure else order
+        block.instructions[edit.first_free_position(block) :] = order
+
+
+def _outlives(value: Value, block: Block, users: Users) -> bool:
+    return any(user.block is not block or user.op == "phi" for user in users.get(value, ()))
+
+
+def _most_alive(order: Sequence[Instruction], block: Block, users: Users) -> int:
+    alive = {inst for inst in order if inst.type.count and _outlives(inst, block, users)}
+    most = 0
+    for inst in reversed(order):
+        if inst.op != "#dbg":
+            alive.discard(inst)
+            alive.update(
+                each for each in inst.operands if isinstance(each, Instruction) and each.type.count
+            )
+            most = max(most, len(alive))
+    return most
 
 
 class _Scheduler:
     def __init__(
-        self, function: Function, block: Block, users: dict[Value, list[Instruction]]
+        self, function: Function, block: Block, users: Users, *, keeps_breadth: bool
     ) -> None:
         self._layout, self._block, self._users = function.data_layout, block, users
+        self._keeps_breadth = keeps_breadth
+        self._instructions = block.instructions[edit.first_free_position(block) :]
+        self._order: list[Instruction] = []
         self._waiting: dict[Value, None] = {}
         self._loads: dict[frozenset[Value], dict[Instruction, Access]] = {}  # by what they read
         self._objects: dict[Instruction, frozenset[Value]] = {}
         self._records: dict[Value, list[Instruction]] = {}
         self._depth: dict[Value, int] = {}
+        self._placed_uses: Counter[Value] = Counter()
+        self._placed: set[Value] = set()
 
-    def run(self) -> None:
-        block = self._block
-        fixed = edit.first_free_position(block)
-        instructions = block.instructions[fixed:]
-        del block.instructions[fixed:]
+    def run(self) -> list[Instruction]:
+        instructions = self._instructions
         last = len(instructions) - 1
         if last and "musttail" in "".join(instructions[last - 1].template or ()):
             last -= 1
@@ -44,27 +75,35 @@ class _Scheduler:
                 self._place_the_rest()
             if inst.op == "#dbg":
                 self._record(inst)
-            elif position < last and (traits.is_pure(inst) or inst.op == "load"):
-                self._defer(inst)
-            else:
+                continue
+            self._waiting[inst] = None
+            self._depth[inst] = 1 + max(
+                (self._depth.get(each, 0) for each in inst.operands), default=0
+            )
+            if inst.op == "load" and (access := access_of(inst, self._layout)):
+                self._loads.setdefault(access.objects, {})[inst] = access
+                self._objects[inst] = access.objects
+            elif position >= last or not traits.is_pure(inst):
                 self._before_write(inst)
-                self._place(inst)
+                self._pull(inst)
+            elif self._keeps_breadth and any(
+                self._ends_life_of(each, inst) for each in inst.operands
+            ):
+                self._pull(inst)
+        return self._order
 
-    def _defer(self, inst: Instruction) -> None:
-        self._waiting[inst] = None
-        self._depth[inst] = 1 + max((self._depth.get(each, 0) for each in inst.operands), default=0)
-        if access := access_of(inst, self._layout):
-            self._loads.setdefault(access.objects, {})[inst] = access
-            self._objects[inst] = access.objects
+    def _ends_life_of(self, value: Value, inst: Instruction) -> bool:
+        """Whether `inst` is the last user of a vector that is not just a load to be."""
+        is_made = value in self._placed or value.op not in ("", "load")
+        return bool(value.type.count) and is_made and self._users[value][-1] is inst
 
     def _record(self, record: Instruction) -> None:
         """A debug record follows its value."""
-        if described := next(
-            (each for each in record.operands if each.resolved() in self._waiting), None
-        ):
-            self._records.setdefault(described.resolved(), []).append(record)
+        described = (each.resolved() for each in record.operands)
+        if waiting := next((each for each in described if each in self._waiting), None):
+            self._records.setdefault(waiting, []).append(record)
         else:
-            self._block.append(record)
+            self._order.append(record)
 
     def _before_write(self, inst: Instruction) -> None:
         if not (traits.may_write(inst) and (write := access_of(inst, self._layout))):
@@ -82,18 +121,10 @@ class _Scheduler:
     def _place_the_rest(self) -> None:
         """What only later blocks use, in the order in which it was made."""
         for inst in list(self._waiting):
-            if any(
-                user.block is not self._block or user.op == "phi"
-                for user in self._users.get(inst, ())
-            ):
+            if _outlives(inst, self._block, self._users):
                 self._pull(inst)
         for inst in list(self._waiting):
             self._pull(inst)
-
-    def _place(self, inst: Instruction) -> None:
-        for operand in inst.operands:
-            self._pull(operand)
-        self._block.append(inst)
 
     def _pull(self, root: Value) -> None:
         stack = [root]
@@ -106,13 +137,34 @@ class _Scheduler:
                 stack += reversed(needed)  # the deepest goes first
             else:
                 assert isinstance(inst, Instruction)
-                del self._waiting[inst]
-                self._block.instructions += [inst, *self._records.get(inst, ())]
-                if inst.op == "load":
-                    self._forget(inst)
+                self._place(inst)
+                stack += self._now_freeing(inst)
 
-    def _forget(self, load: Instruction) -> None:
-        objects = self._objects.pop(load)
-        del self._loads[objects][load]
-        if not self._loads[objects]:
-            del self._loads[objects]
+    def _place(self, inst: Instruction) -> None:
+        del self._waiting[inst]
+        self._order += [inst, *self._records.get(inst, ())]
+        self._placed.add(inst)
+        self._placed_uses.update(inst.operands)
+        if (objects := self._objects.pop(inst, None)) is not None:
+            del self._loads[objects][inst]
+            if not self._loads[objects]:
+                del self._loads[objects]
+
+    def _now_freeing(self, placed: Instruction) -> list[Value]:
+        """Waiting operations that are ready, and all that keeps an operand of `placed` alive."""
+        found: list[Value] = []
+        for operand in placed.operands:
+            users = self._users[operand]
+            if (
+                operand.type.count
+                and operand in self._placed
+                and self._placed_uses[operand] == len(users) - 1
+            ):
+                found += (
+                    user
+                    for user in users
+                    if user in self._waiting
+                    and traits.is_pure(user)
+                    and not any(each in self._waiting for each in user.operands)
+                )
+        return found

@@ -1,0 +1,629 @@
+"""Kernels of every family, at any lane count and element type, in the form of `kernels/`.
+
+Each is `kernel(out, a, b, blocks)`, and its first line says how its three buffers are laid out.
+"""
+
+import json
+import math
+import random
+import re
+import struct
+
+BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
+LANE_COUNTS = (3, 5, 8, 13, 24, 40, 67, 100, 192, 333, 1000, 4096)
+
+
+def bits(element):
+    return BITS.get(element) or int(element[1:])
+
+
+class Kernel:
+    """Values are strings such as `<8 x i16> %v3`."""
+
+    def __init__(self):
+        self.lines, self.buffers, self.tolerance = [], {}, 0
+
+    def emit(self, type_, text):
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return f"{type_} {name}"
+
+    def at(self, buffer, type_, offset=0, *, shared=False, stride=None):
+        count, element = shape(type_)
+        size = math.ceil(max(count, 1) * bits(element) / 8)
+        known = self.buffers.setdefault(buffer, {"elem": element, "stride": 0, "extent": 0})
+        known["extent"] = max(known["extent"], offset + size)
+        known["stride"] = 0 if shared else stride or known["extent"]
+        return self.emit("ptr", f"getelementptr inbounds i8, ptr %{buffer}.i, i32 {offset}")
+
+    def load(self, buffer, type_, offset=0, **how):
+        address = self.at(buffer, type_, offset, **how)
+        return self.emit(type_, f"load {type_}, {address}, align {alignment(type_)}")
+
+    def store(self, x, offset=0):
+        address = self.at("out", type_of(x), offset)
+        self.lines.append(f"store {x}, {address}, align {alignment(type_of(x))}")
+
+    def op(self, op, x, y):
+        result = like(x, "i1") if "cmp" in op else type_of(x)
+        return self.emit(result, f"{op} {x}, {operand(constant(x, y))}")
+
+    def call(self, name, x, *rest, result=None, flags=""):
+        arguments = ", ".join([x, *(constant(x, each) for each in rest)])
+        return self.emit(
+            result or type_of(x), f"call {flags} {result or type_of(x)} @llvm.{name}({arguments})"
+        )
+
+    def cast(self, op, x, element):
+        if shape(type_of(x))[1] == element:
+            return x
+        return self.emit(like(x, element), f"{op} {x} to {like(x, element)}")
+
+    def select(self, mask, x, y):
+        return self.emit(type_of(x), f"select {mask}, {x}, {constant(x, y)}")
+
+    def shuffle(self, x, mask, y=0):
+        mask = list(mask)
+        type_ = vector(len(mask), shape(type_of(x))[1])
+        return self.emit(type_, f"shufflevector {x}, {constant(x, y)}, {listed('i32', mask)}")
+
+    def splat(self, x, count):
+        type_ = vector(count, type_of(x))
+        return self.shuffle(
+            self.emit(type_, f"insertelement {type_} poison, {x}, i32 0"), [0] * count
+        )
+
+    def extract(self, x, index):
+        index = f"i32 {index}" if isinstance(index, int) else index
+        return self.emit(shape(type_of(x))[1], f"extractelement {x}, {index}")
+
+    def insert(self, x, scalar, index):
+        index = f"i32 {index}" if isinstance(index, int) else index
+        return self.emit(type_of(x), f"insertelement {x}, {scalar}, {index}")
+
+    def reduce(self, op, x):
+        element = shape(type_of(x))[1]
+        if op != "fadd":
+            return self.call(f"vector.reduce.{op}", x, result=element)
+        self.tolerance = 1e-3
+        return self.call("vector.reduce.fadd", f"{element} 0.0", x, flags="reassoc")
+
+    def repeat(self, steps, starts, step):
+        """A loop that carries `starts`; `step(index, values)` gives the next values."""
+        first = len(self.lines) + 3
+        self.lines += ["br label %before", "before:\n  br label %inner", "inner:"]
+        index, *phis = (self.emit(type_of(each), "") for each in ("i32 0", *starts))
+        updated = step(index, phis)
+        following = self.op("add nuw nsw", index, 1)
+        for n, (start, end) in enumerate(
+            zip(("i32 0", *starts), (following, *updated), strict=True)
+        ):
+            edges = f"[ {operand(start)}, %before ], [ {operand(end)}, %inner ]"
+            self.lines[first + n] += f"phi {type_of(start)} {edges}"
+        more = self.op("icmp ult", following, steps)
+        self.lines += [f"br {more}, label %inner, label %after", "after:"]
+        return updated
+
+    def row(self, buffer, type_, index, rows, **how):
+        """Row `index` of a matrix."""
+        count, element = shape(type_)
+        base = self.at(buffer, vector(count * rows, element), **how)
+        distance = self.op("mul nuw nsw", index, count)
+        address = self.emit("ptr", f"getelementptr inbounds {element}, {base}, {distance}")
+        return self.emit(type_, f"load {type_}, {address}, align {alignment(type_)}")
+
+    def text(self, family):
+        nothing = {"elem": "i8", "stride": 0, "extent": 0}
+        buffers = {name: self.buffers.get(name, nothing) for name in ("out", "a", "b")}
+        pointers = "".join(
+            f"  %{name}.at = mul nuw nsw i32 %i, {buffer['stride']}\n"
+            f"  %{name}.i = getelementptr inbounds i8, ptr %{name}, i32 %{name}.at\n"
+            for name, buffer in buffers.items()
+        )
+        body = "".join(f"  {line}\n" for line in self.lines)
+        return (
+            f"; {json.dumps({'family': family, 'tolerance': self.tolerance, **buffers})}\n"
+            "define void @kernel(ptr noalias %out, ptr noalias %a, ptr noalias %b, i32 %blocks)"
+            " nounwind {\nentry:\n  br label %loop\nloop:\n"
+            f"  %i = phi i32 [ 0, %entry ], [ %next, %{'after' if 'after:' in body else 'loop'} ]\n"
+            f"{pointers}{body}  %next = add nuw nsw i32 %i, 1\n"
+            "  %more = icmp slt i32 %next, %blocks\n"
+            "  br i1 %more, label %loop, label %done\ndone:\n  ret void\n}\n"
+        )
+
+
+def vector(count, element):
+    return f"<{count} x {element}>"
+
+
+def type_of(value):
+    return re.match(r"<[^>]*>|\S+", value)[0]
+
+
+def operand(value):
+    return value[len(type_of(value)) + 1 :]
+
+
+def shape(type_):
+    match = re.fullmatch(r"<(\d+) x (\w+)>", type_)
+    return (int(match[1]), match[2]) if match else (0, type_)
+
+
+def like(value, element):
+    count = shape(type_of(value))[0]
+    return vector(count, element) if count else element
+
+
+def alignment(type_):
+    width = bits(shape(type_)[1])
+    return width // 8 if width in (16, 32, 64) else 1
+
+
+def listed(element, values):
+    return f"{vector(len(values), element)} <{', '.join(f'{element} {each}' for each in values)}>"
+
+
+def constant(model, value):
+    """A number in the type of `model`; anything else is a value already."""
+    if isinstance(value, str):
+        return value
+    count, element = shape(type_of(model))
+    text = f"0x{struct.unpack('Q', struct.pack('d', value))[0]:016X}" if element in BITS else value
+    return f"{type_of(model)} splat ({element} {text})" if count else f"{element} {text}"
+
+
+KINDS = {}
+
+
+def kind(family, *variants, lanes=LANE_COUNTS):
+    """Registers a function of a kernel, a lane count and one of the variants."""
+
+    def register(make):
+        KINDS[f"{family}-{make.__name__}"] = make, variants, lanes
+        return make
+
+    return register
+
+
+WIDE = tuple(count for count in LANE_COUNTS if count >= 67)
+SHORT = tuple(count for count in LANE_COUNTS if count <= 333)
+
+
+@kind("wide", "float", "double", "i32", lanes=WIDE)
+def polynomial(k, n, element):
+    f = "f" * (element in BITS)
+    x, y = (k.load(name, vector(n, element)) for name in "ab")
+    p, q = x, y
+    for step in range(4):
+        p, q = (
+            k.op(f"{f}add", k.op(f"{f}mul", p, x), step + 1),
+            k.op(f"{f}add", k.op(f"{f}mul", q, y), p),
+        )
+    k.store(k.op(f"{f}sub", p, q))
+
+
+@kind("wide", ("i8", "i16", 3), ("i8", "i32", 5), ("i16", "i32", 4), ("i16", "i32", 7), lanes=WIDE)
+def filter_taps(k, n, variant):
+    element, wide, taps = variant
+    size, signed = bits(element) // 8, element == "i16"
+    weights = (-900, 4000, 15000, 9000, 3000, -700, 90) if signed else (1, 4, 6, 4, 1)
+    total = None
+    for tap in range(taps):
+        x = k.cast(
+            "sext" if signed else "zext",
+            k.load("a", vector(n, element), tap * size, stride=n * size),
+            wide,
+        )
+        term = k.op("mul", x, weights[tap])
+        total = k.op("add", total, term) if total else term
+    total = k.op("ashr" if signed else "lshr", k.op("add", total, 8), 14 if signed else 4)
+    k.store(
+        k.cast(
+            "trunc",
+            k.call("smax", k.call("smin", total, 32767), -32768) if signed else total,
+            element,
+        )
+    )
+
+
+@kind(
+    "wide",
+    ("i8", "zext", "sext"),
+    ("i8", "sext", "sext"),
+    ("i8", "zext", "zext"),
+    ("i16", "sext", "sext"),
+    lanes=WIDE,
+)
+def dot(k, n, variant):
+    element, *extensions = variant
+    x, y = (
+        k.cast(op, k.load(name, vector(n, element)), "i32")
+        for name, op in zip("ab", extensions, strict=True)
+    )
+    k.store(k.reduce("add", k.op("mul", x, y)))
+
+
+@kind("wide", "i8", "i16", lanes=WIDE)
+def blend(k, n, element):
+    width = bits(element)
+    x, y = (
+        k.cast("zext", k.load(name, vector(n, element)), "i32" if width == 8 else "i64")
+        for name in "ab"
+    )
+    mixed = k.op("add", k.op("mul", x, y), k.op("mul", k.op("xor", y, 2**width - 1), 77))
+    k.store(k.cast("trunc", k.op("lshr", mixed, width), element))
+
+
+@kind("wide", "float", lanes=WIDE)
+def normalization(k, n, element):
+    x = k.load("a", vector(n, element))
+    centred = k.op("fsub", x, k.splat(k.op("fdiv", k.reduce("fadd", x), n), n))
+    scale = k.call("sqrt", k.reduce("fadd", k.op("fmul", centred, centred)))
+    scaled = k.op("fmul", centred, k.splat(k.op("fdiv", f"{element} 1.0", scale), n))
+    k.store(k.op("fmul", scaled, k.load("b", vector(n, element), shared=True)))
+
+
+@kind("wide", ("float", 4), ("float", 6), ("double", 4), ("i32", 4), lanes=(40, 67, 96, 192))
+def tile(k, n, variant):
+    element, rows = variant
+    f, type_ = "f" * (element in BITS), vector(n, element)
+
+    def step(index, sums):
+        row, column = (
+            k.row("b", type_, index, 16, shared=True),
+            k.row("a", vector(rows, element), index, 16),
+        )
+        products = (k.op(f"{f}mul", row, k.splat(k.extract(column, r), n)) for r in range(rows))
+        return [
+            k.op(f"{f}add", total, product) for total, product in zip(sums, products, strict=True)
+        ]
+
+    for r, total in enumerate(k.repeat(16, [f"{type_} zeroinitializer"] * rows, step)):
+        k.store(total, r * n * bits(element) // 8)
+
+
+@kind("wide", "i32", "i64", lanes=(24, 67, 100, 192))
+def rounds(k, n, element):
+    size = n * bits(element) // 8
+
+    def step(_, state):
+        a, b, c, d = state
+        for turn in (7, 13):
+            a, c = k.op("add", a, b), k.op("add", c, d)
+            b, d = (
+                k.op("xor", k.call("fshl", b, b, turn), c),
+                k.op("xor", k.call("fshl", d, d, 16), a),
+            )
+        return a, b, c, d
+
+    for r, word in enumerate(
+        k.repeat(12, [k.load("a", vector(n, element), r * size) for r in range(4)], step)
+    ):
+        k.store(word, r * size)
+
+
+@kind(
+    "odd",
+    ("i8", "uadd.sat"),
+    ("i16", "ssub.sat"),
+    ("i32", "smax"),
+    ("double", "copysign"),
+    lanes=SHORT,
+)
+def pairwise(k, n, variant):
+    element, name = variant
+    k.store(k.call(name, *(k.load(buffer, vector(n, element)) for buffer in "ab")))
+
+
+@kind("odd", "i8", "i16", lanes=SHORT)
+def differences(k, n, element):
+    x, y = (k.cast("zext", k.load(name, vector(n, element)), "i32") for name in "ab")
+    k.store(k.reduce("add", k.call("abs", k.op("sub", x, y), "i1 false")))
+
+
+@kind("odd", "float", lanes=SHORT)
+def distance(k, n, element):
+    gap = k.op("fsub", *(k.load(name, vector(n, element)) for name in "ab"))
+    k.store(k.call("sqrt", k.reduce("fadd", k.op("fmul", gap, gap))))
+
+
+@kind("odd", "i8", "i16", "i32", lanes=SHORT)
+def less_least(k, n, element):
+    x = k.load("a", vector(n, element))
+    k.store(k.op("sub", x, k.splat(k.reduce("umin", x), n)))
+
+
+@kind("odd", "float", "i16", lanes=SHORT[:-1])
+def running_mean(k, n, element):
+    f, type_ = "f" * (element in BITS), vector(n, element)
+
+    def step(index, state):
+        decayed = k.op("fmul", state[0], 0.875) if f else k.op("ashr", state[0], 1)
+        return [k.op(f"{f}add", decayed, k.row("a", type_, index, 24))]
+
+    k.store(*k.repeat(24, [k.load("b", type_)], step))
+
+
+@kind("odd", ("fptoui", "i8"), ("fptosi", "i16"), ("fptosi", "i32"), ("fptoui", "i32"), lanes=SHORT)
+def saturating_cast(k, n, variant):
+    op, element = variant
+    x = k.op("fmul", k.op("fsub", k.load("a", vector(n, "float")), 1.0), 2.0 ** (bits(element) + 1))
+    k.store(k.call(f"{op}.sat", x, result=vector(n, element)))
+
+
+@kind("odd", "float", lanes=(2, 3, 4, 6, 7))
+def matrix_product(k, n, element):
+    x, y = (k.load(name, vector(n * n, element)) for name in "ab")
+    cells, total = [(row, column) for row in range(n) for column in range(n)], None
+    for step in range(n):
+        left = k.shuffle(x, (row * n + step for row, _ in cells))
+        term = k.op("fmul", left, k.shuffle(y, (step * n + column for _, column in cells)))
+        total = k.op("fadd", total, term) if total else term
+    k.store(total)
+
+
+CHANNELS = (("i8", 2), ("i8", 3), ("i8", 4), ("i16", 3), ("float", 3), ("i32", 4), ("i16", 5))
+
+
+@kind("shuffle", *CHANNELS, lanes=(8, 24, 67, 192, 1000))
+def to_planes(k, n, variant):
+    element, ways = variant
+    x = k.load("a", vector(n * ways, element))
+    for channel in range(ways):
+        k.store(k.shuffle(x, range(channel, n * ways, ways)), channel * n * bits(element) // 8)
+
+
+@kind("shuffle", *CHANNELS, lanes=(8, 24, 67, 192, 1000))
+def from_planes(k, n, variant):
+    element, ways = variant
+    x = k.load("a", vector(n * ways, element))
+    k.store(k.shuffle(x, (lane % ways * n + lane // ways for lane in range(n * ways))))
+
+
+@kind("shuffle", (4, 2, 1, 0), (3, 2, 1, 0), (3, 0, 1, 2, 2), lanes=(5, 24, 100, 333))
+def swizzle(k, n, variant):
+    ways, *order = variant
+    x = k.load("a", vector(n * ways, "i8"))
+    k.store(k.shuffle(x, (pixel * ways + channel for pixel in range(n) for channel in order)))
+
+
+@kind("shuffle", 3, 4, lanes=(13, 40, 100, 1000))
+def luma(k, n, ways):
+    x, total = k.load("a", vector(n * ways, "i8")), None
+    for channel, weight in enumerate((54, 183, 19)):
+        term = k.op(
+            "mul", k.cast("zext", k.shuffle(x, range(channel, n * ways, ways)), "i16"), weight
+        )
+        total = k.op("add", total, term) if total else term
+    k.store(k.cast("trunc", k.op("lshr", total, 8), "i8"))
+
+
+@kind("shuffle", "i8", "i16", "float", "double", lanes=(4, 6, 8, 12, 16, 24, 64))
+def transpose(k, n, element):
+    x = k.load("a", vector(n * n, element))
+    k.store(k.shuffle(x, (lane % n * n + lane // n for lane in range(n * n))))
+
+
+@kind("shuffle", "i8", "i16", "float", lanes=(13, 40, 100, 333, 1000))
+def reverse(k, n, element):
+    k.store(k.shuffle(k.load("a", vector(n, element)), reversed(range(n))))
+
+
+@kind("shuffle", "i8", "i32", lanes=(13, 40, 100, 192))
+def scramble(k, n, element):
+    k.store(k.shuffle(k.load("a", vector(n, element)), random.Random(n).sample(range(n), n)))
+
+
+@kind("shuffle", "i8", "i16", "i32", lanes=(13, 24, 67, 192, 333))
+def prefix_sum(k, n, element):
+    x = k.load("a", vector(n, element))
+    for shift in (1 << step for step in range((n - 1).bit_length())):
+        x = k.op(
+            "add", x, k.shuffle(x, (lane - shift if lane >= shift else n for lane in range(n)))
+        )
+    k.store(x)
+
+
+@kind("shuffle", "i8", "i16", "i32", lanes=(8, 32, 128))
+def sort(k, n, element):
+    x = k.load("a", vector(n, element))
+    for size in (2 << step for step in range(n.bit_length() - 1)):
+        for gap in (size >> step for step in range(1, size.bit_length())):
+            partner = k.shuffle(x, (lane ^ gap for lane in range(n)))
+            larger = (bool(lane & gap) != bool(lane & size) for lane in range(n))
+            low, high = k.call("smin", x, partner), k.call("smax", x, partner)
+            x = k.shuffle(low, (lane + n * upper for lane, upper in enumerate(larger)), high)
+    k.store(x)
+
+
+@kind(
+    "dynamic",
+    ("i8", 16),
+    ("i8", 64),
+    ("i8", 256),
+    ("i16", 32),
+    ("i16", 256),
+    ("float", 16),
+    ("i32", 256),
+    ("double", 8),
+    lanes=(5, 24, 67, 192),
+)
+def lookup(k, n, variant):
+    element, length = variant
+    table = k.load("b", vector(length, element), shared=True)
+    indices, result = (
+        k.op("and", k.load("a", vector(n, "i8")), length - 1),
+        f"{vector(n, element)} poison",
+    )
+    for lane in range(n):
+        result = k.insert(
+            result, k.extract(table, k.cast("zext", k.extract(indices, lane), "i32")), lane
+        )
+    k.store(result)
+
+
+@kind("dynamic", "i8", "i16", "i32", "i64", lanes=(5, 13, 40, 100, 333))
+def keep_positive(k, n, element):
+    x = k.load("a", vector(n, element))
+    address, mask = k.at("out", type_of(x)), k.op("icmp sgt", x, 0)
+    k.lines.append(f"call void @llvm.masked.compressstore({x}, {address}, {mask})")
+
+
+@kind("dynamic", "i8", "i32", lanes=(13, 40, 100))
+def spread(k, n, element):
+    x = k.load("b", vector(n, element))
+    k.store(
+        k.call(
+            "masked.expandload", k.at("a", type_of(x)), k.op("icmp sgt", x, 0), x, result=type_of(x)
+        )
+    )
+
+
+@kind("dynamic", "i8", "i32", "double", lanes=(8, 32, 128))
+def swaps(k, n, element):
+    x = k.load("a", vector(n, element))
+    for swap in range(4):
+        i, j = (k.op("and", k.load("b", "i8", 2 * swap + side), n - 1) for side in (0, 1))
+        x = k.insert(k.insert(x, k.extract(x, j), i), k.extract(x, i), j)
+    k.store(x)
+
+
+@kind("dynamic", "i16", "float", lanes=(13, 40, 192))
+def gather(k, n, element):
+    indices = k.cast("zext", k.load("a", vector(n, "i8")), "i32")
+    table = k.at("b", vector(256, element), shared=True)
+    addresses = k.emit(vector(n, "ptr"), f"getelementptr inbounds {element}, {table}, {indices}")
+    everywhere, type_ = f"{vector(n, 'i1')} splat (i1 true)", vector(n, element)
+    k.store(k.call("masked.gather", addresses, everywhere, f"{type_} poison", result=type_))
+
+
+DIVISIONS = tuple((op, f"i{width}") for width in (8, 16, 32, 64) for op in ("udiv", "srem"))
+
+
+@kind("divide", *DIVISIONS, lanes=(3, 13, 40, 333))
+def by_lanes(k, n, variant):
+    op, element = variant
+    x, y = (k.load(name, vector(n, element)) for name in "ab")
+    k.store(k.op(op, x, k.op("or", k.op("lshr", y, bits(element) // 3), 1)))
+
+
+@kind("divide", *DIVISIONS, lanes=(5, 24, 100, 1000))
+def by_one_value(k, n, variant):
+    op, element = variant
+    divisor = k.op("or", k.op("lshr", k.load("b", element, shared=True), bits(element) // 2), 1)
+    k.store(k.op(op, k.load("a", vector(n, element)), k.splat(divisor, n)))
+
+
+@kind("divide", *DIVISIONS, ("sdiv", "i64"), lanes=(5, 24, 100))
+def by_constant(k, n, variant):
+    op, element = variant
+    k.store(k.op(op, k.load("a", vector(n, element)), 7 if element == "i8" else 1000))
+
+
+@kind("mask", "i8", "i16", "i32", lanes=(13, 40, 100, 192, 1000))
+def argmax(k, n, element):
+    x, index = k.load("a", vector(n, element)), element if n < 255 or element != "i8" else "i16"
+    largest = k.op("icmp eq", x, k.splat(k.reduce("smax", x), n))
+    k.store(k.reduce("umin", k.select(largest, listed(index, range(n)), -1)))
+
+
+@kind("mask", "i8", "i16", "i32", lanes=(13, 40, 100, 333, 1000))
+def count(k, n, element):
+    mask = k.op("icmp sgt", *(k.load(name, vector(n, element)) for name in "ab"))
+    ones = k.call("ctpop", k.emit(f"i{n}", f"bitcast {mask} to i{n}"))
+    k.store(k.cast("zext" if n < 32 else "trunc", ones, "i32"))
+
+
+@kind("mask", "i8", "i16", "i32", lanes=(13, 40, 100))
+def tail(k, n, element):
+    length = k.splat(k.op("and", k.load("b", "i8"), (1 << n.bit_length()) - 1), n)
+    mask, type_ = k.op("icmp ult", listed("i8", range(n)), length), vector(n, element)
+    x = k.call("masked.load", k.at("a", type_), mask, f"{type_} zeroinitializer", result=type_)
+    doubled, address = k.op("add", x, x), k.at("out", type_)
+    k.lines.append(f"call void @llvm.masked.store({doubled}, {address}, {mask})")
+
+
+@kind("mask", "i8", "i16", "float", "i64", lanes=(8, 24, 40, 192, 1000))
+def validity(k, n, element):
+    k.store(k.select(k.load("b", vector(n, "i1")), k.load("a", vector(n, element)), 0))
+
+
+@kind("mask", "i8", "i16", "float", "i64", lanes=(8, 24, 40, 192, 1000))
+def bitmap(k, n, element):
+    test = "fcmp ogt" if element in BITS else "icmp sgt"
+    k.store(k.op(test, *(k.load(name, vector(n, element)) for name in "ab")))
+
+
+@kind("mask", ("i8", "i32"), ("i32", "i8"), ("i16", "double"), lanes=(13, 40, 100, 333))
+def choose(k, n, variant):
+    tested, element = variant
+    k.store(
+        k.select(
+            k.op("icmp slt", k.load("b", vector(n, tested)), 0), k.load("a", vector(n, element)), 1
+        )
+    )
+
+
+PACKED = (
+    ("i2", "i8"),
+    ("i4", "i16"),
+    ("i6", "i8"),
+    ("i10", "i16"),
+    ("i12", "i32"),
+    ("i24", "i32"),
+    ("i48", "i64"),
+)
+
+
+@kind("packed", *PACKED, lanes=(8, 24, 40, 192, 1000))
+def unpack(k, n, variant):
+    k.store(k.cast("sext", k.load("a", vector(n, variant[0])), variant[1]))
+
+
+@kind("packed", *PACKED, lanes=(8, 24, 40, 192, 1000))
+def pack(k, n, variant):
+    k.store(k.cast("trunc", k.load("a", vector(n, variant[1])), variant[0]))
+
+
+@kind("packed", "i4", "i12", "i24", lanes=(8, 40, 192))
+def mix(k, n, element):
+    k.store(k.call("sadd.sat", *(k.load(name, vector(n, element)) for name in "ab")))
+
+
+@kind("packed", "half", "bfloat", lanes=(5, 13, 40, 100, 1000))
+def scale(k, n, element):
+    x, y = (k.load(name, vector(n, element)) for name in "ab")
+    k.store(k.op("fadd", k.op("fmul", x, y), x))
+
+
+@kind("packed", "half", "bfloat", lanes=(13, 100, 1000))
+def shorten(k, n, element):
+    k.store(k.cast("fptrunc", k.load("a", vector(n, "float")), element))
+
+
+@kind("native", ("float", 4), ("float", 8), ("i32", 4), ("i16", 8), ("double", 2), lanes=(1,))
+def multiply_add(k, _, variant):
+    element, count = variant
+    f, (x, y) = "f" * (element in BITS), (k.load(name, vector(count, element)) for name in "ab")
+    k.store(k.op(f"{f}add", k.op(f"{f}mul", x, 3), y))
+
+
+def kernels(pattern="", every=1, start=0):
+    """The names and texts of the kernels that match; of those, every so many."""
+    shapes = [
+        (
+            f"{name}-{'.'.join(map(str, variant)) if isinstance(variant, tuple) else variant}-{n}",
+            make,
+            n,
+            variant,
+        )
+        for name, (make, variants, lanes) in KINDS.items()
+        for variant in variants
+        for n in lanes
+    ]
+    for name, make, n, variant in [each for each in shapes if re.search(pattern, each[0])][
+        start::every
+    ]:
+        kernel = Kernel()
+        make(kernel, n, variant)
+        yield name, kernel.text(name.split("-")[0])
