@@ -1,7 +1,7 @@
 """Finds idioms once, at full width, and says them as portable operations."""
 
 from lanefit.ir.function import Function
-from lanefit.lift import chains, dots, idioms, narrower
+from lanefit.lift import chains, dots, idioms, narrower, stores, totals
 from lanefit.normalize import algebra, shapes
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
@@ -14,6 +14,7 @@ _STAGES = (_BASICS + idioms.RULES + dots.REDUCTIONS, _BASICS + narrower.RULES, _
 
 def lift_chains(function: Function, target: Target) -> None:
     """Turns work that was written a lane at a time back into vector operations."""
+    stores.rejoin_stores(function)
     if any(inst.op == "lane.build" for inst in function.instructions()):
         rewrite(function, target, _CHAINS)
 
@@ -24,3 +25,5 @@ def lift(function: Function, target: Target) -> None:
     )
     for rules in _STAGES if widens else _STAGES[:1]:
         rewrite(function, target, rules)
+        if widens and rules is _STAGES[0]:
+            totals.accumulate_totals(function, target)

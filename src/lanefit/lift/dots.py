@@ -40,11 +40,11 @@ def accumulate_along_lanes(inst: Instruction, context: Rewriter) -> Value | None
     largest = max(map(abs, value_range(lanes, signed=signed))) * lanes.type.count
     if inst.type.bits > 32 and largest >= 1 << 31:
         return None
-    total = _accumulation(lanes, context)
+    total = accumulation(lanes, context)
     return total and build.resize(total, inst.type.bits, signed=signed)
 
 
-def _accumulation(lanes: Value, context: Rewriter) -> Value | None:
+def accumulation(lanes: Value, context: Rewriter) -> Value | None:
     target, inner = context.target, lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
     for bits in (8, 16):
         if target.has(portable.ACCUMULATE, integer(bits), portable.DIFFERENCES):
@@ -99,11 +99,34 @@ def dot_across_vectors(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     terms = _terms(inst, context)
     for kind in _KINDS:
-        if context.target.has(portable.DOT, integer(bits), kind) and (
-            dot := _dot(terms, bits, kind, context)
-        ):
-            return dot
+        if context.target.has(portable.DOT, integer(bits), kind):
+            for each in (_distributed(terms, bits, kind, context), terms):
+                if each and (dot := _dot(each, bits, kind, context)):
+                    return dot
     return None
+
+
+def _distributed(
+    terms: list[tuple[Value, bool]], bits: int, kind: str, context: Rewriter
+) -> list[tuple[Value, bool]]:
+    """LLVM factors a symmetric filter into (a + b) * c, whose sum is no longer narrow.
+
+    Nothing if there is no such term.
+    """
+    products: list[tuple[Value, bool]] = []
+    for term, negated in terms:
+        x, y = _factors(term)
+        is_weighted_sum = x is not term and isinstance(y, Number) and x.op in ("add", "sub")
+        is_free = is_weighted_sum and not (context.is_shared(x) or context.is_shared(term))
+        inner = _terms(x, context) if is_free and isinstance(x, Instruction) else []
+        if inner and all(
+            each.op in ("zext", "sext") and _views(each, y, bits, kind, context)
+            for each, _ in inner
+        ):
+            products += [(each * y, negated != subtracted) for each, subtracted in inner]
+        else:
+            products.append((term, negated))
+    return products if len(products) > len(terms) else []
 
 
 def _dot(terms: list[tuple[Value, bool]], bits: int, kind: str, context: Rewriter) -> Value | None:

@@ -146,7 +146,7 @@ def _byte_quads(sums: Value, x: Value, y: Value, kind: str) -> Value:
 
 @RULES.on(*(f"llvm.vector.reduce.{sign}{which}" for sign in "su" for which in ("min", "max")))
 def extreme_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
-    """phminposuw finds the least unsigned word; flipping bits turns the other extremes into that."""
+    """phminposuw finds the least unsigned word; flipping bits makes other extremes that."""
     (x,), bits, op = inst.operands, inst.type.bits, traits.REDUCTIONS[inst.op]
     if bits not in (8, 16) or vector_bits(x) < 128 or "sse4.1" not in context.target.extensions:
         return None
