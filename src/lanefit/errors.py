@@ -1,5 +1,22 @@
 """The errors that lanefit shows to its users."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Diagnostic(NamedTuple):
+    """One message about an input. The line is 0 where none is known, as in bitcode."""
+
+    file: str
+    message: str
+    line: int = 0
+    column: int = 0
+    severity: str = "error"  # or "note"
+
+    def __str__(self) -> str:
+        place = f":{self.line}:{self.column}" if self.line else ""
+        return f"{self.file}{place}: {self.severity}: {self.message}"
+
 
 class LanefitError(Exception):
     """A fault in the input, or in how lanefit was asked to treat it."""
@@ -7,3 +24,25 @@ class LanefitError(Exception):
 
 class UsageError(LanefitError):
     """A wrong call, such as an unknown target: the command line exits with 2."""
+
+
+class InputError(LanefitError):
+    """Everything that is known to be wrong with one input, a line for each."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = list(diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class PlacedError(LanefitError):
+    """A fault at a line and column of an input whose name is not known here."""
+
+    def __init__(self, message: str, line: int, column: int) -> None:
+        super().__init__(message, line, column)
+        self.message, self.line, self.column = message, line, column
+
+    def __str__(self) -> str:
+        return f"{self.line}:{self.column}: {self.message}" if self.line else self.message

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from lanefit.errors import LanefitError
-
-_PARSER_MESSAGE = re.compile(r"LLVM IR parsing error\n<string>:(\d+:\d+): error: (.*)")
+from lanefit.errors import Diagnostic, InputError, LanefitError, PlacedError, UsageError
 
 
 class PrintsAsIR(Protocol):
@@ -38,18 +37,27 @@ class Source:
                 with open(ir, "rb") as file:
                     return Source(os.fspath(ir), file.read())
             except OSError as error:
-                raise LanefitError(f"{os.fspath(ir)}: error: {error.strerror}") from None
+                raise InputError([Diagnostic(os.fspath(ir), str(error.strerror))]) from None
         if not isinstance(ir, str) and not type(ir).__module__.startswith("llvmlite."):
             raise LanefitError(
                 f"IR is text, bytes, a path or an llvmlite module, not {type(ir).__name__}"
             )
         return Source("<ir>", str(ir).encode(errors="replace"))
 
-    def located(self, error: LanefitError) -> LanefitError:
+    def located(self, error: LanefitError) -> InputError:
         """The error as `file:line:col: error: ...`, with as much of the place as is known."""
-        message = str(error)
-        if message.startswith(f"{self.name}:"):
+        if isinstance(error, InputError):
             return error
-        if parsing := _PARSER_MESSAGE.match(message):
-            return LanefitError(f"{self.name}:{parsing[1]}: error: {parsing[2]}")
-        return LanefitError(f"{self.name}: error: {message}")
+        if isinstance(error, PlacedError):
+            return InputError([Diagnostic(self.name, error.message, error.line, error.column)])
+        return InputError([Diagnostic(self.name, str(error))])
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Says that an error is about this input."""
+        try:
+            yield
+        except UsageError:
+            raise
+        except LanefitError as error:
+            raise self.located(error) from None

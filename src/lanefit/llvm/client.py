@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import io
 import os
 import pickle
+import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,80 +16,194 @@ import threading
 from functools import cache
 from typing import Any
 
-from lanefit.errors import LanefitError
+from lanefit.errors import LanefitError, PlacedError, UsageError
+from lanefit.llvm import limits
+from lanefit.llvm.raw import is_bitcode
+
+_SYNTAX = re.compile(r"LLVM IR parsing error\n<string>:(\d+):(\d+): error: (.*)")
+_BITCODE = "LLVM bitcode parsing error\n"
+_ASSERTION = re.compile(r".*: (Assertion `.*' failed)\.")
+_UNRECOGNIZED = re.compile(r"'(.*)' is not a recognized (processor|feature)")
+
+
+class StoppedError(LanefitError):
+    """The worker died of this request."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"LLVM stopped: {self.cause}"
+
+
+class VerifierError(LanefitError):
+    """The input parses, and this is what LLVM's verifier says of it."""
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.owner = os.getpid()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        self._process = subprocess.Popen(
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as the process does
+        # Unbuffered, so that a forked child holds no part of a request that it might send again.
+        self.process = subprocess.Popen(
             [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "worker.py")],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             start_new_session=True,  # Ctrl-C is for the caller to handle
         )
-        atexit.register(self.stop)
 
     def ask(self, name: str, arguments: tuple[object, ...]) -> tuple[bool, Any]:
-        assert self._process.stdin
-        assert self._process.stdout
+        assert self.process.stdin
+        assert isinstance(self.process.stdout, io.FileIO)
         self._log.seek(0)
         self._log.truncate()
-        pickle.dump((name, arguments), self._process.stdin)
-        self._process.stdin.flush()
-        reply: tuple[bool, Any] = pickle.load(self._process.stdout)
+        unsent = memoryview(pickle.dumps((name, arguments)))
+        while unsent:
+            unsent = unsent[self.process.stdin.write(unsent) :]
+        replies = io.BufferedReader(io.FileIO(self.process.stdout.fileno(), closefd=False))
+        reply: tuple[bool, Any] = pickle.load(replies)
         return reply
 
-    def last_words(self) -> str:
-        status = self._process.wait()
+    def log(self) -> str:
+        """What LLVM printed during the last request."""
         self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return "\n".join(lines[:6]).removeprefix("LLVM ERROR: ") or f"it ended with status {status}"
+        return self._log.read().decode(errors="replace").strip()
+
+    def last_words(self) -> str:
+        status, log = self.process.wait(), self.log()
+        if "out of memory" in log or "bad_alloc" in log or "length_error" in log:
+            return "it ran out of memory"
+        if assertion := _ASSERTION.search(log):
+            return assertion[1]
+        if not log:
+            return signal.strsignal(-status) or "" if status < 0 else f"exit status {status}"
+        lines = log.splitlines()
+        lines = lines[-1:] if log.startswith("Traceback") else lines[:6]
+        return "\n".join(line[:400] for line in lines).removeprefix("LLVM ERROR: ")
+
+    def disconnect(self) -> None:
+        for stream in filter(None, (self.process.stdin, self.process.stdout, self._log)):
+            stream.close()
 
     def stop(self) -> None:
-        if self.owner == os.getpid():
-            self._process.kill()
-            with contextlib.suppress(OSError), self._process:
-                self._log.close()
+        self.process.kill()
+        self.process.wait()
+        self.disconnect()
 
 
 _worker: _Worker | None = None
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def start() -> _Worker:
     """Starts the worker if none runs. Calling this early hides its start-up time."""
     global _worker
-    if _worker is None or _worker.owner != os.getpid():
-        _worker = _Worker()
-    return _worker
+    with _lock:
+        if _worker and _worker.process.poll() is not None:  # killed from outside
+            _stop()
+        _worker = _worker or _Worker()
+        return _worker
 
 
-def _request(name: str, *arguments: object) -> Any:
+@atexit.register
+def _stop() -> None:
     global _worker
+    worker, _worker = _worker, None
+    if worker:
+        worker.stop()
+
+
+def _leave_to_the_parent() -> None:
+    """A forked child gets a worker of its own, and a lock that no vanished thread holds."""
+    global _worker, _lock
+    if _worker:
+        _worker.process.returncode = 0  # it is not this process's child, to wait for or warn of
+        _worker.disconnect()
+    _worker, _lock = None, threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_the_parent)
+
+
+def _ask(name: str, *arguments: object) -> tuple[bool, Any]:
     with _lock:
         worker = start()
         try:
-            succeeded, answer = worker.ask(name, arguments)
-        except BaseException as error:  # an interrupted worker would answer the wrong request
-            _worker = None
-            died = isinstance(error, EOFError | BrokenPipeError | pickle.UnpicklingError)
-            cause = worker.last_words() if died else ""
-            worker.stop()
-            if died:
-                raise LanefitError(f"LLVM stopped: {cause}") from None
+            return worker.ask(name, arguments)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            raise StoppedError(worker.last_words()) from None
+        except BaseException:  # an interrupted worker would answer the wrong request
+            _stop()
             raise
+
+
+def _request(name: str, *arguments: object) -> Any:
+    """For IR that lanefit wrote, so a line number would not be one of the user's."""
+    succeeded, answer = _ask(name, *arguments)
     if not succeeded:
-        raise LanefitError(answer.strip())
+        syntax = _SYNTAX.match(answer)
+        lines = (answer[syntax.start(3) :] if syntax else answer).strip().splitlines()
+        raise LanefitError(f"LLVM refuses: {' | '.join(line.strip()[:400] for line in lines[:2])}")
     return answer
 
 
 def read(source: bytes | str, triple: str = "") -> tuple[str, bool]:
     """Verified canonical text, and whether it stated a triple; if not, it has `triple` now."""
-    text, stated = _request("read", source, triple)
+    data = source.encode(errors="replace") if isinstance(source, str) else source
+    if not is_bitcode(data):
+        limits.check_source(data)
+    try:
+        succeeded, answer = _ask("read", data, triple)
+    except StoppedError as error:
+        if is_bitcode(data):
+            raise _damaged(str(error)) from None
+        limits.check_nesting(data)
+        raise
+    if not succeeded:
+        if syntax := _SYNTAX.match(answer):
+            raise PlacedError(syntax[3][:400], int(syntax[1]), int(syntax[2]))
+        if answer.startswith(_BITCODE):
+            raise _damaged(answer.removeprefix(_BITCODE).strip().partition("\n")[0])
+        answer = _read_stripping_debug_info(data, triple, VerifierError(answer.strip()))
+    text, stated = answer
+    limits.check_canonical(text, data)
     return text, stated
+
+
+def _damaged(cause: str) -> LanefitError:
+    return LanefitError(f"the bitcode is damaged, or from an LLVM after 22 ({cause})")
+
+
+def _read_stripping_debug_info(data: bytes, triple: str, otherwise: VerifierError) -> Any:
+    """Like llvm-as, accepts a module in which only the debug information is invalid."""
+    if is_bitcode(data) or b"!DI" in data or b"!dbg" in data:
+        with contextlib.suppress(LanefitError):
+            return _request("read_stripping_debug_info", data, triple)
+    raise otherwise
+
+
+def print_unverified(source: bytes | str) -> str:
+    """Canonical text, upgraded, of a module that need only parse."""
+    return str(_request("print_unverified", source))
+
+
+def check_machine(triple: str, cpu: str, features: str) -> None:
+    """Raises UsageError for a CPU or feature that LLVM would ignore, or abort on."""
+    for feature in filter(None, features.split(",")):
+        if feature[0] not in "+-":
+            raise UsageError(f"the feature '{feature}' needs a sign: +{feature} or -{feature}")
+    with _lock:
+        _request("try_machine", triple, cpu, features)
+        log = start().log()
+    if unknown := _UNRECOGNIZED.search(log):
+        kind = "CPU" if unknown[2] == "processor" else "feature"
+        raise UsageError(
+            f"unknown {kind} '{unknown[1]}' for {triple.partition('-')[0]};"
+            f" `llc -mtriple={triple} -mcpu=help` lists them"
+        )
 
 
 def promote_stack_slots(text: str, positions: list[int]) -> str:

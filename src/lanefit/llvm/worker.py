@@ -3,28 +3,66 @@
 It runs as a script and imports nothing of lanefit, so it starts as fast as llvmlite does.
 """
 
+import codecs
 import contextlib
 import os
 import pickle
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_BITCODE_ALLOWANCE = 2 << 30
+
+
+def _escape(error: UnicodeError) -> tuple[str, int]:
+    """LLVM's strings hold any bytes, but llvmlite takes text. An escape means the same byte."""
+    assert isinstance(error, UnicodeDecodeError)
+    return f"\\{error.object[error.start]:02X}", error.start + 1
+
+
+codecs.register_error("llvm-escape", _escape)
+
+
+def _parse_unverified(source: bytes | str) -> Any:
+    context = llvm.create_context()  # in a shared one, a second %S would become %S.0
+    if isinstance(source, str):
+        return llvm.parse_assembly(source, context)
+    if source.startswith(_BITCODE_MAGICS):
+        with _bounded_memory(_BITCODE_ALLOWANCE + 500 * len(source)):
+            return llvm.parse_bitcode(source, context)
+    return llvm.parse_assembly(source.decode("utf-8-sig", "llvm-escape"), context)
 
 
 def _parse(source: bytes | str) -> Any:
-    context = llvm.create_context()  # in a shared one, a second %S would become %S.0
-    if isinstance(source, str):
-        module = llvm.parse_assembly(source, context)
-    elif source.startswith(_BITCODE_MAGICS):
-        module = llvm.parse_bitcode(source, context)
-    else:
-        module = llvm.parse_assembly(source.decode("utf-8-sig", "replace"), context)
+    module = _parse_unverified(source)
     module.verify()
     return module
+
+
+@contextlib.contextmanager
+def _bounded_memory(size: int) -> Iterator[None]:
+    """A damaged length in bitcode would have LLVM fill all the memory there is."""
+    if sys.platform != "linux":
+        yield
+        return
+    import resource
+
+    before = soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY or size < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (size, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+def _upgrade_debug_info(enabled: bool) -> None:
+    """The upgrade strips invalid debug information, but aborts if anything else is invalid."""
+    llvm.set_option("lanefit", f"-disable-auto-upgrade-debug-info={int(not enabled)}")
 
 
 @cache
@@ -47,7 +85,28 @@ def read(source: bytes | str, triple: str) -> tuple[str, bool]:
     if module.triple and not module.data_layout:
         with contextlib.suppress(RuntimeError):  # an architecture that this LLVM lacks
             module.data_layout = str(_machine(module.triple).target_data)
-    return str(module), stated
+    return _without_upgrade_litter(str(module)), stated
+
+
+def read_stripping_debug_info(source: bytes | str, triple: str) -> tuple[str, bool]:
+    _upgrade_debug_info(True)
+    try:
+        return read(source, triple)
+    finally:
+        _upgrade_debug_info(False)
+
+
+def print_unverified(source: bytes | str) -> str:
+    return _without_upgrade_litter(str(_parse_unverified(source)))
+
+
+def _without_upgrade_litter(text: str) -> str:
+    """Upgrading the old lifetime markers leaves an invalid declaration that nothing calls."""
+    for end in ("start", "end"):
+        name = f"@llvm.lifetime.{end}.i64("
+        if text.count(name) == 1:
+            text = text.replace(f"\ndeclare void {name}i64)\n", "")
+    return text
 
 
 def promote_stack_slots(text: str, positions: list[int]) -> str:
@@ -86,6 +145,11 @@ def host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
+def try_machine(triple: str, cpu: str, features: str) -> None:
+    """LLVM tells only standard error of a name that it does not know, so this is not cached."""
+    _machine.__wrapped__(triple, cpu, features)
+
+
 def implied_features(triple: str, cpu: str, features: str, candidates: list[str]) -> list[str]:
     """Which candidates a CPU and a feature string turn on.
 
@@ -108,8 +172,36 @@ def implied_features(triple: str, cpu: str, features: str, candidates: list[str]
 
 _REQUESTS: dict[str, Callable[..., object]] = {
     request.__name__: request
-    for request in (read, promote_stack_slots, write, emit, optimize, host, implied_features)
+    for request in (
+        read,
+        read_stripping_debug_info,
+        print_unverified,
+        promote_stack_slots,
+        write,
+        emit,
+        optimize,
+        host,
+        try_machine,
+        implied_features,
+    )
 }
+
+
+@contextlib.contextmanager
+def _ending_with_the_client() -> Iterator[None]:
+    """No request comes while one is served, so a SIGIO then means that the client was killed."""
+    if sys.platform != "linux":
+        yield
+        return
+    import fcntl
+
+    flags = fcntl.fcntl(0, fcntl.F_GETFL)
+    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, flags | os.O_ASYNC)
+    try:
+        yield
+    finally:
+        fcntl.fcntl(0, fcntl.F_SETFL, flags)
 
 
 def serve() -> None:
@@ -118,13 +210,18 @@ def serve() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
-    llvm.set_option("lanefit", "-disable-auto-upgrade-debug-info")  # it aborts on invalid IR
+    _upgrade_debug_info(False)
     while requests.peek(1):
         name, arguments = pickle.load(requests)
         try:
-            reply = True, _REQUESTS[name](*arguments)
+            with _ending_with_the_client():
+                reply = True, _REQUESTS[name](*arguments)
         except RuntimeError as error:
             reply = False, str(error)
+        except UnicodeDecodeError as error:  # llvmlite decodes LLVM's message, raw names and all
+            reply = False, error.object.decode(errors="replace")
+        except MemoryError:
+            reply = False, "out of memory"
         pickle.dump(reply, replies)
         replies.flush()
     os._exit(0)  # LLVM's destructors only cost time
