@@ -7,9 +7,11 @@ from lanefit.errors import LanefitError
 
 if TYPE_CHECKING:
     from lanefit.api import compile, jit, legalize  # noqa: A004
+    from lanefit.checker import check
+    from lanefit.scalarizer import scalarize
 
 __version__ = "0.1.0"
-__all__ = ["LanefitError", "compile", "jit", "legalize"]
+__all__ = ["LanefitError", "check", "compile", "jit", "legalize", "scalarize"]
 _HOMES = {
     **dict.fromkeys(("compile", "jit", "legalize"), "api"),
     "check": "checker",

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from lanefit import checker
 from lanefit.backend.machine import Machine, Options
-from lanefit.errors import LanefitError, UsageError
+from lanefit.errors import LanefitError
 from lanefit.llvm import client
 from lanefit.pipeline import fit_module, read_module
 from lanefit.source import IR, Source
@@ -17,18 +16,11 @@ if TYPE_CHECKING:
     from lanefit.backend.jit import Library
 
 
-@contextmanager
-def reporting(source: Source) -> Iterator[None]:
-    """Says which input an error is about."""
-    try:
-        yield
-    except UsageError:
-        raise
-    except LanefitError as error:
-        raise source.located(error) from None
+reporting = Source.reporting
 
 
-def _fitted(source: Source, machine: Machine) -> tuple[str, str]:
+def _fitted(source: Source, machine: Machine, *, opaque: bool = False) -> tuple[str, str]:
+    checker.read(source, machine.default_triple, opaque=opaque)
     module = read_module(source.data, machine.default_triple)
     return fit_module(module, machine), module.triple
 
@@ -42,8 +34,8 @@ def legalize(
 
 def write_legalized(ir: IR, options: Options, *, bitcode: bool = False) -> bytes:
     source, machine = Source.of(ir), Machine(options)
-    with reporting(source):
-        return client.write(_fitted(source, machine)[0], bitcode=bitcode)
+    with source.reporting():
+        return client.write(_fitted(source, machine, opaque=True)[0], bitcode=bitcode)
 
 
 def compile(  # noqa: A001 - the natural name, and always used as lanefit.compile
@@ -58,7 +50,7 @@ def compile(  # noqa: A001 - the natural name, and always used as lanefit.compil
 ) -> bytes:
     """An object file, position-independent on CPUs, or else assembly text."""
     source, machine = Source.of(ir), Machine(Options(target, cpu, features, veclib, regalloc))
-    with reporting(source):
+    with source.reporting():
         return machine.emit(*_fitted(source, machine), assembly=assembly)
 
 
@@ -71,7 +63,7 @@ def jit(
     source, machine = Source.of(ir), Machine(Options(target or "native", cpu, features, veclib))
     if reason := registry.why_host_cannot_run(machine.target):
         raise LanefitError(reason)
-    with reporting(source):
+    with source.reporting():
         text, triple = _fitted(source, machine)
         if triple and not registry.same_architecture(triple, client.host()[0]):
             raise LanefitError(f"this machine cannot run a module for '{triple}'")

@@ -24,7 +24,32 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 is success, 1 a fault in the input or a finding, 2 a wrong call."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    arguments = _with_attached_features(list(sys.argv[1:] if arguments is None else arguments))
+    try:
+        options = _parser(arguments).parse_args(arguments)
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except LanefitError as error:
+        _complain(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except MemoryError:
+        _complain("out of memory")
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # else the reader has what it wanted
+            _complain(str(error))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail again
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        _complain(_describe_bug(error))
+    else:
+        return status
+    return 1
+
+
+def _parser(arguments: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lanefit", description="Fits LLVM vectors of any width to the registers of a machine."
     )
@@ -39,17 +64,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command.description = module.__doc__
             command.set_defaults(run=module.run)
             module.add_arguments(command)
-    options = parser.parse_args(arguments)
-    try:
-        status: int = options.run(options)
-        sys.stdout.flush()
-    except LanefitError as error:
-        message = str(error)
-        print(message if ": error: " in message else f"lanefit: error: {message}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
-    except BrokenPipeError:  # the reader has what it wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return status
+    return parser
+
+
+def _with_attached_features(arguments: list[str]) -> list[str]:
+    """argparse would take the value of `--features -avx2` for an option."""
+    if arguments[:1] != ["cc"] and "--features" in arguments[:-1]:
+        at = arguments.index("--features")
+        if not arguments[at + 1].startswith("--"):
+            return [*arguments[:at], f"--features={arguments[at + 1]}", *arguments[at + 2 :]]
+    return arguments
+
+
+def _complain(message: str) -> None:
+    print(message if ": error: " in message else f"lanefit: error: {message}", file=sys.stderr)
+
+
+def _describe_bug(error: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = "/".join(frame.filename.split(os.sep)[-2:])
+    cause = traceback.format_exception_only(error)[-1].strip().partition("\n")[0][:300]
+    return (
+        f"internal error at {place}:{frame.lineno} ({cause});"
+        f" please report it, with the input and the command, as a bug in lanefit {__version__}"
+    )

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from lanefit.errors import LanefitError
+from lanefit.errors import Diagnostic, InputError
 from lanefit.llvm import client
 from lanefit.source import Source
 
@@ -23,11 +23,15 @@ def add_target(parser: argparse.ArgumentParser) -> None:
         metavar="T",
         help="see `lanefit targets`; by default each function's own features, or native",
     )
-    parser.add_argument("--cpu", default="", help="refines the target, as llc's -mcpu")
-    parser.add_argument("--features", default="", help="refines the target, as llc's -mattr")
+    add_refinements(parser)
     parser.add_argument(
         "--veclib", default="", metavar="NAME", help="vector math: libmvec or sleef"
     )
+
+
+def add_refinements(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", default="", help="refines the target, as llc's -mcpu")
+    parser.add_argument("--features", default="", help="refines the target, as llc's -mattr")
 
 
 def target_settings(options: argparse.Namespace) -> dict[str, str]:
@@ -44,18 +48,25 @@ def read_input(name: str) -> Source:
 def write_output(name: str | None, data: bytes) -> None:
     """A file is written whole or not at all."""
     if name in (None, "-"):
-        sys.stdout.buffer.write(data)
+        unsent = memoryview(data)
+        while unsent:  # under `python -u` one write may take only a part
+            unsent = unsent[sys.stdout.buffer.write(unsent) :]
         return
     assert name
     path = Path(os.path.realpath(name))
-    draft = path.with_name(f".lanefit-{os.getpid()}")
+    draft = path.parent / f".lanefit-{os.urandom(6).hex()}"
     try:
         if os.path.exists(name) and not os.path.isfile(name):  # a device or a pipe
             Path(name).write_bytes(data)
             return
+        if path.exists():
+            path.open("ab").close()  # a rename would replace even a file that is read-only
         draft.write_bytes(data)
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
         draft.replace(path)
     except OSError as error:
+        raise InputError([Diagnostic(name, f"cannot write: {error.strerror}")]) from None
+    finally:
         with contextlib.suppress(OSError):
             draft.unlink()
-        raise LanefitError(f"{name}: error: cannot write: {error.strerror}") from None
