@@ -37,6 +37,10 @@ def _may_use(float_: Type, context: Rewriter) -> bool:
     return context.target.has("fdiv", float_) and context.target.holds(float_) and not strict
 
 
+def _has_long_lanes(context: Rewriter) -> bool:
+    return context.target.has("sitofp", i64) and context.target.has("mul", i64)
+
+
 def _multiplies_well(type_: Type, context: Rewriter) -> bool:
     """Four partial products a lane beat a scalar multiplier only in wide registers."""
     lanes = min(type_.count, context.target.register_bits // 64)
@@ -73,7 +77,7 @@ def wide_lanes_through_doubles(inst: Instruction, context: Rewriter) -> Value | 
     x, y = inst.operands
     if inst.type.bits != 64 or not _is_ours(inst, context) or _is_signed(inst):
         return None
-    if not (_may_use(f64, context) and context.target.has("sitofp", i64)):
+    if not (_may_use(f64, context) and _has_long_lanes(context)):
         return None
     shrunk = real(x.type.of(f64), 1 - 2.0**-50)
     if isinstance(y, Constant) and (divisors := lane_numbers(y)) and all(divisors):
@@ -186,7 +190,7 @@ def by_magnitudes(inst: Instruction, context: Rewriter) -> Value | None:
     """Where the unsigned division is fast. As unsigned, every magnitude is right."""
     if not _is_ours(inst, context):
         return None
-    through_doubles = inst.type.bits == 64 and context.target.has("sitofp", i64)
+    through_doubles = inst.type.bits == 64 and _has_long_lanes(context)
     has_floats = _may_use(f32, context) or _may_use(f64, context)
     if has_floats and not (through_doubles or _has_cheap_reciprocal(inst, context)):
         return None

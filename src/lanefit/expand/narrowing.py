@@ -44,6 +44,8 @@ def take_high_halves(inst: Instruction, context: Rewriter) -> Value | None:
         or not 2 * inst.type.bits == 2 * (number(x.operands[1]) or 0) == x.type.bits
     ):
         return None
+    if x.operands[0].op == "add" and target.has(portable.NARROW, x.type, portable.SHIFTED):
+        return None  # that may round as well
     is_shuffle = _permutes_freely(inst, context) and not target.packs_to_truncate
     if (
         not is_shuffle
@@ -69,6 +71,9 @@ def truncate_by_saturating(inst: Instruction, context: Rewriter) -> Value | None
     for kind, source in sorted(candidates, key=lambda candidate: candidate[1] is x):
         worthwhile = source is not x or (
             target.packs_to_truncate and target.registers_for(x.type) > 1
+        )
+        worthwhile |= x.op in ("lshr", "ashr") and target.has(
+            portable.NARROW, x.type, portable.SHIFTED
         )
         if source and worthwhile and (result := _steps(source, bits, kind, context)):
             return result

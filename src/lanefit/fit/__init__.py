@@ -1,13 +1,18 @@
 """Rewrites each vector operation on pieces that fit the target."""
 
-from lanefit.fit import lanewise, memory, movement, reductions, resize
+from lanefit.fit import lanewise, masked, memory, movement, reductions, resize
 from lanefit.fit.fitter import Fitter, Handlers
 from lanefit.ir.function import Function
 from lanefit.layout.layout import Policy
 from lanefit.layout.webs import Layouts
 
 HANDLERS = (
-    resize.HANDLERS + lanewise.HANDLERS + movement.HANDLERS + memory.HANDLERS + reductions.HANDLERS
+    resize.HANDLERS
+    + lanewise.HANDLERS
+    + movement.HANDLERS
+    + memory.HANDLERS
+    + masked.HANDLERS
+    + reductions.HANDLERS
 )
 
 

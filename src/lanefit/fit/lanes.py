@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from lanefit.intrinsics import traits
+from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
 from lanefit.ir.constants import poison
 from lanefit.ir.data_layout import alignment_at
@@ -54,8 +54,9 @@ class Memory:
 
     def instructions_for(self, window: Window) -> list[Instruction]:
         """Completes a window that is used: its address, if it needs one, and then itself."""
-        is_lanes = window.type.element is self.element  # else an integer that covers bytes
-        end = window.start + (max(1, window.type.count) if is_lanes else window.type.bits // 8)
+        is_integer = window.type.is_int and window.type.element is not self.element  # covers bytes
+        lanes = sum(each.count for each in window.type.vectors()) or 1
+        end = window.start + (window.type.bits // 8 if is_integer else lanes)
         holding = [entry for entry in self._loads if entry[0] <= window.start < entry[1]]
         start, stop, load = max(holding, key=lambda entry: entry[1])
         distance = (window.start - start) * self.lane_bytes
@@ -73,7 +74,7 @@ class Window(Instruction):
 
     def __init__(self, memory: Memory, type_: Type, start: int, mask: Value | None) -> None:
         op, operands = (traits.MASKED_LOAD, [mask, poison(type_)]) if mask else ("load", [])
-        super().__init__(op, type_, operands)
+        super().__init__(portable.LOAD_DEALT if type_.members() else op, type_, operands)
         self.memory, self.start = memory, start
 
 

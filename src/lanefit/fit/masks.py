@@ -11,7 +11,7 @@ from lanefit.fit.lanes import Fitted
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import numbers
-from lanefit.ir.types import i1, integer
+from lanefit.ir.types import i1, i8, integer
 from lanefit.ir.values import Value
 from lanefit.layout.layout import PADDING, Group, Layout, is_run, piece_type
 
@@ -23,7 +23,9 @@ def take(fitter: Fitter, mask: Fitted, layout: Layout) -> Sequence[Value]:
     """A mask's pieces in a layout that it is not in yet."""
     if mask.bits:
         if all(map(is_run, layout.groups)):
-            return [fitter.emit(_from_bits(mask, group)) for group in layout.groups]
+            return [
+                fitter.emit(_from_bits(fitter, mask, group, layout.bits)) for group in layout.groups
+            ]
         plain = fitter.policy.plain(mask.type.count, layout.bits)
         mask = widths.in_registers(fitter, mask, plain)
     in_lanes = mask.layout and mask.layout.bits and layout.bits and not fitter.target.mask_registers
@@ -34,10 +36,25 @@ def take(fitter: Fitter, mask: Fitted, layout: Layout) -> Sequence[Value]:
     return [fitter.emit(_is_set(piece)) for piece in fitter.take(integers, layout)]
 
 
-def _from_bits(mask: Fitted, group: Group) -> Value:
+def _from_bits(fitter: Fitter, mask: Fitted, group: Group, lane_bits: int) -> Value:
+    """Without mask registers, each lane gets a copy of the bits and tests its own."""
     assert mask.bits
-    field = mask.bits(group[0], max(group) - group[0] + 1)
-    return build.bitcast(build.resize(field, len(group)), piece_type(i1, group))
+    first, last, count = group[0], max(group), len(group)
+    if fitter.target.mask_registers or count == 1 or not lane_bits:
+        field = mask.bits(first, last - first + 1)
+        return build.bitcast(build.resize(field, count), piece_type(i1, group))
+    # Neighbouring pieces share one copy of as many bits as a lane has.
+    start = first - first % lane_bits
+    start = start if last < start + max(lane_bits, count) else first
+    width, lanes = max(lane_bits, count), range(first - start, first - start + count)
+    word = build.resize(mask.bits(start, min(width, mask.type.count - start)), width)
+    element = integer(lane_bits)
+    if width > 64:
+        return build.bitcast(word >> first - start, piece_type(i1, group))
+    words = build.subvector(word, 0, max(2, count * lane_bits // width))
+    copies = build.shuffle(build.as_lanes(words, element), (n // lane_bits for n in lanes))
+    own = numbers(element, (1 << n % lane_bits for n in lanes))
+    return build.compare("eq", copies & own, own)
 
 
 def _is_set(lanes: Value) -> Value:
@@ -81,17 +98,46 @@ def padded_with_false(fitter: Fitter, mask: Value, layout: Layout) -> list[Value
 def bit_runs(fitter: Fitter, mask: Value) -> Iterator[tuple[int, Value]]:
     """A mask as integers: the first lane of each, and its bits. Each lane is in one of them."""
     fitted = fitter.fitted(mask)
-    own = fitted.carrier or fitted
+    own, target = fitted.carrier or fitted, fitter.target
     layout = own.layout if own.layout and own.layout.bits else None
     if not layout or sum(1 for group in layout.groups for _ in _runs(group)) > 2 * len(
         layout.groups
     ):
         layout = fitter.policy.natural(mask.type.count, fitter.layouts.mask_bits(mask))
-    for group, piece in zip(layout.once.groups, fitter.take(fitted, layout), strict=True):
-        # One poison lane must not take its neighbours with it.
-        bits = build.bitcast(build.freeze(piece), integer(len(group)))
+    if (
+        len(layout.groups) > 1
+        and layout.bits > 8
+        and not target.mask_registers
+        and target.holds(i8)
+    ):
+        layout = _packed(layout, fitter)
+    # One poison lane must not take its neighbours with it.
+    waiting = list(
+        zip(layout.once.groups, map(build.freeze, fitter.take(fitted, layout)), strict=True)
+    )
+    joins = target.has(portable.MASK_BITS, i1)
+    while waiting:
+        size = sum(len(group) == 16 for group, _ in waiting[:4]) if joins else 0
+        groups, pieces = zip(*waiting[: size or 1], strict=True)
+        del waiting[: size or 1]
+        group = sum(groups, ())
+        type_ = integer(len(group))
+        bits = (
+            build.portable(portable.MASK_BITS, type_, *pieces)
+            if size
+            else build.bitcast(pieces[0], type_)
+        )
         for place, lane, length in _runs(group):
             yield lane, fitter.emit(build.resize(bits >> place, length))
+
+
+def _packed(layout: Layout, fitter: Fitter) -> Layout:
+    """The same pieces joined into registers of bytes, which yield their bits in fewer steps."""
+    per_register, groups = layout.bits // 8, []
+    for start in range(0, len(layout.groups), per_register):
+        lanes = sum(layout.groups[start : start + per_register], ())
+        groups.append(lanes + (PADDING,) * (fitter.policy.piece_lanes(len(lanes), 8) - len(lanes)))
+    return Layout(tuple(groups), 8)
 
 
 def _runs(group: Group) -> Iterator[tuple[int, int, int]]:

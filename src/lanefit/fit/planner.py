@@ -17,7 +17,7 @@ class Planner:
     """Serves one element type within one block."""
 
     def __init__(self, shuffler: Shuffler) -> None:
-        self._shuffler = shuffler
+        self.shuffler = shuffler
         self._planned: dict[Want, Value] = {}
         self._direct_plans: dict[Want, Value] = {}
 
@@ -44,13 +44,15 @@ class Planner:
         if len(distinct) == 1 and (want.count(None) < len(want) - 1 or _is_constant(*distinct)):
             lane = distinct.pop()
             assert lane
+            if isinstance(lane[0], Memory) and self.shuffler.costs.free_lane_splats:
+                return windows.on_grid(self.shuffler, want)
             if isinstance(lane[0], Memory) or not lane[0].type.count:
                 return self._splat(self._scalar(lane), len(want))
-        return windows.exact_load(self._shuffler, want)
+        return windows.exact_load(self.shuffler, want)
 
     def _scalar(self, lane: Lane) -> Value:
         if not lane:
-            return poison(self._shuffler.element)
+            return poison(self.shuffler.element)
         source, index = lane
         if isinstance(source, Memory):
             return source.window(source.element, index)
@@ -59,8 +61,8 @@ class Planner:
     def _splat(self, scalar: Value, count: int) -> Value:
         if isinstance(scalar, Constant):
             return vector_of([scalar] * count)
-        first = self._shuffler.step(build.subvector(scalar, 0, count), 0)
-        return self._shuffler.step(build.shuffle(first, [0] * count), 1)
+        first = self.shuffler.step(build.subvector(scalar, 0, count), 0)
+        return self.shuffler.step(build.shuffle(first, [0] * count), 1)
 
     def _without_scalars(self, want: Want) -> tuple[Want, dict[int, Value]]:
         """Constants become one more source and repeated scalars a splat; the rest are inserted."""
@@ -71,7 +73,7 @@ class Planner:
         if not places:
             return want, {}
         known = {n: each for each in places if isinstance(each, Constant) for n in places[each]}
-        filler = next(iter(known.values()), poison(self._shuffler.element))
+        filler = next(iter(known.values()), poison(self.shuffler.element))
         constants = vector_of([known.get(n, filler) for n in range(len(want))])
         lanes, inserts = list(want), {}
         for scalar, own in places.items():
@@ -87,7 +89,7 @@ class Planner:
         return tuple(lanes), dict(sorted(inserts.items()))
 
     def _permute(self, wants: list[Want]) -> list[Value]:
-        shuffler = self._shuffler
+        shuffler = self.shuffler
         plans = [[self._direct(want) for want in wants]]
         if len(wants) > 1 and shuffler.cost(plans[0]) > len(wants):
             if any(map(_reads_memory, wants)):
@@ -97,7 +99,7 @@ class Planner:
 
     def _direct(self, want: Want) -> Value:
         if want not in self._direct_plans:
-            shuffler = self._shuffler
+            shuffler = self.shuffler
             if not _reads_memory(want):
                 plan = shuffler.from_registers(want)
             elif not (plan := windows.exact_load(shuffler, want)):  # type: ignore[assignment]

@@ -52,6 +52,11 @@ class Shuffler:
         first, *others = plans
         return min((first, *others), key=self.cost) if others else first
 
+    def can_deal(self, lanes: int) -> bool:
+        """Whether registers of this length can be loaded and stored interleaved."""
+        is_register = lanes * self.bits >= self.policy.target.smallest_register_bits
+        return is_register and self.element.bits >= 8 and self.costs.interleaved_accesses > 1
+
     def shuffle(self, want: Want) -> Value:
         """One shuffle of at most two registers, which may differ in length."""
         sources = _registers(want)

@@ -8,7 +8,7 @@ from lanefit.fit.lanes import Lane, Memory, Want, Window, sources_of
 from lanefit.fit.shuffler import Shuffler
 from lanefit.ir import build
 from lanefit.ir.constants import numbers, poison
-from lanefit.ir.types import ceil_power_of_two, floor_power_of_two, i1, vector
+from lanefit.ir.types import ceil_power_of_two, floor_power_of_two, i1, struct, vector
 from lanefit.ir.values import Value
 
 Cover = Callable[[Memory, int], Window]  # the window to read a position through
@@ -31,7 +31,28 @@ def exact_load(shuffler: Shuffler, want: Want) -> Value | None:
     return None
 
 
+def _dealt(shuffler: Shuffler, want: Want) -> Value | None:
+    """Every second, third or fourth lane, from a load that deals lanes among registers."""
+    first, second = want[:2]
+    if not (first and second and isinstance(memory := first[0], Memory)):
+        return None
+    ways, (low, high) = second[1] - first[1], memory.span_around(first[1])
+    phase = (first[1] - low) % ways if 1 < ways <= shuffler.costs.interleaved_accesses else None
+    if (
+        phase is None
+        or first[1] - phase + ways * len(want) > high
+        or not shuffler.can_deal(len(want))
+    ):
+        return None
+    if any(lane and lane != (memory, first[1] + n * ways) for n, lane in enumerate(want)):
+        return None
+    registers = struct(*[vector(len(want), memory.element)] * ways)
+    return shuffler.step(build.extract_value(memory.window(registers, first[1] - phase), phase), 0)
+
+
 def ways_to_read(shuffler: Shuffler, want: Want) -> Iterator[Value]:
+    if dealt := _dealt(shuffler, want):
+        yield dealt
     yield shuffler.from_registers(_through_tight_windows(want, shuffler.register_lanes))
     yield on_grid(shuffler, want)
     if in_place := _in_place(want):

@@ -13,6 +13,7 @@ ABSOLUTE_DIFFERENCE = "lane.absolute_difference"  # of unsigned lanes
 ANY_EXTEND = "lane.any_extend"  # wider lanes whose new bits are arbitrary
 NARROW = "lane.narrow"  # saturates to half the width; the kind names the source, then the result
 HIGH_HALF = "lane.high_half"  # the upper bits of each lane, in lanes of half the width
+SHIFTED = "shifted"  # the kind that a target lists if a NARROW can also do a shift before it
 DOT = "lane.dot"  # x0 * y0 + x1 * y1 + ... in wider lanes, for operands x0, y0, x1, y1 ...
 CONVERT = "lane.convert"  # the target's own fptosi: out of range gives a value, never poison
 
@@ -30,8 +31,13 @@ PACK = "lane.pack"  # (low, high): NARROW of two registers into one, in the targ
 TABLE = "lane.table"  # (registers): a shuffle of three or more, by `indices`
 COMPRESS = "lane.compress"  # (value, mask): the chosen lanes first; the rest are arbitrary
 EXPAND = "lane.expand"  # (value, mask): the first lanes, moved to the chosen places
-PREFIX_LOAD = "lane.prefix_load"  # (pointer, count): at most `count` lanes; the rest are arbitrary
-PREFIX_STORE = "lane.prefix_store"  # (value, pointer, count): at most `count` lanes
+MASK_BITS = "lane.mask_bits"  # (masks of bytes): their lanes, joined, as the bits of an integer
+LOAD_DEALT = "lane.load_dealt"  # (pointer): a struct of registers that took the lanes in turn
+STORE_DEALT = "lane.store_dealt"  # (such a struct, pointer)
+PREFIX_LOAD = (
+    "lane.prefix_load"  # (pointer, count): up to a signed count of lanes; the rest are any
+)
+PREFIX_STORE = "lane.prefix_store"  # (value, pointer, count): likewise
 
 # On scalars only.
 LOAD_IF = "lane.load_if"  # (pointer, condition, otherwise)

@@ -71,10 +71,26 @@ EXPAND_LOAD, COMPRESS_STORE = "llvm.masked.expandload", "llvm.masked.compresssto
 COMPRESS = "llvm.experimental.vector.compress"
 # A read has its address first. A write has its value first, then its address.
 READS = frozenset(
-    {"load", MASKED_LOAD, GATHER, EXPAND_LOAD, portable.LOAD_IF, portable.PREFIX_LOAD}
+    {
+        "load",
+        MASKED_LOAD,
+        GATHER,
+        EXPAND_LOAD,
+        portable.LOAD_IF,
+        portable.PREFIX_LOAD,
+        portable.LOAD_DEALT,
+    }
 )
 WRITES = frozenset(
-    {"store", MASKED_STORE, SCATTER, COMPRESS_STORE, portable.STORE_IF, portable.PREFIX_STORE}
+    {
+        "store",
+        MASKED_STORE,
+        SCATTER,
+        COMPRESS_STORE,
+        portable.STORE_IF,
+        portable.PREFIX_STORE,
+        portable.STORE_DEALT,
+    }
 )
 
 _PURE = (

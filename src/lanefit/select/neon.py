@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from lanefit.analysis.ranges import limits, value_range
 from lanefit.intrinsics import portable
 from lanefit.ir import build
-from lanefit.ir.constants import numbers
-from lanefit.ir.types import Type, i8, i16, integer, vector
+from lanefit.ir.constants import number, numbers
+from lanefit.ir.types import Type, i8, i16, integer, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select import common, vector_math
@@ -15,6 +16,7 @@ RULES = Rules()
 
 _LANEWISE = {portable.AVERAGE: "urhadd", portable.ABSOLUTE_DIFFERENCE: "uabd"}
 _NARROWS = {"ss": "sqxtn", "su": "sqxtun", "uu": "uqxtn"}
+_ROUNDING_NARROWS = {"ss": "sqrshrn", "su": "sqrshrun", "uu": "uqrshrn"}
 _DOTS = {"uu": ("udot", "dotprod"), "ss": ("sdot", "dotprod"), "us": ("usdot", "i8mm")}
 
 
@@ -31,12 +33,27 @@ def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
+def _narrowed(kind: str, type_: Type, x: Value) -> Value:
+    """A narrowing also does a rounding shift before it, if the rounding cannot have wrapped."""
+    shift = number(x.operands[1]) if x.op in ("lshr", "ashr") else None
+    if shift and shift <= type_.bits and (total := x.operands[0]).op == "add":
+        (source, half), signed = total.operands, x.op == "ashr"
+        stays = (
+            value_range(source, signed=signed)[1] + (1 << shift - 1)
+            <= limits(x.type.bits, signed=signed)[1]
+        )
+        name = _ROUNDING_NARROWS.get(kind if signed else "u" + kind[1])
+        if name and number(half) == 1 << shift - 1 and stays and (not signed or kind[0] == "s"):
+            return _call(name, type_, source, build.word(shift))
+    return _call(_NARROWS[kind], type_, x)
+
+
 @RULES.on(portable.NARROW)
 def narrow(inst: Instruction, context: Rewriter) -> Value | None:
     if not inst.type.count:
         return None
     return in_registers(
-        inst.type, inst.operands, 128, lambda *each: _call(_NARROWS[inst.predicate], *each)
+        inst.type, inst.operands, 128, lambda *each: _narrowed(inst.predicate, *each)
     )
 
 
@@ -44,7 +61,7 @@ def narrow(inst: Instruction, context: Rewriter) -> Value | None:
 def pack(inst: Instruction, context: Rewriter) -> Value:
     """LLVM makes the second narrowing write the upper half."""
     half = vector(inst.type.count // 2, inst.type.element)
-    low, high = (_call(_NARROWS[inst.predicate], half, each) for each in inst.operands)
+    low, high = (_narrowed(inst.predicate, half, each) for each in inst.operands)
     return build.shuffle(low, range(inst.type.count), high)
 
 
@@ -71,6 +88,31 @@ def accumulate(inst: Instruction, context: Rewriter) -> Value:
     for product in map(Value.__mul__, *halves):
         sums += _pair_sums(product, signed=kind != "uu") if product.type.element is i16 else product
     return sums
+
+
+@RULES.on(portable.LOAD_DEALT)
+def load_dealt(inst: Instruction, context: Rewriter) -> Value:
+    return _call(f"ld{len(inst.type.members())}", inst.type, *inst.operands)
+
+
+@RULES.on(portable.STORE_DEALT)
+def store_dealt(inst: Instruction, context: Rewriter) -> Value:
+    (whole, pointer), registers = inst.operands, list[Value]()
+    while whole.op == "insertvalue":
+        registers.insert(0, whole.operands[1])
+        whole = whole.operands[0]
+    return _call(f"st{len(registers)}", void, *registers, pointer)
+
+
+@RULES.on(portable.MASK_BITS)
+def mask_bits(inst: Instruction, context: Rewriter) -> Value:
+    """Each lane keeps its own bit, and three rounds of pairwise sums bring eight together."""
+    weights = numbers(i8, (1 << n % 8 for n in range(16)))
+    parts = [build.select(mask, weights, 0) for mask in inst.operands]
+    for _ in range(3):
+        pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
+        parts = [_call("addp", weights.type, pair[0], pair[-1]) for pair in pairs]
+    return build.resize(build.extract(build.as_lanes(parts[0], integer(64)), 0), inst.type.bits)
 
 
 def _table_lookup(indices: Value, table: Sequence[Value]) -> Value:

@@ -118,9 +118,13 @@ def _lane_by_lane(
 def prefix_load(inst: Instruction, context: Rewriter) -> Value:
     pointer, count = inst.operands
     return context.branch(
-        build.compare("uge", count, inst.type.count),
+        build.compare("sge", count, inst.type.count),
         lambda: build.load(inst.type, pointer, 1),
-        lambda: _load_first(inst.type, pointer, count, context),
+        lambda: context.branch(
+            build.compare("sgt", count, 0),
+            lambda: _load_first(inst.type, pointer, count, context),
+            lambda: poison(inst.type),
+        ),
     )
 
 
@@ -128,7 +132,7 @@ def prefix_load(inst: Instruction, context: Rewriter) -> Value:
 def prefix_store(inst: Instruction, context: Rewriter) -> Value:
     value, pointer, count = inst.operands
     return context.branch(
-        build.compare("uge", count, value.type.count),
+        build.compare("sge", count, value.type.count),
         lambda: build.store(value, pointer, 1),
         lambda: _store_first(value, pointer, count, context),
     )
@@ -199,7 +203,7 @@ def _store_first(value: Value, pointer: Value, count: Value, context: Rewriter) 
         context.emit(build.store(value, slot, slot.align))
         return at_most(value.type.count // 2)
 
-    return context.branch(build.compare("ne", count, 0), some)
+    return context.branch(build.compare("sgt", count, 0), some)
 
 
 @RULES.on(portable.COMPRESS, portable.EXPAND)

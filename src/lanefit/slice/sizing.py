@@ -57,7 +57,11 @@ def grains_per_slice(web: Web, body: Sequence[Instruction], target: Target) -> i
     weight, widest = _grain_registers(web, body, target), _widest(web, target)
     float_sums = sum(traits.REDUCTIONS.get(inst.op) in ("fadd", "fmul") for inst in body)
     wanted = min(8, target.registers // (2 * float_sums)) if float_sums else target.slice_registers
-    while widest * step < wanted and 2 * weight * step <= _LONGEST_BODY and 4 * step <= web.grains:
+    while (
+        widest * step < wanted
+        and 2 * weight * step <= max(_LONGEST_BODY, target.longest_straight_code * 2 // 3)
+        and 4 * step <= web.grains
+    ):
         step *= 2
     return step
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from lanefit.intrinsics import portable, traits
-from lanefit.ir.types import half, i8, i16, i32, i64
+from lanefit.ir.types import half, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, RARELY_NATIVE, Target
@@ -25,6 +25,7 @@ _SHUFFLES = ShuffleCosts(
     table_registers=4,
     table=2.2,
     interleaved_accesses=4,
+    free_lane_splats=True,
 )
 _SMALL = (i8, i16, i32)
 
@@ -40,9 +41,11 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     lookup_lanes={8: 256},
     lookup_step=64,
     shuffles=_SHUFFLES,
-    lacks=RARELY_NATIVE,
+    lacks={**RARELY_NATIVE, "mul": (i64,)},
     native={
         "fpext": (half,),
+        portable.MASK_BITS: (i1,),
+        f"{portable.NARROW}:{portable.SHIFTED}": (i16, i32, i64),
         **dict.fromkeys((portable.UMULH, portable.SMULH, portable.AVERAGE), _SMALL),
         portable.ABSOLUTE_DIFFERENCE: _SMALL,
         **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},

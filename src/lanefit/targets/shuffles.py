@@ -69,6 +69,7 @@ class ShuffleCosts:
     table_registers: int = 0  # how many registers one table instruction can read, if over two
     table: float = IMPOSSIBLE
     interleaved_accesses: int = 0  # how many registers one load or store can deal lanes among
+    free_lane_splats: bool = False  # a multiplication can read one lane of a register for all
     load: float = 0.5
     join_load: float = IMPOSSIBLE  # loading straight into the upper half of a register
     insert: float = 1.0  # a scalar into a lane

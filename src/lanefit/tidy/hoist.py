@@ -6,7 +6,7 @@ from lanefit.intrinsics import traits
 from lanefit.ir import edit
 from lanefit.ir.function import Function
 from lanefit.ir.types import i1
-from lanefit.ir.values import Block, Instruction
+from lanefit.ir.values import Block, Instruction, Value
 from lanefit.targets.target import Target
 
 
@@ -55,4 +55,14 @@ def _invariants(loop: Loop, function: Function, target: Target) -> dict[Instruct
         is_mask = inst.type.count and inst.type.element is i1 and not target.mask_registers
         if movable and not is_mask:
             found[inst] = None
-    return found
+    return found if target.extending_loads else _without_free_operands(found)
+
+
+def _without_free_operands(found: dict[Instruction, None]) -> dict[Instruction, None]:
+    """Where instructions widen half a register as they read it, LLVM must see that beside them."""
+    needed: set[Value] = set()
+    for inst in reversed(found):
+        is_half = inst.op == "shufflevector" and inst.type.count < inst.operands[0].type.count
+        if inst in needed or not (is_half or (inst.type.count and inst.op in ("zext", "sext"))):
+            needed.update((inst, *inst.operands))
+    return {inst: None for inst in found if inst in needed}

@@ -80,7 +80,7 @@ class _Scheduler:
             self._depth[inst] = 1 + max(
                 (self._depth.get(each, 0) for each in inst.operands), default=0
             )
-            if inst.op == "load" and (access := access_of(inst, self._layout)):
+            if (access := access_of(inst, self._layout)) and not access.writes:
                 self._loads.setdefault(access.objects, {})[inst] = access
                 self._objects[inst] = access.objects
             elif position >= last or not traits.is_pure(inst):
@@ -106,7 +106,7 @@ class _Scheduler:
             self._order.append(record)
 
     def _before_write(self, inst: Instruction) -> None:
-        if not (traits.may_write(inst) and (write := access_of(inst, self._layout))):
+        if not (write := access_of(inst, self._layout)):
             return
         for operand in inst.operands:
             self._pull(operand)
@@ -151,20 +151,22 @@ class _Scheduler:
                 del self._loads[objects]
 
     def _now_freeing(self, placed: Instruction) -> list[Value]:
-        """Waiting operations that are ready, and all that keeps an operand of `placed` alive."""
+        """Waiting operations that are ready, and are all that keeps some vector alive."""
         found: list[Value] = []
-        for operand in placed.operands:
-            users = self._users[operand]
+        for value in (*placed.operands, *([] if self._keeps_breadth else [placed])):
+            users = self._users.get(value, ())
             if (
-                operand.type.count
-                and operand in self._placed
-                and self._placed_uses[operand] == len(users) - 1
+                value.type.count
+                and value in self._placed
+                and len(users) - self._placed_uses[value] <= 2
             ):
-                found += (
-                    user
-                    for user in users
-                    if user in self._waiting
-                    and traits.is_pure(user)
-                    and not any(each in self._waiting for each in user.operands)
-                )
+                left = {user for user in users if user not in self._placed}
+                found += (user for user in left if len(left) == 1 and self._is_ready(user))
         return found
+
+    def _is_ready(self, inst: Instruction) -> bool:
+        return (
+            inst in self._waiting
+            and traits.is_pure(inst)
+            and not any(each in self._waiting for each in inst.operands)
+        )

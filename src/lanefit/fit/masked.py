@@ -1,0 +1,162 @@
+"""Fits masked, gathering and packing accesses. No piece touches a lane that is masked off."""
+
+from collections.abc import Sequence
+
+from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.fit import masks
+from lanefit.fit.fitter import Fitter, Handlers, Result
+from lanefit.fit.lanes import Fitted
+from lanefit.fit.memory import lane_bytes
+from lanefit.intrinsics import portable, traits
+from lanefit.ir import build
+from lanefit.ir.constants import lane_numbers
+from lanefit.ir.data_layout import alignment_at
+from lanefit.ir.types import integer, void
+from lanefit.ir.types import pointer as pointer_type
+from lanefit.ir.values import Instruction, Value
+from lanefit.layout.layout import PADDING, Group, Layout, is_run, piece_type
+from lanefit.rewrite import DONE
+
+HANDLERS = Handlers()
+_MOST_TABLE_LANES = 8  # a table has a row for every mask
+
+
+def _access_layout(inst: Instruction, fitter: Fitter) -> Layout:
+    """Pieces of consecutive lanes. Only a plain masked access may touch a lane twice."""
+    layout = fitter.layouts.of(inst)
+    may_overlap = inst.op in (traits.MASKED_LOAD, traits.MASKED_STORE)
+    if not layout.bits or (may_overlap and all(map(is_run, layout.groups))):
+        return layout
+    return fitter.policy.plain(accessed_value(inst).type.count, layout.bits)
+
+
+def _piece_access(inst: Instruction, group: Group, operands: Sequence[Value], at: int) -> Value:
+    """A masked access to one piece; for a single lane it is a conditional one."""
+    type_ = void if inst.op in traits.WRITES else piece_type(inst.type.element, group)
+    piece = inst.remade(type_, operands)
+    piece.align = alignment_at(inst.align, at)
+    if len(group) == 1:
+        piece.op = portable.STORE_IF if inst.op in traits.WRITES else portable.LOAD_IF
+    return piece
+
+
+def _prefix_length(mask: Value) -> Value | None:
+    """The n of a mask `lane + first < n`, as an i32 from which `first` is taken."""
+    if mask.op != "icmp" or mask.predicate[1:] not in ("lt", "gt"):
+        return None
+    lanes, limit = mask.operands[:: 1 if mask.predicate[1] == "l" else -1]
+    counts, signed = lane_numbers(lanes), mask.predicate[0] == "s"
+    if not counts or limit.op != portable.SPLAT or counts[-1] >> limit.type.bits - signed:
+        return None
+    if counts != list(range(counts[0], counts[0] + len(counts))) or counts[-1] >> 30:
+        return None
+    length = build.resize(limit.operands[0], max(32, limit.type.bits), signed=signed)
+    if signed or limit.type.bits >= 32:
+        length = build.umin(build.smax(length, 0) if signed else length, counts[-1] + 1)
+    return build.resize(length, 32) - counts[0]
+
+
+@HANDLERS.on(traits.MASKED_LOAD, traits.MASKED_STORE)
+def prefix_access(inst: Instruction, fitter: Fitter) -> Result | None:
+    """A mask that is known to choose the first lanes need not be looked at."""
+    writes, type_ = inst.op in traits.WRITES, accessed_value(inst).type
+    mask, usual = inst.operands[2 if writes else 1], type_.bits >= 8 and fitter.policy.holds(type_)
+    if (
+        type_.count < 4
+        or not usual
+        or fitter.target.has(inst.op, type_)
+        or fitter.data_layout.big_endian
+    ):
+        return None
+    if pointer_of(inst).type is not pointer_type(fitter.data_layout.stack_space) or not (
+        length := _prefix_length(mask)
+    ):
+        return None
+    layout, pieces = _access_layout(inst, fitter), []
+    if any(len(group) < 2 for group in layout.groups):
+        return None
+    data = fitter.take(inst.operands[0 if writes else 2], layout)
+    for group, piece, enabled in zip(layout.groups, data, fitter.take(mask, layout), strict=True):
+        address = build.offset(pointer_of(inst), group[0] * type_.bits // 8)
+        count = (build.smin(length, type_.count) if PADDING in group else length) - group[0]
+        if writes:
+            access = build.portable(portable.PREFIX_STORE, void, piece, address, count)
+        else:
+            access = build.select(
+                enabled, build.portable(portable.PREFIX_LOAD, piece.type, address, count), piece
+            )
+        pieces.append(fitter.emit(access))
+    return DONE if writes else Fitted(type_, layout, pieces)
+
+
+@HANDLERS.on(traits.EXPAND_LOAD, traits.COMPRESS_STORE)
+def packing_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
+    """Each piece moves a whole register while the lanes that are still to come leave room."""
+    writes, pointer, type_ = inst.op in traits.WRITES, pointer_of(inst), accessed_value(inst).type
+    target = fitter.target
+    has_tables = target.lookup_lanes and type_.bits in (8, 16, 32, 64) and target.holds(type_)
+    if type_.count < 4 or not has_tables or target.has(inst.op, type_):
+        return None
+    lane_bits = max(type_.bits, target.register_bits // _MOST_TABLE_LANES)
+    layout = Layout(fitter.policy.plain(type_.count, lane_bits).groups, type_.bits)
+    data = fitter.take(inst.operands[0 if writes else 2], layout)
+    enabled = masks.padded_with_false(fitter, inst.operands[2 if writes else 1], layout)
+    counts = [fitter.emit(count_bits(mask)) for mask in enabled]
+    room, pieces = fitter.emit(build.tree(Value.__add__, counts)), []
+    for piece, mask, count in zip(data, enabled, counts, strict=True):
+        if not piece.type.count:
+            access = _piece_access(
+                inst, (0,), (piece, pointer, mask) if writes else (pointer, mask, piece), 1
+            )
+        elif writes:
+            packed = build.portable(portable.COMPRESS, piece.type, piece, mask)
+            access = build.portable(portable.PREFIX_STORE, void, packed, pointer, room)
+        else:
+            loaded = build.portable(portable.PREFIX_LOAD, piece.type, pointer, room)
+            access = build.select(
+                mask, build.portable(portable.EXPAND, piece.type, loaded, mask), piece
+            )
+        pieces.append(fitter.emit(access))
+        pointer, room = (
+            fitter.emit(build.offset(pointer, build.resize(count, 64), type_.element)),
+            fitter.emit(room - count),
+        )
+    return pieces[-1] if writes else Fitted(type_, layout, pieces)
+
+
+@HANDLERS.on(
+    traits.MASKED_LOAD,
+    traits.MASKED_STORE,
+    traits.GATHER,
+    traits.SCATTER,
+    traits.EXPAND_LOAD,
+    traits.COMPRESS_STORE,
+)
+def masked_access(inst: Instruction, fitter: Fitter) -> Result | None:
+    writes, pointer, type_ = inst.op in traits.WRITES, pointer_of(inst), accessed_value(inst).type
+    if not type_.count:
+        return None
+    layout, packs = (
+        _access_layout(inst, fitter),
+        inst.op in (traits.EXPAND_LOAD, traits.COMPRESS_STORE),
+    )
+    data = fitter.take(inst.operands[0 if writes else 2], layout)
+    enabled = masks.padded_with_false(fitter, inst.operands[2 if writes else 1], layout)
+    addresses = fitter.take(pointer, layout) if pointer.type.count else None
+    size = fitter.data_layout.size(type_.element) if packs else lane_bytes(type_, fitter)
+    pieces = []
+    for n, (group, piece, mask) in enumerate(zip(layout.groups, data, enabled, strict=True)):
+        at = 0 if addresses else size * bool(n) if packs else size * group[0]
+        address = addresses[n] if addresses else pointer if packs else build.offset(pointer, at)
+        operands = (piece, address, mask) if writes else (address, mask, piece)
+        pieces.append(fitter.emit(_piece_access(inst, group, operands, at)))
+        if packs:
+            pointer = fitter.emit(build.offset(pointer, count_bits(mask), type_.element))
+    return pieces[-1] if writes else Fitted(type_, layout, pieces)
+
+
+def count_bits(mask: Value) -> Value:
+    """How many lanes of one piece are set, as an i32."""
+    lanes = max(1, mask.type.count)
+    flags = build.resize(build.bitcast(mask, integer(lanes)), max(lanes, 32))
+    return build.resize(build.call("llvm.ctpop", flags.type, flags), 32)
