@@ -113,11 +113,6 @@ def _differences(call: Site, declaration: Site) -> Iterator[Mismatch]:
             yield Mismatch(message, n - 1 if n else None)
 
 
-def declaration_of(site: Site) -> str:
-    listed = [each.text for each in site.type.parameters] + ["..."] * site.type.variadic
-    return f"declare {site.type.result} {site.spelling}({', '.join(listed)})\n"
-
-
 def _probe(site: Site) -> str:
     """A module with only this site. Which old forms LLVM upgrades is known to LLVM alone."""
     signature = [site.type.result, *site.type.parameters]
@@ -126,7 +121,7 @@ def _probe(site: Site) -> str:
         f"{name} = type {types.struct(*each.fields, packed=each.packed)}\n"
         for name, each in structs.items()
     )
-    text += declaration_of(site)
+    text += f"{site.type.declaration(site.spelling)}\n"
     if not site.is_call:
         return text
     parameters, arguments = [], []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from lanefit.checker import verdicts
-from lanefit.checker.calls import Fault, declaration_of, find_faults
+from lanefit.checker.calls import Fault, find_faults
 from lanefit.checker.locator import Locator
 from lanefit.checker.sites import find_sites
 from lanefit.errors import Diagnostic, LanefitError, PlacedError
@@ -39,7 +39,9 @@ class Diagnosis:
         unknown = {each.site.name: each.site for each in faults if opaque and each.is_unknown_name}
         # LLVM's parser takes a call of an unknown name only if it is declared.
         self.missing_declarations = "".join(
-            declaration_of(site) for name, site in unknown.items() if name not in declared
+            f"\n{site.type.declaration(site.spelling)}"
+            for name, site in unknown.items()
+            if name not in declared
         )
 
     def of_declarations(self, names: Collection[str]) -> list[Diagnostic]:

@@ -39,8 +39,8 @@ def read(source: Source, triple: str = "", *, opaque: bool = False) -> Module:
             raise InputError(found)
         return module
     if diagnosis.missing_declarations and "unknown intrinsic" in str(rejection):
-        data = f"\n{diagnosis.missing_declarations}".encode()
-        return read(replace(source, data=source.data.rstrip(b"\0") + data), triple, opaque=True)
+        data = source.data.rstrip(b"\0") + diagnosis.missing_declarations.encode()
+        return read(replace(source, data=data), triple, opaque=True)
     raise InputError(diagnosis.of_rejection(rejection))
 
 

@@ -24,8 +24,11 @@ _SPELLINGS = {
 class FunctionType(Type):
     def __init__(self, result: Type, parameters: Iterable[Type], variadic: bool = False) -> None:
         self.result, self.parameters, self.variadic = result, tuple(parameters), variadic
-        listed = [each.text for each in self.parameters] + ["..."] * variadic
-        super().__init__(f"{result} ({', '.join(listed)})")
+        self._listed = ", ".join([each.text for each in self.parameters] + ["..."] * variadic)
+        super().__init__(f"{result} ({self._listed})")
+
+    def declaration(self, callee: str) -> str:
+        return f"declare {self.result} {callee}({self._listed})"
 
 
 def mangled_name(base: str, overloads: Iterable[Type]) -> str:
