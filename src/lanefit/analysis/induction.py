@@ -85,7 +85,7 @@ def counted_loop(loop: Loop, flow: Flow, layout: DataLayout) -> CountedLoop | No
     if len(loop.blocks) > 1 or not entering or jump.op != "br" or len(set(block.successors())) != 2:
         return None
     counters: dict[Value, Counter] = {
-        phi: counter for phi in block.phis() if (counter := _counter(phi, layout))
+        phi: counter for phi in block.phis() if (counter := counter_of(phi, loop, layout))
     }
     test, taken, _ = jump.operands
     if test.op != "icmp":
@@ -93,6 +93,8 @@ def counted_loop(loop: Loop, flow: Flow, layout: DataLayout) -> CountedLoop | No
     sign, relation = test.predicate[:-2], test.predicate[-2:]
     relation = relation if taken is block else _INVERSE[relation]
     tested, bound = test.operands
+    if bound.op == "sext" and bound.operands[0].block is not block:  # as a widened counter's is
+        bound = build.resize(bound.operands[0], bound.type.bits, signed=True)
     if bound.block is block:
         tested, bound, relation = bound, tested, _MIRRORED[relation]
     for phi, counter in counters.items():
@@ -105,10 +107,12 @@ def counted_loop(loop: Loop, flow: Flow, layout: DataLayout) -> CountedLoop | No
     return None
 
 
-def _counter(phi: Instruction, layout: DataLayout) -> Counter | None:
+def counter_of(phi: Instruction, loop: Loop, layout: DataLayout) -> Counter | None:
     if phi.type.count or len(phi.operands) != 2:
         return None
-    from_inside = phi.incoming[1] is phi.block
+    from_inside = phi.incoming[1] in loop
+    if from_inside == (phi.incoming[0] in loop):
+        return None
     start, following = phi.operands[not from_inside], phi.operands[from_inside]
     step = 0
     if phi.type.is_pointer:

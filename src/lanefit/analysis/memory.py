@@ -173,7 +173,9 @@ def access_of(inst: Instruction, layout: DataLayout) -> Access | None:
         return Access(True, objects_behind(inst.operands[-1]))
     if inst.op not in traits.READS and inst.op not in traits.WRITES:
         pointers = [each for each in inst.operands if each.type.is_pointer]
-        if inst.template is None and pointers:  # an intrinsic that a rule selected
+        if (
+            inst.template is None and len(pointers) == 1 and inst.op != "call"
+        ):  # an intrinsic that a rule selected
             return Access(inst.type is void, objects_behind(pointers[-1]))
         return Access(True)
     pointer, writes = pointer_of(inst), inst.op in traits.WRITES

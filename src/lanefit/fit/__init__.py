@@ -1,6 +1,6 @@
 """Rewrites each vector operation on pieces that fit the target."""
 
-from lanefit.fit import lanewise, masked, memory, movement, reductions, resize
+from lanefit.fit import lanewise, masked, memory, movement, packing, reductions, resize
 from lanefit.fit.fitter import Fitter, Handlers
 from lanefit.ir.function import Function
 from lanefit.layout.layout import Policy
@@ -11,6 +11,7 @@ HANDLERS = (
     + lanewise.HANDLERS
     + movement.HANDLERS
     + memory.HANDLERS
+    + packing.HANDLERS
     + masked.HANDLERS
     + reductions.HANDLERS
 )

@@ -107,7 +107,21 @@ class Fitted:
 
     def wants(self, groups: Iterable[Group], padding: Lane = None) -> list[Want]:
         lanes = [*self.lanes, padding]  # PADDING indexes the last entry
-        return [tuple(lanes[lane] for lane in group) for group in groups]
+        return [self._within_a_piece(group) or tuple(lanes[n] for n in group) for group in groups]
+
+    def _within_a_piece(self, group: Group) -> Want | None:
+        """Where pieces overlap, a lane is best taken from the piece that has its neighbours too."""
+        if (
+            not self.layout
+            or self.layout.once is self.layout
+            or group[-1] not in self.layout.places
+        ):
+            return None
+        piece, place = self.layout.places[group[-1]]
+        start = place + 1 - len(group)
+        if start < 0 or self.layout.groups[piece][start : place + 1] != group:
+            return None
+        return tuple((self.pieces[piece], n) for n in range(start, place + 1))
 
 
 def sources_of(want: Iterable[Lane]) -> list[Source]:

@@ -18,7 +18,6 @@ from lanefit.layout.layout import PADDING, Group, Layout, is_run, piece_type
 from lanefit.rewrite import DONE
 
 HANDLERS = Handlers()
-_MOST_TABLE_LANES = 8  # a table has a row for every mask
 
 
 def _access_layout(inst: Instruction, fitter: Fitter) -> Layout:
@@ -87,41 +86,6 @@ def prefix_access(inst: Instruction, fitter: Fitter) -> Result | None:
             )
         pieces.append(fitter.emit(access))
     return DONE if writes else Fitted(type_, layout, pieces)
-
-
-@HANDLERS.on(traits.EXPAND_LOAD, traits.COMPRESS_STORE)
-def packing_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
-    """Each piece moves a whole register while the lanes that are still to come leave room."""
-    writes, pointer, type_ = inst.op in traits.WRITES, pointer_of(inst), accessed_value(inst).type
-    target = fitter.target
-    has_tables = target.lookup_lanes and type_.bits in (8, 16, 32, 64) and target.holds(type_)
-    if type_.count < 4 or not has_tables or target.has(inst.op, type_):
-        return None
-    lane_bits = max(type_.bits, target.register_bits // _MOST_TABLE_LANES)
-    layout = Layout(fitter.policy.plain(type_.count, lane_bits).groups, type_.bits)
-    data = fitter.take(inst.operands[0 if writes else 2], layout)
-    enabled = masks.padded_with_false(fitter, inst.operands[2 if writes else 1], layout)
-    counts = [fitter.emit(count_bits(mask)) for mask in enabled]
-    room, pieces = fitter.emit(build.tree(Value.__add__, counts)), []
-    for piece, mask, count in zip(data, enabled, counts, strict=True):
-        if not piece.type.count:
-            access = _piece_access(
-                inst, (0,), (piece, pointer, mask) if writes else (pointer, mask, piece), 1
-            )
-        elif writes:
-            packed = build.portable(portable.COMPRESS, piece.type, piece, mask)
-            access = build.portable(portable.PREFIX_STORE, void, packed, pointer, room)
-        else:
-            loaded = build.portable(portable.PREFIX_LOAD, piece.type, pointer, room)
-            access = build.select(
-                mask, build.portable(portable.EXPAND, piece.type, loaded, mask), piece
-            )
-        pieces.append(fitter.emit(access))
-        pointer, room = (
-            fitter.emit(build.offset(pointer, build.resize(count, 64), type_.element)),
-            fitter.emit(room - count),
-        )
-    return pieces[-1] if writes else Fitted(type_, layout, pieces)
 
 
 @HANDLERS.on(

@@ -53,6 +53,10 @@ def _dealt(shuffler: Shuffler, want: Want) -> Value | None:
 def ways_to_read(shuffler: Shuffler, want: Want) -> Iterator[Value]:
     if dealt := _dealt(shuffler, want):
         yield dealt
+    middle = len(want) // 2
+    halves = [exact_load(shuffler, half) for half in (want[:middle], want[middle:]) if middle > 1]
+    if halves and all(half and half.op == "load" for half in halves) and len(want) == 2 * middle:
+        yield shuffler.shuffle(tuple((half, n) for half in halves if half for n in range(middle)))
     yield shuffler.from_registers(_through_tight_windows(want, shuffler.register_lanes))
     yield on_grid(shuffler, want)
     if in_place := _in_place(want):

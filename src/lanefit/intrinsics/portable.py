@@ -29,8 +29,8 @@ COUNT_TRUE = "lane.count_true"  # (mask): how many lanes are set, as an i32
 PAIR_DOT = "lane.pair_dot"  # (sums, x, y): adds the products of neighbouring lanes to each sum
 PACK = "lane.pack"  # (low, high): NARROW of two registers into one, in the target's lane order
 TABLE = "lane.table"  # (registers): a shuffle of three or more, by `indices`
-COMPRESS = "lane.compress"  # (value, mask): the chosen lanes first; the rest are arbitrary
-EXPAND = "lane.expand"  # (value, mask): the first lanes, moved to the chosen places
+COMPRESS = "lane.compress"  # (value, bits): the chosen lanes first; the rest are arbitrary
+EXPAND = "lane.expand"  # (value, bits): the first lanes, moved to the chosen places
 MASK_BITS = "lane.mask_bits"  # (masks of bytes): their lanes, joined, as the bits of an integer
 LOAD_DEALT = "lane.load_dealt"  # (pointer): a struct of registers that took the lanes in turn
 STORE_DEALT = "lane.store_dealt"  # (such a struct, pointer)
@@ -41,6 +41,7 @@ PREFIX_STORE = "lane.prefix_store"  # (value, pointer, count): likewise
 
 # On scalars only.
 LOAD_IF = "lane.load_if"  # (pointer, condition, otherwise)
+COPY_IF = "lane.copy_if"  # (source, destination, bytes, condition)
 STORE_IF = "lane.store_if"  # (value, pointer, condition)
 
 LANEWISE = frozenset(

@@ -125,7 +125,7 @@ def is_pure(inst: Instruction) -> bool:
     # What is left are portable operations and the target intrinsics that rules select.
     if inst.template is not None or "." not in inst.op or inst.op.startswith(CONSTRAINED):
         return False
-    accesses = inst.op in READS or inst.op in WRITES or inst.op.startswith("llvm.")
+    accesses = inst.op not in (portable.SPLAT, portable.BUILD, portable.LOOKUP)
     return not (accesses and any(operand.type.is_pointer for operand in inst.operands))
 
 

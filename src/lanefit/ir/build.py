@@ -214,6 +214,10 @@ def store_part(whole: Instruction, value: Value, at: int = 0) -> Instruction:
     return part
 
 
+def copy_bytes(destination: Value, source: Value, size: Value) -> Instruction:
+    return call("llvm.memcpy", void, destination, source, size, Number(i1, 0))
+
+
 def aligned(inst: Instruction, align: int) -> Instruction:
     inst.align = align
     return inst

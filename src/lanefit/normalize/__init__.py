@@ -1,14 +1,23 @@
 """Brings a function into the few forms that the later steps know."""
 
 from lanefit.ir.function import Function
-from lanefit.normalize import aggregates, algebra, blocks, matrices, predicated, shapes
+from lanefit.normalize import aggregates, algebra, blocks, counters, matrices, predicated, shapes
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
 
-_RULES = aggregates.RULES + predicated.RULES + matrices.RULES + shapes.RULES + algebra.RULES
+_RULES = (
+    aggregates.RULES
+    + predicated.RULES
+    + matrices.RULES
+    + shapes.RULES
+    + algebra.RULES
+    + counters.RULES
+)
 
 
 def normalize(function: Function, target: Target) -> None:
     blocks.tidy_blocks(function)
+    if target.fuses_loops:
+        counters.widen_counters(function)
     aggregates.split_phis(function)
     rewrite(function, target, _RULES)

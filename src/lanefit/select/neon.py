@@ -6,11 +6,13 @@ from lanefit.analysis.ranges import limits, value_range
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import number, numbers
+from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i8, i16, integer, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select import common, vector_math
 from lanefit.select.common import Selector, extended_halves, in_registers, vector_bits
+from lanefit.targets.target import Target
 
 RULES = Rules()
 
@@ -145,4 +147,16 @@ def constant_lookup(inst: Instruction, context: Rewriter) -> Value:
     return build.bitcast(moved, inst.type)
 
 
-SELECTOR = Selector(pieces=RULES + common.WIDENING + vector_math.RULES)
+def _tune_for_large_cores(function: Function, target: Target) -> None:
+    """LLVM's generic model is an in-order core, for which it starts loads so early that it spills."""
+    module = function.module
+    if {target.cpu, module.string_attributes(function.suffix).get("tune-cpu", "")} <= {
+        "",
+        "generic",
+    }:
+        function.suffix = module.with_attributes(function.suffix, {"tune-cpu": "neoverse-v2"})
+
+
+SELECTOR = Selector(
+    finish=_tune_for_large_cores, pieces=RULES + common.WIDENING + vector_math.RULES
+)

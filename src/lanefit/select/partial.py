@@ -32,6 +32,12 @@ def store_if(inst: Instruction, context: Rewriter) -> Value:
     return context.branch(condition, lambda: store)
 
 
+@RULES.on(portable.COPY_IF)
+def copy_if(inst: Instruction, context: Rewriter) -> Value:
+    source, destination, size, condition = inst.operands
+    return context.branch(condition, lambda: build.copy_bytes(destination, source, size))
+
+
 def _needs_help(inst: Instruction, type_: Type, mask: Value, context: Rewriter) -> bool:
     """LLVM itself turns a constant mask into plain accesses."""
     pointer = inst.operands[inst.op in traits.WRITES]
@@ -209,7 +215,7 @@ def _store_first(value: Value, pointer: Value, count: Value, context: Rewriter) 
 @RULES.on(portable.COMPRESS, portable.EXPAND)
 def pack_by_table(inst: Instruction, context: Rewriter) -> Value:
     """A table has the shuffle for each mask: in bytes, or in words where a register is long."""
-    value, mask = inst.operands
+    value, flags = inst.operands
     count, in_words = inst.type.count, inst.type.count * inst.type.bits > 128
     unit = i32 if in_words else i8
     ratio = inst.type.bits // unit.bits
@@ -220,7 +226,7 @@ def pack_by_table(inst: Instruction, context: Rewriter) -> Value:
         lanes = [*chosen, *[0] * (count - len(chosen))] if inst.op == portable.COMPRESS else ranks
         rows += [lane * ratio + n for lane in lanes for n in range(ratio)]
     table, row = context.function.module.constant_table(numbers(i8, rows)), count * ratio
-    address = build.offset(table, build.resize(build.bitcast(mask, integer(count)), 64) * row)
+    address = build.offset(table, flags * row)
     places = build.resize(build.load(vector(row, i8), address, row), unit.bits)
     units = build.as_lanes(value, unit)
     moved = Instruction(portable.LOOKUP, places.type, [places, units], indices=(row,))

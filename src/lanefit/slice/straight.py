@@ -14,8 +14,8 @@ from lanefit.analysis.memory import Access, access_of, accessed_value, pointer_o
 from lanefit.intrinsics import traits
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
-from lanefit.ir.types import i1, pointer, void
-from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.ir.types import pointer, void
+from lanefit.ir.values import Block, Instruction, Value
 from lanefit.slice import sizing
 from lanefit.slice.grains import FOLDS, Period, Web
 from lanefit.slice.homes import Homes, in_step, same_pace
@@ -253,7 +253,7 @@ class BlockSlicer:
                 build.branch(build.tree(Value.__or__, dangers), copying, ready), self._block, load
             )
             size = build.word(self._function.data_layout.store_size(load.type))
-            copy = build.call("llvm.memcpy", void, slot, address, size, Number(i1, 0))
+            copy = build.copy_bytes(slot, address, size)
             edit.place(copy, copying, load)
             copying.append(build.jump(ready))
             load.operands[0] = ready.append(
