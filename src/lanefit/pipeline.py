@@ -61,6 +61,7 @@ def _selection(family: str) -> Rules:
 def fit_module(module: Module, machine: Machine, observe: Observer | None = None) -> str:
     """Functions without vectors stay text; the others are parsed one at a time."""
     with _collector_paused():
+        module = _promote_stack_slots(module)
         machine.retarget(module)
         module = selector_for(machine.target.family).prepare(module, machine.target)
         for definition in module.definitions():
@@ -72,18 +73,25 @@ def fit_module(module: Module, machine: Machine, observe: Observer | None = None
 
 
 def read_module(source: bytes | str, triple: str) -> Module:
-    """Parses and verifies, and has LLVM's SROA bring vectors out of stack slots."""
+    """For IR that lanefit wrote. A user's comes through `checker.read`, for its messages."""
     text, stated = client.read(source, triple)
     module = Module(text)
+    module.triple_was_stated = stated
+    return module
+
+
+def _promote_stack_slots(module: Module) -> Module:
+    """Has LLVM's SROA bring vectors out of stack slots."""
     on_stack = [
         position
         for position, definition in enumerate(module.definitions())
         if " = alloca " in definition.text and definition.mentions_vectors()
     ]
-    if on_stack:
-        module = Module(client.promote_stack_slots(text, on_stack))
-    module.triple_was_stated = stated
-    return module
+    if not on_stack:
+        return module
+    promoted = Module(client.promote_stack_slots(str(module), on_stack))
+    promoted.triple_was_stated = module.triple_was_stated
+    return promoted
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def address_of(pointer: Value, layout: DataLayout) -> Address:
     terms: dict[Value, int] = {}
     offset = 0
     for _ in range(_SEARCH_LIMIT):
-        steps = _steps(pointer, layout)
+        steps = steps_of(pointer, layout)
         if steps is None:
             break
         index_bits = layout.index_type(pointer.type).bits
@@ -42,7 +42,7 @@ def address_of(pointer: Value, layout: DataLayout) -> Address:
     return Address(pointer, frozenset(terms.items()), offset)
 
 
-def _steps(pointer: Value, layout: DataLayout) -> list[tuple[Value, int]] | None:
+def steps_of(pointer: Value, layout: DataLayout) -> list[tuple[Value, int]] | None:
     """A scalar getelementptr's indices, each with the bytes that one step of it moves."""
     if not isinstance(pointer, Instruction) or pointer.op != "getelementptr":
         return None

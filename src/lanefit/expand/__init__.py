@@ -27,8 +27,10 @@ _PROMOTING = _BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
 _OPERATIONS = (
     arithmetic.RULES + conversions.RULES + division.RULES + lookups.RULES + narrowing.RULES
 )
-# For the portable operations that end up on single lanes.
-PORTABLE = arithmetic.RULES.only(portable.LANEWISE)
+# For the operations that end up on single lanes.
+PORTABLE = arithmetic.RULES.only(portable.LANEWISE) + small_floats.RULES.only(
+    small_floats.COMPUTING
+)
 
 
 def promote(function: Function, target: Target) -> None:

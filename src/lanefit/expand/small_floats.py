@@ -10,7 +10,7 @@ from lanefit.expand.carrier import Carrier
 from lanefit.intrinsics import traits
 from lanefit.ir import build, opcodes
 from lanefit.ir.constants import real
-from lanefit.ir.types import Type, bfloat, f32, f64, half, i16, void
+from lanefit.ir.types import Type, bfloat, f32, f64, half, i1, i16, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter
 from lanefit.targets.target import Target
@@ -19,11 +19,18 @@ _SIGN, _INFINITY = 0x8000, 0x7F800000
 _THROUGH_FLOAT = opcodes.FLOAT_BINARY | traits.ROUNDINGS | traits.FLOAT_EXTREMES | {"llvm.sqrt"}
 _THROUGH_FLOAT |= traits.LIBRARY_MATH - {"llvm.frexp", "llvm.sincos", "llvm.sincospi", "llvm.modf"}
 _TO_OTHER_TYPES = ("fcmp", "fptosi", "fptoui", "llvm.fptosi.sat", "llvm.fptoui.sat")
+COMPUTING = (*_THROUGH_FLOAT, *_TO_OTHER_TYPES, "fpext", "fptrunc")
 
 
 def _is_small(type_: Type, target: Target) -> bool:
     lacking = type_.element in (half, bfloat) and not target.has("fadd", type_)
     return bool(type_.count) and lacking and target.holds(i16)
+
+
+def _is_ours(type_: Type, target: Target) -> bool:
+    """LLVM's code generators round a scalar bfloat twice, call a library, or give up."""
+    is_scalar = type_ is bfloat and bool(target.triple) and not target.has("fadd", type_)
+    return is_scalar or _is_small(type_, target)
 
 
 def _recast(x: Value, element: Type) -> Value:
@@ -56,32 +63,54 @@ def change_sign(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on(*_THROUGH_FLOAT, *_TO_OTHER_TYPES, "llvm.fma")
 def compute_in_float(inst: Instruction, context: Rewriter) -> Value | None:
-    """A half's fused multiply-add needs a double; a bfloat's needs more, and goes lane by lane."""
+    """A half's fused multiply-add needs a double, and a bfloat's needs more."""
     small = inst.operands[0].type
-    if not _is_small(small, context.target) or (inst.op, small.element) == ("llvm.fma", bfloat):
+    if not _is_ours(small, context.target):
         return None
     wide = f64 if inst.op == "llvm.fma" else f32
     operands = [build.cast("fpext", x, wide) if x.type is small else x for x in inst.operands]
     if inst.op in _TO_OTHER_TYPES:
         return inst.remade(inst.type, operands)
+    if (inst.op, small.element) == ("llvm.fma", bfloat):
+        x, y, z = operands
+        return build.cast("fptrunc", _sum_rounded_to_odd(x * y, z), bfloat)
     return build.cast("fptrunc", inst.remade(small.of(wide), operands), small.element)
+
+
+def _sum_rounded_to_odd(x: Value, y: Value) -> Value:
+    """Knuth's two-sum finds what rounding lost, and so on which side the exact sum lies."""
+    total = x + y
+    from_y = total - x
+    lost = (x - (total - from_y)) + (y - from_y)
+    bits, inexact = build.as_integers(total), build.compare("one", lost, 0)
+    toward_zero = bits - ((bits ^ build.as_integers(lost)) >> 63)
+    return _recast(build.select(inexact, toward_zero | 1, bits), f64)
 
 
 @RULES.on("llvm.fmuladd")
 def multiply_then_add(inst: Instruction, context: Rewriter) -> Value | None:
     x, y, z = inst.operands
-    return x * y + z if _is_small(inst.type, context.target) else None
+    return x * y + z if _is_ours(inst.type, context.target) else None
 
 
 @RULES.on("sitofp", "uitofp")
 def convert_through_float(inst: Instruction, context: Rewriter) -> Value | None:
-    """Only where that cannot round twice. What float cannot hold is past half's range anyway."""
-    if not _is_small(inst.type, context.target):
+    """It must not round twice. What float cannot hold is past half's range anyway."""
+    if not _is_ours(inst.type, context.target):
         return None
     (x,), small = inst.operands, inst.type.element
     if small is half or fits_in(x, 24, signed=inst.op == "sitofp"):
         return build.cast("fptrunc", build.cast(inst.op, x, f32), small)
-    return build.cast("fptrunc", build.cast(inst.op, x, f64), small) if x.type.bits <= 53 else None
+    if x.type.bits <= 53:
+        return build.cast("fptrunc", build.cast(inst.op, x, f64), small)
+    magnitude = build.absolute(x) if inst.op == "sitofp" else x
+    zeros = build.call("llvm.ctlz", x.type, magnitude | 1, Number(i1, 0))
+    dropped = Number(x.type, -1) >> zeros >> 24
+    to_odd = (magnitude | (magnitude & dropped) + dropped) & ~dropped
+    exact = build.cast("uitofp", to_odd, f32)
+    if inst.op == "sitofp":
+        exact = build.select(build.compare("slt", x, 0), -exact, exact)
+    return build.cast("fptrunc", exact, small)
 
 
 @RULES.on(*traits.REDUCTIONS)
@@ -100,7 +129,7 @@ def reduce_by_halves(inst: Instruction, context: Rewriter) -> Value | None:
 @RULES.on("fpext")
 def widen(inst: Instruction, context: Rewriter) -> Value | None:
     (x,) = inst.operands
-    if not _is_small(x.type, context.target):
+    if not _is_ours(x.type, context.target):
         return None
     if inst.type.element is not f32:
         return build.cast("fpext", build.cast("fpext", x, f32), inst.type.element)
@@ -125,7 +154,7 @@ def _half_to_float(bits: Value) -> Value:
 @RULES.on("fptrunc")
 def narrow(inst: Instruction, context: Rewriter) -> Value | None:
     (x,), small = inst.operands, inst.type.element
-    if not _is_small(inst.type, context.target):
+    if not _is_ours(inst.type, context.target):
         return None
     if x.type.element is f64:
         return build.cast("fptrunc", _rounded_to_odd(x), small)

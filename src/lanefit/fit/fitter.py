@@ -141,12 +141,15 @@ class Fitter(Rewriter):
 
     def _join(self, fitted: Fitted, value: Value | None = None) -> Value:
         layout, count = self.plain_layout(value or poison(fitted.type)), fitted.type.count
+        if not layout.joins_in_pairs:
+            layout = scalars(count)
         pieces = self.take(fitted, layout)
         if not pieces[0].type.count:
             result: Value = poison(fitted.type)
             for lane, scalar in enumerate(pieces):
                 result = build.insert(result, scalar, lane)
             return self.emit(result)
+        pieces = [build.subvector(piece, 0, pieces[0].type.count) for piece in pieces]
         while len(pieces) > 2:
             pairs = [pieces[n : n + 2] for n in range(0, len(pieces), 2)]
             pieces = [_joined(pair, 2 * pair[0].type.count) for pair in pairs]

@@ -19,7 +19,7 @@ def _result_type(whole: Type, group: Group) -> Type:
     return piece_type(whole.element, group)
 
 
-def _pieces(inst: Instruction, fitter: Fitter, layout: Layout) -> list[Value]:
+def on_pieces(inst: Instruction, fitter: Fitter, layout: Layout) -> list[Value]:
     columns: list[Sequence[Value]] = [
         fitter.take(each, layout) if each.type.count else [each] * len(layout.groups)
         for each in inst.operands
@@ -41,7 +41,7 @@ def freeze(inst: Instruction, fitter: Fitter) -> Result | None:
     if not inst.type.count:
         return None
     layout = fitter.layouts.of(inst)
-    return Fitted(inst.type, layout.once, _pieces(inst, fitter, layout))
+    return Fitted(inst.type, layout.once, on_pieces(inst, fitter, layout))
 
 
 @HANDLERS.on(LANEWISE)
@@ -52,7 +52,7 @@ def piece_by_piece(inst: Instruction, fitter: Fitter) -> Result | None:
     layout = fitter.layouts.of(inst)
     if layout.bits and _is_scalar_work(inst, fitter):
         layout = scalars(inst.operands[0].type.count)
-    pieces = _pieces(inst, fitter, layout.filled if traits.may_trap(inst) else layout)
+    pieces = on_pieces(inst, fitter, layout.filled if traits.may_trap(inst) else layout)
     if not is_struct:
         return Fitted(inst.type, layout, pieces)
     return [

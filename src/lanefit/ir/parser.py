@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from lanefit.intrinsics import table
 from lanefit.ir import opcodes, types
 from lanefit.ir.constants import lanes_of, number
 from lanefit.ir.function import Function
@@ -20,7 +21,6 @@ _LINE_BREAK = re.compile(r"\n(?!   +[a-z]|  \])")  # deeper indents continue an 
 _LABEL = re.compile(rf"({NAME}):")
 _HEAD = re.compile(rf" +(?:%({NAME}) = )?(?=(?:(?:tail|musttail|notail) )?(#dbg|[a-z_]+))")
 _ATTACHMENTS = re.compile(r"(?:, ![-\w$.\\]+ !\d+)+$")
-_TYPE_SUFFIX = re.compile(r"(?:\.(?:(?:nx)?v\d+)?(?:i\d+|b?f\d+|ppcf128|p\d+))+$")
 _ALIGN = re.compile(r"align (\d+)")
 _FILLER = re.compile(r'[\s,()\]]+|\[(?!\d+ x )|#\d+|\w+\("[^"]*"\)|"[^"]*"|!\w+')
 
@@ -240,8 +240,9 @@ class Parser(Scanner):
             self._hole(start, callee)
         else:
             callee = self._value(types.ptr)
-        if op == "call" and isinstance(callee, Symbol) and callee.text.startswith("@llvm."):
-            op = _TYPE_SUFFIX.sub("", callee.text[1:])
+        direct = op == "call" and isinstance(callee, Symbol)
+        if direct and (intrinsic := table.lookup(self.text[start + 1 : self.at].strip('"'))):
+            op = intrinsic.name  # an unknown `llvm.*` name stays an ordinary call
             self._operands, self._copied = [], start - len(self._template.pop())
         first, align = len(self._operands), self._arguments()
         argument_count = len(self._operands) - first

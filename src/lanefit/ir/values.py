@@ -199,7 +199,8 @@ class Instruction(Local):
     def key(self) -> Hashable:
         """Equal for two pure instructions that compute the same value."""
         fields = self.op, self.type, self.flags, self.predicate, self.indices, self.subject
-        return (*fields, *self.operands)
+        accuracy = [node for kind, node in self.metadata if kind == "fpmath"]
+        return (*fields, *self.operands, *accuracy)
 
     def __repr__(self) -> str:
         return f"<{self.name or '_'} = {self.op} {self.type}>"

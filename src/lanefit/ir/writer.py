@@ -1,11 +1,13 @@
 """Writes a function as text that LLVM's parser reads.
 
-New intrinsic calls are written without a type suffix or a declaration: LLVM 22 derives both
-from the types at the call.
+A new intrinsic call is matched against its signature, which gives its name and its declaration.
+So a rule that mistypes one fails here, with the argument and the type that it should have.
 """
 
 from __future__ import annotations
 
+from lanefit.intrinsics import table
+from lanefit.intrinsics.mangling import FunctionType
 from lanefit.ir import opcodes
 from lanefit.ir.float_text import write_float
 from lanefit.ir.function import Function
@@ -40,6 +42,7 @@ class _Writer:
         self._function = function
         self._names: dict[Value, str] = {}
         self._taken: dict[str, int] = {}
+        self._callees: dict[object, str] = {}
         # Numbered arguments and blocks keep their numbers, which a blockaddress may mention.
         highest = -1
         for local in (*function.arguments, *function.blocks):
@@ -127,10 +130,19 @@ class _Writer:
             fields.append(f"addrspace({inst.type.space})")
         return f"{head} {', '.join(fields) or 'void' * (op == 'ret')}".rstrip()
 
+    def _declared(self, inst: Instruction) -> str:
+        parameters = tuple(operand.type for operand in inst.operands)
+        if (key := (inst.op, inst.type, parameters)) not in self._callees:
+            intrinsic, type_ = table.lookup(inst.op), FunctionType(inst.type, parameters)
+            assert intrinsic, f"{inst.op} is no intrinsic"
+            callee = self._callees[key] = f"@{intrinsic.full_name(type_)}"
+            self._function.module.declare(type_.declaration(callee))
+        return self._callees[key]
+
     def _call(self, inst: Instruction) -> str:
         assert not inst.op.startswith("lane."), f"no rule lowered {inst}"
         direct = inst.op != "call"
-        callee = f"@{inst.op}" if direct else self._value(inst.operands[0])
+        callee = self._declared(inst) if direct else self._value(inst.operands[0])
         operands = inst.operands if direct else inst.operands[1:]
         arguments = list(map(self._typed, operands))
         if inst.align:

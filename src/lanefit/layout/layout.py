@@ -50,6 +50,12 @@ class Layout:
         return self.groups == (tuple(range(len(self.groups[0]))),)
 
     @cached_property
+    def joins_in_pairs(self) -> bool:
+        """Whether all pieces but the last are equally long; a policy that never pads has others."""
+        lengths = [len(group) for group in self.groups]
+        return len(set(lengths[:-1])) <= 1 and (lengths[-1] > 1 or len(lengths) % 2 == 0)
+
+    @cached_property
     def filled(self) -> Layout:
         """With a real lane in place of all padding, for operations that could trap on it."""
         if not any(PADDING in group for group in self.groups):

@@ -7,11 +7,12 @@ from lanefit.ir.types import void
 from lanefit.ir.values import Block, Instruction
 
 
-def tidy_blocks(function: Function) -> None:
+def tidy_blocks(function: Function, *, merge: bool = True) -> None:
     flow = Flow(function)
     _empty_unreachable_blocks(function, flow)
     edit.gather_stack_slots(function.blocks[0])
-    _merge_chains(function, flow)
+    if merge:
+        _merge_chains(function, flow)
     _give_call_results_a_block(function)
 
 

@@ -1,6 +1,5 @@
 """Scalarizes one function."""
 
-from lanefit.analysis.flow import Flow
 from lanefit.expand import lane_by_lane, lookups
 from lanefit.intrinsics import portable, traits
 from lanefit.ir.function import Function
@@ -44,8 +43,7 @@ class _Normalizer(Conservative):
 
 
 def scalarize_function(function: Function, cuts: Cuts) -> None:
-    blocks._empty_unreachable_blocks(function, Flow(function))
-    blocks._give_call_results_a_block(function)
+    blocks.tidy_blocks(function, merge=False)
     aggregates.split_phis(function)
     _Normalizer(function, cuts).run()
     Splitter(function, cuts, handlers_for(cuts)).run()

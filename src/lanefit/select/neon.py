@@ -148,7 +148,7 @@ def constant_lookup(inst: Instruction, context: Rewriter) -> Value:
 
 
 def _tune_for_large_cores(function: Function, target: Target) -> None:
-    """LLVM's generic model is an in-order core, for which it starts loads so early that it spills."""
+    """LLVM's generic model is an in-order core, for which it loads so early that it spills."""
     module = function.module
     if {target.cpu, module.string_attributes(function.suffix).get("tune-cpu", "")} <= {
         "",

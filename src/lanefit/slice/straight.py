@@ -123,6 +123,9 @@ class BlockSlicer:
         )
         if self._uses_left[inst]:
             self._needed[inst] = None
+        # A freeze that is repeated may choose another value.
+        if inst.op == "freeze":
+            self._cost[inst] += _CHEAP
         if len(loads) > _MOST_WAITING_LOADS:
             self._save([inst])
 

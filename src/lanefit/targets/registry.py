@@ -64,11 +64,20 @@ def named(name: str, cpu: str = "", features: str = "") -> Target:
         )
     if not (cpu or features):
         return target
+    cpu = checked_cpu(target.triple, cpu, features)
     inherited = "" if cpu and name == "native" else target.features
     features = ",".join(filter(None, (inherited, features)))
     if not target.triple or name.endswith(".toml"):
         return replace(target, cpu=cpu or target.cpu, features=features)
     return replace(for_machine(target.triple, cpu or target.cpu, features), name=name)
+
+
+def checked_cpu(triple: str, cpu: str, features: str) -> str:
+    """The CPU that the user named, once LLVM is known to have it and the features."""
+    cpu = client.host()[1] if cpu == "native" else cpu
+    if triple and (cpu or features):
+        client.check_machine(triple, cpu, features)
+    return cpu
 
 
 @cache
