@@ -69,31 +69,55 @@ def by_powers_of_two(inst: Instruction, context: Rewriter) -> Value | None:
     return ashr(toward_zero, shifts) if inst.op == "sdiv" else x - (toward_zero & -y)
 
 
-@RULES.on(*opcodes.DIVISIONS)
-def wide_lanes_through_doubles(inst: Instruction, context: Rewriter) -> Value | None:
-    """An underestimate of the quotient that is right to 49 bits leaves a remainder of at most
-    2**15 divisors. A second one then misses by at most one, which a compare puts right.
+def _estimates_pay(inst: Instruction, context: Rewriter) -> bool:
+    """Lanes too wide for one exact division in floats of their own width."""
+    (x, y), target = inst.operands, context.target
+    if inst.type.bits == 64:
+        return _may_use(f64, context) and _has_long_lanes(context)
+    if inst.type.bits != 32 or isinstance(y, Constant) or y.op == portable.SPLAT:
+        return False
+    is_long = max(map(abs, value_range(x, signed=_is_signed(inst)))) >= 1 << 23
+    is_cheap = (
+        target.has("uitofp", i32) or target.register_bits == 128 or fits_in(y, 29, signed=False)
+    )
+    fills = target.registers_for(inst.type) >= 1
+    return is_long and is_cheap and fills and target.slow_divider and _may_use(f32, context)
+
+
+def _estimate(x: Value, reciprocal: Value, context: Rewriter) -> Value:
+    """Without unsigned conversions, half of a long dividend is divided instead."""
+    float_, element = reciprocal.type.element, x.type.element
+    if context.target.has("fptoui", float_):
+        return build.cast("fptoui", build.cast("uitofp", x, float_) * reciprocal, element)
+    return build.cast("fptosi", build.cast("sitofp", x >> 1, float_) * reciprocal, element) << 1
+
+
+@RULES.on("udiv", "urem")
+def by_estimates(inst: Instruction, context: Rewriter) -> Value | None:
+    """A reciprocal that is 8 units too small outweighs four roundings, so an estimate is never too
+    large, and is right to all but five of the float's bits. What it leaves is divided likewise.
+    The last estimate misses by at most one, which a compare puts right.
     """
-    x, y = inst.operands
-    if inst.type.bits != 64 or not _is_ours(inst, context) or _is_signed(inst):
+    if not (_is_ours(inst, context) and _estimates_pay(inst, context)):
         return None
-    if not (_may_use(f64, context) and _has_long_lanes(context)):
-        return None
-    shrunk = real(x.type.of(f64), 1 - 2.0**-50)
+    (x, y), element = inst.operands, inst.type.element
+    float_ = f64 if element is i64 else f32
+    nearly_one = 1 - 2.0 ** (3 - float_.precision)
     if isinstance(y, Constant) and (divisors := lane_numbers(y)) and all(divisors):
-        reciprocal: Value = numbers(
-            f64, (real(f64, (1 - 2.0**-50) / each).value for each in divisors)
-        )
-    elif y.op == portable.SPLAT:
-        scalar = real(f64, 1 - 2.0**-50) / build.cast("uitofp", y.operands[0], f64)
-        reciprocal = build.splat(scalar, x.type.count)
+        reciprocal: Value = numbers(f64, (real(f64, nearly_one / each).value for each in divisors))
     else:
-        reciprocal = shrunk / build.cast("uitofp", y, f64)
+        divisor = build.cast("uitofp", y.operands[0] if y.op == portable.SPLAT else y, float_)
+        reciprocal = real(divisor.type, nearly_one) / divisor
+        reciprocal = reciprocal if reciprocal.type.count else build.splat(reciprocal, x.type.count)
     quotient: Value = Number(x.type, 0)
-    is_short = unsigned_range(x)[1] // max(1, unsigned_range(y)[0]) < 1 << 48
-    for _ in range(1 if is_short else 2):
-        estimate = build.cast("fptoui", build.cast("uitofp", x, f64) * reciprocal, i64)
-        quotient, x = estimate + quotient, x - estimate * y
+    is_short = unsigned_range(x)[1] // max(1, unsigned_range(y)[0]) < 1 << float_.precision - 5
+    if not is_short:
+        quotient = _estimate(x, reciprocal, context)
+        x = context.emit(x - quotient * y)
+        if element is i32 and fits_in(y, 29, signed=False) and isinstance(x, Instruction):
+            x.bounds = 0, (1 << 31) - 1  # it is less than 2**13 and three divisors
+    last = build.cast("fptosi", build.cast("uitofp", x, float_) * reciprocal, element)
+    quotient, x = last + quotient, x - last * y
     return _corrected(inst, quotient, x)
 
 
@@ -190,9 +214,11 @@ def by_magnitudes(inst: Instruction, context: Rewriter) -> Value | None:
     """Where the unsigned division is fast. As unsigned, every magnitude is right."""
     if not _is_ours(inst, context):
         return None
-    through_doubles = inst.type.bits == 64 and _has_long_lanes(context)
+    by_estimating = _estimates_pay(inst, context) and (
+        inst.type.bits == 64 or context.target.has("uitofp", i32)
+    )
     has_floats = _may_use(f32, context) or _may_use(f64, context)
-    if has_floats and not (through_doubles or _has_cheap_reciprocal(inst, context)):
+    if has_floats and not (by_estimating or _has_cheap_reciprocal(inst, context)):
         return None
     (x, y), top = inst.operands, inst.type.bits - 1
     unsigned = Instruction(f"u{inst.op[1:]}", x.type, [build.absolute(x), _magnitude(y)])

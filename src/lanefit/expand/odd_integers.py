@@ -8,9 +8,9 @@ from lanefit.analysis.ranges import fits_in, limits
 from lanefit.expand.carrier import Carrier
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
-from lanefit.ir.constants import number
+from lanefit.ir.constants import lane_numbers, number
 from lanefit.ir.types import Type, i1
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter
 from lanefit.targets.target import Target
 
@@ -71,6 +71,8 @@ def _extended_in_place(wide: Value, bits: int, op: str) -> Value:
     if wide.type.bits == 8:  # few targets shift bytes well
         sign = 1 << bits - 1
         return (wide & 2 * sign - 1 ^ sign) - sign
+    if wide.op == "lshr" and max(lane_numbers(wide.operands[1]) or [spare + 1]) <= spare:
+        return build.ashr(wide.operands[0] << Number(wide.type, spare) - wide.operands[1], spare)
     return build.ashr(wide << spare, spare)
 
 
@@ -87,6 +89,9 @@ def compute_in_container(inst: Instruction, context: Rewriter) -> Value | None:
     odd = inst.operands[0].type
     if not (container := container_of(odd, context.target)):
         return None
+    if inst.op.endswith("tofp") and inst.operands[0].op == "trunc":  # no detour through short lanes
+        present = min(32, inst.operands[0].operands[0].type.bits)
+        container = context.target.container(max(present, odd.bits)) or container
     signed = inst.predicate.startswith("s") or inst.op == "llvm.scmp"
     kinds = _EXTENSIONS.get(inst.op, ("sext" if signed else "zext",))
     keeps_type = inst.type.element is not odd.element or "cmp" in inst.op

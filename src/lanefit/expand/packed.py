@@ -6,7 +6,7 @@ This is for little-endian targets; on others, fitting takes such lanes apart one
 from lanefit.expand.odd_integers import container_of
 from lanefit.ir import build
 from lanefit.ir.constants import numbers, zero
-from lanefit.ir.types import Type, ceil_power_of_two, i8, integer, vector
+from lanefit.ir.types import Type, ceil_power_of_two, i8, i32, integer, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.rewrite import Rewriter, Rules
 
@@ -50,6 +50,13 @@ def unpack(data: Value, type_: Type) -> Value:
     return build.resize(at_top >> window - bits, bits)
 
 
+def _unpack_words(words: Value, type_: Type) -> Value:
+    """Straight into wide lanes: each gets a copy of its word, and shifts its own bits down."""
+    starts = range(0, type_.count * type_.bits, type_.bits)
+    copies = build.shuffle(words, (start // 32 for start in starts))
+    return build.resize(copies >> numbers(i32, (start % 32 for start in starts)), type_.bits)
+
+
 def pack(x: Value) -> Value:
     """Joins neighbours until a lane fills a byte; then each byte draws on at most two lanes."""
     size, bits = _bytes_type(x.type).count, x.type.bits
@@ -84,6 +91,10 @@ def pack(x: Value) -> Value:
 def load_packed(inst: Instruction, context: Rewriter) -> Value | None:
     if not _is_packed(inst.type, context):
         return None
+    count, bits = inst.type.count, inst.type.bits
+    is_widened = all(user.type.bits >= 32 for user in context.users(inst))
+    if is_widened and context.target.shifts_words_apart and 32 % bits == count * bits % 32 == 0:
+        return _unpack_words(build.load_part(inst, vector(count * bits // 32, i32)), inst.type)
     return unpack(build.load_part(inst, _bytes_type(inst.type)), inst.type)
 
 

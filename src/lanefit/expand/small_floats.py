@@ -7,7 +7,7 @@ does not change what it rounds to in the end.
 from lanefit.analysis.memory import accessed_value
 from lanefit.analysis.ranges import fits_in
 from lanefit.expand.carrier import Carrier
-from lanefit.intrinsics import traits
+from lanefit.intrinsics import portable, traits
 from lanefit.ir import build, opcodes
 from lanefit.ir.constants import real
 from lanefit.ir.types import Type, bfloat, f32, f64, half, i1, i16, void
@@ -160,7 +160,7 @@ def narrow(inst: Instruction, context: Rewriter) -> Value | None:
         return build.cast("fptrunc", _rounded_to_odd(x), small)
     if x.type.element is not f32 or context.target.has("fpext", inst.type):
         return None
-    bits = _float_to_bfloat(x) if small is bfloat else _float_to_half(x)
+    bits = _float_to_bfloat(x, context.target) if small is bfloat else _float_to_half(x)
     return _recast(build.resize(bits, 16), small)
 
 
@@ -185,12 +185,19 @@ def _is_widened_bfloat(x: Value) -> bool:
     return source.op == "shl" and source.operands[1] == Number(source.type, 16)
 
 
-def _float_to_bfloat(x: Value) -> Value:
+def _float_to_bfloat(x: Value, target: Target) -> Value:
     bits = build.as_integers(x)
     rounded = _rounded_shift(bits, 16)
     # A NaN that came from bfloats has nothing in its low half that could round it to a number.
     if x.op in opcodes.FLOAT_BINARY and all(map(_is_widened_bfloat, x.operands)):
-        return rounded
+        if target.packs_to_truncate or target.registers_for(x.type) < 2:
+            return rounded
+        # Where splitting lanes is one shuffle, rounding the halves takes half the registers.
+        high, low = (
+            build.portable(portable.HIGH_HALF, bits.type.of(i16), bits),
+            build.resize(bits, 16),
+        )
+        return build.select(build.compare("ugt", low | high & 1, _SIGN), high + 1, high)
     return build.select(build.compare("uno", x, x), bits >> 16 | 0x40, rounded)
 
 

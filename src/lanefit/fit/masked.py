@@ -9,12 +9,12 @@ from lanefit.fit.lanes import Fitted
 from lanefit.fit.memory import lane_bytes
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
-from lanefit.ir.constants import lane_numbers
+from lanefit.ir.constants import is_all_ones, lane_numbers
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.types import integer, void
 from lanefit.ir.types import pointer as pointer_type
 from lanefit.ir.values import Instruction, Value
-from lanefit.layout.layout import PADDING, Group, Layout, is_run, piece_type
+from lanefit.layout.layout import PADDING, Group, Layout, is_run, piece_type, scalars
 from lanefit.rewrite import DONE
 
 HANDLERS = Handlers()
@@ -86,6 +86,29 @@ def prefix_access(inst: Instruction, fitter: Fitter) -> Result | None:
             )
         pieces.append(fitter.emit(access))
     return DONE if writes else Fitted(type_, layout, pieces)
+
+
+@HANDLERS.on(traits.GATHER)
+def gather_by_scalars(inst: Instruction, fitter: Fitter) -> Result | None:
+    """With every lane on, a load for each index needs no vector of addresses."""
+    addresses, mask, _ = inst.operands
+    is_indexed = addresses.op == "getelementptr" and len(addresses.operands) == 2
+    if not (
+        inst.type.count and is_indexed and is_all_ones(mask) and fitter.target.gathers_by_scalars
+    ):
+        return None
+    assert isinstance(addresses, Instruction)
+    base, indices = addresses.operands
+    base = base.operands[0] if base.op == portable.SPLAT else base
+    if base.type.count or not indices.type.count:
+        return None
+    signed = indices.op != "zext"
+    narrow = indices.operands[0] if indices.op in ("zext", "sext") else indices
+    bits, loads = fitter.data_layout.index_type(base.type).bits, []
+    for index in fitter.take(narrow, scalars(inst.type.count)):
+        address = addresses.remade(base.type, [base, build.resize(index, bits, signed=signed)])
+        loads.append(fitter.emit(build.load(inst.type.element, address, max(1, inst.align))))
+    return Fitted(inst.type, scalars(inst.type.count), loads)
 
 
 @HANDLERS.on(

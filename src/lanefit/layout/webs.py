@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from lanefit.analysis.groups import Partition
 from lanefit.analysis.memory import address_of
 from lanefit.intrinsics import portable, traits
+from lanefit.ir.constants import number
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i1
 from lanefit.ir.values import Constant, Instruction, Value
@@ -162,8 +163,15 @@ class Layouts:
         ]
         narrowings = sum(ops[op] for op in _NARROWING)
         dealt = 2 * sum(1 if self._are_neighbours(*pair) else -1 for pair in pairs) - narrowings
+        dealt += 2 * sum(map(self._is_moved_up, resizing))
         blocks = narrowings + 2 * len(pairs) - ops["sext"]
         return dealt - 2 * crossings, blocks - 2 * crossings
+
+    def _is_moved_up(self, inst: Instruction) -> bool:
+        """Lanes that go to the upper half, as bfloats do, are half there already in dealt order."""
+        users = self._users.get(inst, []) if inst.op == "zext" else []
+        is_shift = len(users) == 1 and users[0].op == "shl" and self.policy.target.extending_loads
+        return is_shift and number(users[0].operands[1]) == inst.operands[0].type.bits
 
     def _are_neighbours(self, first: Value, second: Value) -> bool:
         """Whether two loads are one lane apart: in dealt order, their pairs are a plain load."""

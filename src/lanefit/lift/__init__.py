@@ -1,29 +1,36 @@
 """Finds idioms once, at full width, and says them as portable operations."""
 
+from lanefit.intrinsics import portable
 from lanefit.ir.function import Function
-from lanefit.lift import chains, dots, idioms, narrower, stores, totals
+from lanefit.lift import chains, dots, exchanges, idioms, narrower, stores, tables, totals
 from lanefit.normalize import algebra, shapes
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
 
 _BASICS = algebra.RULES + shapes.RULES
-_CHAINS = _BASICS + chains.RULES
-# Reductions and idioms are easiest to see as they were written, sums of products once narrowed.
-_STAGES = (_BASICS + idioms.RULES + dots.REDUCTIONS, _BASICS + narrower.RULES, _BASICS + dots.SUMS)
+_FORMS = _BASICS + chains.RULES + exchanges.RULES + tables.RULES
+_IDIOMS = _BASICS + idioms.RULES + dots.REDUCTIONS
+_NARROWER = _BASICS + narrower.RULES
+_SUMS = _BASICS + dots.SUMS
 
 
 def lift_chains(function: Function, target: Target) -> None:
-    """Turns work that was written a lane at a time back into vector operations."""
+    """Finds what must be seen before narrow elements are promoted, and before loops are fused."""
     stores.rejoin_stores(function)
-    if any(inst.op == "lane.build" for inst in function.instructions()):
-        rewrite(function, target, _CHAINS)
+    if any(
+        inst.op in (portable.BUILD, "shufflevector") or (inst.type.count and 1 < inst.type.bits < 8)
+        for inst in function.instructions()
+    ):
+        rewrite(function, target, _FORMS)
 
 
 def lift(function: Function, target: Target) -> None:
+    """Reductions and idioms are easiest to see as written, and sums of products once narrowed."""
     widens = any(
         inst.op in ("zext", "sext") and inst.type.count for inst in function.instructions()
     )
-    for rules in _STAGES if widens else _STAGES[:1]:
-        rewrite(function, target, rules)
-        if widens and rules is _STAGES[0]:
-            totals.accumulate_totals(function, target)
+    rewrite(function, target, _IDIOMS)
+    if widens:
+        totals.accumulate_totals(function, target)
+        rewrite(function, target, _NARROWER)
+        rewrite(function, target, _SUMS)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
-from lanefit.ir.constants import zero
-from lanefit.ir.types import Type, i8, i16, i32, i64, integer, vector
+from lanefit.ir.constants import number, zero
+from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select import common, vector_math
@@ -170,6 +170,12 @@ def lookup(inst: Instruction, context: Rewriter) -> Value | None:
     bits, extensions = inst.type.bits, context.target.extensions
     if bits == 8 and (length <= 16 or "avx512vbmi" not in extensions):
         return in_registers(inst.type, [indices], 128, lambda _, x: _by_blocks(x, table, length))
+    if (
+        indices.op == "and"
+        and number(indices.operands[1]) == length - 1
+        and is_power_of_two(length)
+    ):
+        indices = indices.operands[0]  # higher bits are not read, or choose among repeats
     register = max(vector_bits(table[0]), 256)
     table = [build.subvector(each, 0, register // bits) for each in table]
     return in_registers(
@@ -197,6 +203,9 @@ def _by_registers(indices: Value, table: Sequence[Value], context: Rewriter) -> 
         parts = [build.call("llvm.x86.avx2.permd", type_, each, indices) for each in table]
         return choose_by_bits(indices, parts, lane_bit)
     suffix = {i8: "qi", i16: "hi", i32: "d", i64: "q"}[integer(type_.bits)]
+    if len(table) == 1 and size == 512:
+        name = {"d": "si", "q": "di"}.get(suffix, suffix)
+        return build.call(f"llvm.x86.avx512.permvar.{name}.512", type_, table[0], indices)
     name = f"llvm.x86.avx512.vpermi2var.{suffix}.{size}"
     pairs = [table[n : n + 2] for n in range(0, len(table), 2)]
     parts = [build.call(name, type_, pair[0], indices, pair[-1]) for pair in pairs]

@@ -34,6 +34,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     registers=32,
     spare_registers=3,
     slice_registers=8,
+    gathers_by_scalars=True,
     longest_straight_code=320,
     smallest_register_bits=64,
     elements=ELEMENTS | {half},

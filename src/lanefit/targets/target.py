@@ -54,6 +54,9 @@ class Target:
     packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
     dot_saturates: bool = False  # a pair of byte products is clamped to 16 signed bits
     fuses_loops: bool = True  # a loop over short vectors may be widened to fill its registers
+    shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
+    gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
+    slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
 
     # By operation, the elements on which it is best left to LLVM or to `select`. For a portable

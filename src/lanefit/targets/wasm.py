@@ -21,6 +21,7 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     "wasm",
     shuffles=_SHUFFLES,
     parallel_chains=8,
+    gathers_by_scalars=True,
     longest_straight_code=160,
     packs_to_truncate=True,
     lookup_lanes={8: 256},

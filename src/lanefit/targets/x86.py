@@ -53,6 +53,8 @@ SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
     "sse2",
     shuffles=_SSE2_SHUFFLES,
     parallel_chains=8,
+    slow_divider=True,
+    gathers_by_scalars=True,
     longest_straight_code=160,
     packs_to_truncate=True,
     dot_saturates=True,
@@ -98,7 +100,12 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
     "avx": {"native": dict.fromkeys(_MASKED, _WORDS)},
     "f16c": {"elements": ELEMENTS | {half}, "native": {"fpext": (half,)}},
     "fma": {"native": {"llvm.fma": (f32, f64)}},
-    "avx2": {"register_bits": 256, "shuffles": _AVX2_SHUFFLES, "lookup_lanes": {8: 256, 32: 64}},
+    "avx2": {
+        "register_bits": 256,
+        "shifts_words_apart": True,
+        "shuffles": _AVX2_SHUFFLES,
+        "lookup_lanes": {8: 256, 32: 64},
+    },
     "avxvnni": {},
     "avx512": {
         "register_bits": 512,
