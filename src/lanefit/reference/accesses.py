@@ -68,7 +68,7 @@ def _allocate(step: Step, count: Lanes | None = None) -> Lanes:
     if "vscale" in step.subject.text:
         raise Unsupported("scalable vectors")
     size = step.state.layout.size(step.subject) * (1 if count is None else step.number(count))
-    region = step.state.memory.push(size, step.align)
+    region = step.state.memory.push(size, step.align or 1)
     undefine(step.state, region)
     return splat(step.type, region.address)
 

@@ -161,8 +161,8 @@ class Constants:
             Region(name, address, address, address + size)
         )
         region.reach(address, address + size)
-        if variable.is_input and (fill := memory.fill_global(name)):
-            region.fill = fill
+        if variable.is_input and memory.set_global:
+            memory.set_global(region)
         elif variable.initializer is None:
             raise Unsupported(f"{name}, which the module does not define")
         else:

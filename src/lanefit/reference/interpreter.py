@@ -28,6 +28,7 @@ from lanefit.reference.steps import MEANINGS, Meaning, State, Step, meaning
 from lanefit.reference.transfer import is_aggregate
 
 MAX_DEPTH = 64
+LANES_A_STEP = 512  # about what NumPy gets through in the time that starting it takes
 _C_MATH = re.compile(
     r"(sqrt|a?sinh?|a?cosh?|a?tanh?|atan2|exp2?|log(?:2|10)?|pow|fabs|floor|ceil|fma|copysign)f?"
     r"|(memcpy|memmove|memset)"
@@ -39,6 +40,7 @@ class _Prepared(NamedTuple):
     globals: list[Value]  # the constants that must be found anew in each memory
     body: list[tuple[Instruction, Meaning, Step, Sequence[Value]]]
     constants: dict[Value, Any]
+    steps: int
 
 
 class Interpreter:
@@ -53,7 +55,8 @@ class Interpreter:
         self.module, self._externals = module, externals or {}
         self.state = State(module.data_layout, concrete, Memory())
         self.constants = Constants(module, self.state)
-        self.entered: set[str] = set()  # the functions that have run
+        self.entered: set[str] = set()  # the functions and the blocks that the last call ran
+        self.visited: set[Block] = set()
         self.steps_left = 0
         self._functions: dict[str, Function] = {}
         self._blocks: dict[Block, _Prepared] = {}
@@ -79,6 +82,7 @@ class Interpreter:
         """Raises a `Fault` if there is no result within that many instructions."""
         parameters = self.function(name).arguments
         self.state.memory, self.steps_left, self._depth = memory, steps, 0
+        self.entered, self.visited = set(), set()
         with np.errstate(all="ignore"):
             values = [self.datum(p.type, x) for p, x in zip(parameters, arguments, strict=True)]
             return self._enter(name, values)
@@ -121,7 +125,7 @@ class Interpreter:
     def _private_copy(self, attributes: str, pointer: Lanes) -> Lanes:
         type_ = self.module.scanner(attributes.partition("byval(")[2]).type()
         size = self.state.layout.size(type_)
-        copy = self.state.memory.push(size, 1)
+        copy = self.state.memory.push(size, 256)
         copy_bytes(self.state, copy.address, int(pointer.bits[0]), size)
         return splat(pointer.type, copy.address)
 
@@ -129,8 +133,9 @@ class Interpreter:
         block = previous = function.blocks[0]
         look_up = values.__getitem__
         while True:
-            phis, globals_, body, constants = self._blocks.get(block) or self._prepare(block)
-            self.steps_left -= len(block.instructions)
+            phis, globals_, body, constants, steps = self._blocks.get(block) or self._prepare(block)
+            self.visited.add(block)
+            self.steps_left -= steps
             if self.steps_left < 0:
                 raise OutOfSteps("it runs for too long")
             values.update(constants)
@@ -168,7 +173,8 @@ class Interpreter:
         return next(matches, operands[1])
 
     def _prepare(self, block: Block) -> _Prepared:
-        prepared = _Prepared([], [], [], {})
+        steps = sum(1 + inst.type.count // LANES_A_STEP for inst in block.instructions)
+        prepared = _Prepared([], [], [], {}, steps)
         for inst in block.instructions:
             if inst.op == "#dbg":
                 continue

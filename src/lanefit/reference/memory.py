@@ -23,6 +23,11 @@ FILLED, READ, WRITTEN = 1, 2, 4
 Filler = Callable[[Type, int], Array]  # makes up that many bytes for a first access of a type
 
 
+def barely_aligned(start: int, align: int) -> int:
+    """An address that has this alignment and no more, so that a claim of more is found out."""
+    return align_up(start, 2 * align) + align
+
+
 class Region:
     """An allocation. Its arrays hold the bytes from `start` on, and grow to what is accessed."""
 
@@ -41,6 +46,7 @@ class Region:
         self.constant = False
         self.alignment = 1  # the greatest that an access has relied on
         self.first_type: Type | None = None
+        self.stores: list[tuple[int, Type]] = []  # the address and type of each plain store
         self.promised: list[int] = []  # the ends of ranges that attributes call dereferenceable
 
     @property
@@ -92,8 +98,8 @@ class Memory:
         self.buffers: list[Region] = []
         self.globals: dict[str, Region] = {}
         self.locals: list[Region] = []
-        # Says how to fill a variable that other modules may have set; None keeps its initializer.
-        self.fill_global: Callable[[str], Filler | None] = lambda name: None
+        # Gives contents to a variable that other modules may have set, instead of its initializer.
+        self.set_global: Callable[[Region], None] | None = None
         self.addresses_matter = False  # whether moving the buffers could change the results
         self._lows: list[int] = []
         self._regions: list[Region] = []
@@ -133,7 +139,7 @@ class Memory:
     def push(self, size: int, align: int) -> Region:
         """A stack slot."""
         end = self.locals[-1].high if self.locals else FIRST_LOCAL
-        address = align_up(end + _GAP, max(align, _GAP))
+        address = barely_aligned(end + _GAP, align)
         if size > BUFFER_SPAN or address + size > FIRST_BUFFER:
             raise UndefinedBehaviour("the stack overflows")
         self.locals.append(self.insert(Region("a stack slot", address, address, address + size)))

@@ -105,6 +105,7 @@ def store(state: State, address: int, type_: Type, value: Datum, align: int = 1)
     places = slice(start, start + size)
     if isinstance(value, Lanes):
         write_lanes(state, region, places, value)
+        region.stores.append((address, type_))
         return
     region.note(places, WRITTEN, type_)
     region.poison[places] = 0 if state.concrete else 0xFF  # the padding becomes undefined

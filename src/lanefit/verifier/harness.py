@@ -1,0 +1,154 @@
+"""Adds one entry point to a module, through which a driver can call any of its functions.
+
+    void lanefit_run(i32 function, ptr frame, i32 repeats)
+
+The frame holds the arguments, room for the result, and the module's variables.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from lanefit.backend import constructors
+from lanefit.ir.data_layout import align_up
+from lanefit.ir.function import Function
+from lanefit.ir.module import Module
+from lanefit.ir.scanner import NAME, unquoted
+from lanefit.ir.types import void
+
+ENTRY = "lanefit_run"
+_SLOT = 128  # the alignment of everything in the frame
+_CONVENTION = re.compile(r"\b(?:\w+cc|cc ?\d+|zeroext|signext|inreg)\b")
+_MACHINE_ATTRIBUTES = ("target-cpu", "target-features", "min-legal-vector-width")
+_DEVICE_CONVENTION = re.compile(
+    r"(?m)^((?:define|declare| .*\bcall)\b[^@(\n]*?) (?:spir|ptx|amdgpu)_\w+"
+)
+_DECLARED_FUNCTION = re.compile(
+    r"(?m)^declare((?: !\w+ !\d+)*+) (?:(?:extern_weak|dso_local|hidden|protected|dllimport) )*+"
+    r"(?![^@\n]*@llvm\.)"
+)
+_DECLARED_VARIABLE = re.compile(
+    rf"(?m)^(@{NAME} = )(?:external|extern_weak) ((?:[\w()]+ )*?)(?:global|constant) (.*)"
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    size: int
+    is_input: bool
+
+
+class Frame:
+    """Where things lie in one function's frame."""
+
+    def __init__(self, function: Function, variables: Sequence[Variable]) -> None:
+        self.function, self.size = function, 0
+        sizes = function.data_layout.store_size
+        self.arguments = [self._slot(sizes(each.type)) for each in function.arguments]
+        self.result = self._slot(0 if function.result is void else sizes(function.result))
+        self.variables = {each: self._slot(each.size) for each in variables}
+        self.saved = {each: self._slot(each.size) for each in variables}
+        self._slot(_SLOT)
+
+    def _slot(self, size: int) -> int:
+        start, self.size = self.size, align_up(self.size + size, _SLOT)
+        return start
+
+
+def _caller(number: int, frame: Frame) -> str:
+    """Loads the arguments, calls, and stores the result, with the callee's own CPU features."""
+    function, lines, arguments = frame.function, [], []
+    for n, (each, offset) in enumerate(zip(function.arguments, frame.arguments, strict=True)):
+        lines.append(f"%at{n} = getelementptr i8, ptr %frame, i32 {offset}")
+        lines.append(f"%x{n} = load {each.type}, ptr %at{n}, align {_SLOT}")
+        arguments.append(f"{each.type} {each.attributes} %x{n}")
+    convention = " ".join(_CONVENTION.findall(function.prefix))
+    call = f"call {convention} {function.result} @{function.name}({', '.join(arguments)})"
+    if function.result is void:
+        lines.append(call)
+    else:
+        lines.append(f"%result = {call}")
+        lines.append(f"%at = getelementptr i8, ptr %frame, i32 {frame.result}")
+        lines.append(f"store {function.result} %result, ptr %at, align {_SLOT}")
+    stated = function.module.string_attributes(function.suffix)
+    attributes = "".join(
+        f' "{key}"="{stated[key]}"' for key in _MACHINE_ATTRIBUTES if key in stated
+    )
+    header = f"define internal void @lanefit.call.{number}(ptr %frame) nounwind{attributes} {{"
+    return "\n  ".join([header, *lines, "ret void\n}\n"])
+
+
+def _arm(number: int, frame: Frame, module: Module) -> str:
+    """Repeats the call. Variables go in and out through the frame, and are then put back."""
+    before, after = [], []
+    for n, (variable, offset) in enumerate(frame.variables.items()):
+        line = next(
+            module.lines(f"{re.escape(variable.name)} = ((?:[\\w()]+ )*?)(?:global|constant) ")
+        )
+        space = re.search(r"addrspace\(\d+\)", line[1])
+        own = f"ptr {space[0] if space else ''} {variable.name}"
+        slot, saved = f"%slot{number}.{n}", f"%saved{number}.{n}"
+
+        def copy(to: str, source: str, size: int = variable.size) -> str:
+            return f"call void @llvm.memcpy({to}, {source}, i32 {size}, i1 true)"
+
+        before.append(f"{slot} = getelementptr i8, ptr %frame, i32 {offset}")
+        before.append(f"{saved} = getelementptr i8, ptr %frame, i32 {frame.saved[variable]}")
+        before += [copy(f"ptr {saved}", own), *[copy(own, f"ptr {slot}")] * variable.is_input]
+        after += [copy(f"ptr {slot}", own), copy(own, f"ptr {saved}")]
+    lines = [
+        f"start{number}:",
+        *before,
+        f"br i1 %never, label %end{number}, label %loop{number}",
+        f"loop{number}:",
+        f"%left{number} = phi i32 [ %repeats, %start{number} ], [ %next{number}, %loop{number} ]",
+        f"call void @lanefit.call.{number}(ptr %frame)",
+        f"%next{number} = sub i32 %left{number}, 1",
+        f"%done{number} = icmp eq i32 %next{number}, 0",
+        f"br i1 %done{number}, label %end{number}, label %loop{number}",
+        f"end{number}:",
+        *after,
+        "ret void",
+    ]
+    return "\n  ".join(lines) + "\n"
+
+
+def _self_contained(module: Module, kept: Collection[str] | None) -> str:
+    """The text without the bodies that no case runs, and without anything for others to define."""
+    parts = []
+    for part in module.parts:
+        if isinstance(part, str):
+            parts.append(part)
+            continue
+        name = unquoted(module.parse_function(part.header).name)
+        needed = kept is None or name in kept or module.takes_block_addresses
+        parts.append(part.text if needed else f"{part.header}\n  unreachable\n}}")
+
+    def defined(line: re.Match[str]) -> str:
+        type_ = module.scanner(line[3]).type()
+        rest = line[3][len(type_.text) :]
+        return f"{line[1]}{line[2]}global {type_} zeroinitializer{rest}"
+
+    text = _DECLARED_VARIABLE.sub(defined, constructors.without_lists("".join(parts)))
+    return _DECLARED_FUNCTION.sub(r"declare\1 extern_weak ", text)
+
+
+def harnessed(module: Module, frames: Sequence[Frame], kept: Collection[str] | None = None) -> str:
+    """The module's text with the entry point. `kept` names the functions that may run."""
+    labels = " ".join(f"i32 {n}, label %start{n}" for n in range(len(frames)))
+    text = "\n".join(
+        [
+            _self_contained(module, kept),
+            *(_caller(n, frame) for n, frame in enumerate(frames)),
+            f"define void @{ENTRY}(i32 %function, ptr %frame, i32 %repeats) nounwind {{",
+            "  %never = icmp eq i32 %repeats, 0",
+            f"  switch i32 %function, label %start0 [ {labels} ]",
+            *(_arm(n, frame, module) for n, frame in enumerate(frames)),
+            "}\n",
+        ]
+    )
+    # The driver has a main of its own, and a CPU has no conventions for kernels and shaders.
+    return _DEVICE_CONVENTION.sub(r"\1", re.sub(r"@main(?![-\w$.])", "@lanefit.main", text))

@@ -1,0 +1,87 @@
+"""The module under test, as it is on the machine that will run it, and its two builds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+from lanefit import api
+from lanefit.backend.machine import Machine, Options
+from lanefit.errors import UsageError
+from lanefit.ir.module import Module
+from lanefit.llvm import client
+from lanefit.reference import Interpreter
+from lanefit.reference.steps import Meaning
+from lanefit.source import Source
+from lanefit.verifier.cases import Case
+from lanefit.verifier.harness import Frame, Variable
+from lanefit.verifier.runners import Runner, runner_for
+
+_SETTINGS = re.compile(r'\ntarget (?:triple|datalayout) = ".*"')
+
+
+def read(source: Source, triple: str = "") -> Module:
+    with api.reporting(source):
+        return Module(client.read(source.data, triple)[0])
+
+
+def choose_runner(source: Source, original: Module, options: Options) -> Runner | None:
+    with api.reporting(source):
+        machine, header = Machine(options), Module(f'\ntarget triple = "{original.triple}"')
+        header.triple = header.triple or machine.default_triple
+        machine.retarget(header)  # settles the target, and refuses one of another architecture
+        return runner_for(machine.target, original.triple)
+
+
+class Subject:
+    def __init__(
+        self, original: Module, triple: str, externals: Mapping[str, Meaning] | None = None
+    ) -> None:
+        """A triple replaces the module's own, which may be for another system on the same CPU."""
+        self._stated = original.triple_was_stated
+        self.module = original
+        if triple:
+            self.module = Module(client.read(_SETTINGS.sub("", _text(original)), triple)[0])
+        self.interpreter = Interpreter(self.module, externals=externals)
+
+    def names(self, wanted: Iterable[str] = ()) -> list[str]:
+        """The functions asked for, or all."""
+        defined, names = self.interpreter.definitions, [name.removeprefix("@") for name in wanted]
+        for name in names:
+            if name not in defined:
+                known = ", ".join(defined) or "none"
+                raise UsageError(f"no function is named '{name}'; the module defines: {known}")
+        return names or list(defined)
+
+    def frame(self, name: str, cases: Iterable[Case]) -> Frame:
+        variables = {
+            region.name: Variable(region.name, region.high - region.low, bool(region.fill))
+            for case in cases
+            for region in case.regions()
+            if region.name in case.memory.globals
+        }
+        function = self.module.parse_function(self.interpreter.definitions[name].header)
+        return Frame(function, list(variables.values()))
+
+    def _as_given(self, text: str, options: Options) -> str:
+        """With neither a triple nor a target, functions are compiled for this very machine."""
+        return text if self._stated or options.target else _SETTINGS.sub("", text)
+
+    def by_lanefit(self, text: str, options: Options, *, assembly: bool = False) -> bytes:
+        return api.compile(self._as_given(text, options), **asdict(options), assembly=assembly)
+
+    def retargeted(self, text: str, options: Options) -> tuple[str, tuple[str, str, str]]:
+        """For plain LLVM: the text with the target's features; its triple, CPU and features."""
+        machine, module = Machine(options), Module(client.read(text)[0])
+        module.triple_was_stated = self._stated
+        machine.retarget(module)
+        return str(module), (module.triple, machine.target.cpu, machine.target.features)
+
+    def by_llvm(self, text: str, options: Options, level: int) -> bytes:
+        text, machine = self.retargeted(text, options)
+        return client.emit(text, *machine, level=level)
+
+
+def _text(module: Module) -> str:
+    return "".join(part if isinstance(part, str) else part.text for part in module.parts)
