@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from lanefit import api
+from lanefit import api, checker
 from lanefit.backend.machine import Machine, Options
 from lanefit.errors import UsageError
 from lanefit.ir.module import Module
@@ -22,12 +22,12 @@ _SETTINGS = re.compile(r'\ntarget (?:triple|datalayout) = ".*"')
 
 
 def read(source: Source, triple: str = "") -> Module:
-    with api.reporting(source):
-        return Module(client.read(source.data, triple)[0])
+    with source.reporting():
+        return checker.read(source, triple, opaque=True)
 
 
 def choose_runner(source: Source, original: Module, options: Options) -> Runner | None:
-    with api.reporting(source):
+    with source.reporting():
         machine, header = Machine(options), Module(f'\ntarget triple = "{original.triple}"')
         header.triple = header.triple or machine.default_triple
         machine.retarget(header)  # settles the target, and refuses one of another architecture

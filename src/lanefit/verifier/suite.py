@@ -54,7 +54,7 @@ class Suite:
 
     def _subject(self, triple: str) -> Subject:
         if triple not in self._subjects:
-            with api.reporting(self._source):
+            with self._source.reporting():
                 self._subjects[triple] = Subject(self._original, triple, self._externals)
         return self._subjects[triple]
 
@@ -84,8 +84,12 @@ class Suite:
         features: str = "",
         veclib: str = "",
         witness: bool = True,
+        build: Builder | None = None,
     ) -> Report:
-        """Compiles for a target and runs that. Where nothing can, the fitted IR is interpreted."""
+        """Compiles for a target and runs that. Where nothing can, the fitted IR is interpreted.
+
+        `build` makes an object file of IR text, in place of `lanefit.compile`.
+        """
         options = Options(target, cpu, features, veclib)
         runner = choose_runner(self._source, self._original, options)
         if runner is None:
@@ -96,7 +100,7 @@ class Suite:
         all_cases = self._cases(subject)
         self._progress("compiling and running")
         verdicts = self._tested(
-            subject, all_cases, runner, lambda t: subject.by_lanefit(t, options)
+            subject, all_cases, runner, build or (lambda t: subject.by_lanefit(t, options))
         )
         if witness:
             self._progress("compiling and running plain LLVM's build")
