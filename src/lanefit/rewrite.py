@@ -154,10 +154,16 @@ class Rewriter:
         condition: Value,
         taken: Callable[[], Value],
         otherwise: Callable[[], Value] = lambda: DONE,
+        *,
+        rarely: bool = False,
     ) -> Value:
         """Runs one of two builders' code. Emit first whatever both use, or later code does."""
         arms, join = (Block("then"), Block("else")), Block("join")
-        self.emit(build.branch(condition, *arms))
+        jump = build.branch(condition, *arms)
+        if rarely:
+            weights = self.function.module.metadata_node('!{!"branch_weights", i32 1, i32 2000}')
+            jump.metadata = (("prof", weights),)
+        self.emit(jump)
         known, edges = self._known, []
         for block, builder in zip(arms, (taken, otherwise), strict=True):
             self._enter(block, {})

@@ -34,6 +34,7 @@ _C_TYPES: dict[Type, Any] = {
 }
 _HIDDEN = re.compile(r"\b(?:private|internal|available_externally)\b")
 _C_CONVENTION = re.compile(r"cc\b|\bcc ?\d|_kernel\b")
+_VECTOR_LIBRARIES = {"libmvec": "libmvec.so.1", "sleef": "libsleefgnuabi.so.3"}
 _START = "lanefit.start"
 _library_names = (f"lanefit{number}" for number in itertools.count())
 _lock = threading.Lock()
@@ -142,6 +143,9 @@ class Library:
         text += f"\ndefine void @{_START}() {{\n{calls}  ret void\n}}\n"
         text = re.sub(r"(?m)^(define (?:\w+ )*?)(?:hidden|protected) ", r"\1", text)
         code = machine.emit(text, module.triple)
+        if library := _VECTOR_LIBRARIES.get(machine.options.veclib):
+            with contextlib.suppress(OSError):  # then its functions are reported as missing
+                ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
         if missing := elf.unresolved_symbols(code, _is_loaded):
             raise LanefitError(
                 f"the code calls {', '.join(missing)}, which this process does not have"

@@ -59,27 +59,6 @@ def to_unsigned_words(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
-@RULES.on("llvm.fma")
-def fused_through_doubles(inst: Instruction, context: Rewriter) -> Value | None:
-    """The product of floats is exact in a double. If the sum is then rounded to odd, rounding it
-    to float gives what one rounding would. The sum's error comes from Knuth's two-sum.
-    """
-    target = context.target
-    if inst.type.count < 2 or inst.type.element is not f32 or not target.has("fmul", f64):
-        return None
-    if not context.lacks(inst):
-        return None
-    x, y, addend = (build.cast("fpext", each, f64) for each in inst.operands)
-    product = x * y
-    total = product + addend
-    added = total - product
-    error = (product - (total - added)) + (addend - added)
-    bits, is_inexact = build.as_integers(total), compare("one", error, 0)
-    overshot = (bits ^ build.as_integers(error)) >> 63
-    odd = select(is_inexact, bits - overshot | 1, bits)
-    return build.cast("fptrunc", build.bitcast(odd, total.type), f32)
-
-
 def _clamped_signed(x: Value, bits: int, *, signed: bool) -> Value:
     low, high = limits(bits, signed=signed)
     return build.smax(build.smin(x, high), low)

@@ -6,7 +6,7 @@ from lanefit.ir.constants import lane_numbers, numbers
 from lanefit.ir.types import Type, i1, i16, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
-from lanefit.select import common
+from lanefit.select import common, fused
 from lanefit.select.common import Selector, even_and_odd_bytes, in_registers
 
 RULES = Rules()
@@ -88,4 +88,4 @@ def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
     return x
 
 
-SELECTOR = Selector(pieces=RULES + common.WIDENING + common.SATURATING)
+SELECTOR = Selector(pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES)

@@ -8,7 +8,7 @@ from lanefit.ir.constants import number, zero
 from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
-from lanefit.select import common, vector_math
+from lanefit.select import common, fused, vector_math
 from lanefit.select.common import (
     Selector,
     choose_by_bits,
@@ -212,4 +212,4 @@ def _by_registers(indices: Value, table: Sequence[Value], context: Rewriter) -> 
     return choose_by_bits(indices, parts, lane_bit + 1)
 
 
-SELECTOR = Selector(pieces=RULES + common.SATURATING + vector_math.RULES)
+SELECTOR = Selector(pieces=RULES + common.SATURATING + fused.RULES + vector_math.RULES)
