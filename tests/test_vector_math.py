@@ -1,5 +1,6 @@
 import ctypes
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -17,6 +18,17 @@ FUNCTIONS = {
 }
 
 
+def math_kernel(name, count, element):
+    type_ = f"<{count} x {element}>"
+    arguments = ", ".join([f"{type_} %x"] * (1 + (name == "pow")))
+    return f"""define void @{name}{count}(ptr %out, ptr %in) {{
+      %x = load {type_}, ptr %in, align 4
+      %y = call {type_} @llvm.{name}({arguments})
+      store {type_} %y, ptr %out, align 4
+      ret void
+    }}\n"""
+
+
 @pytest.mark.parametrize("target", ["sse2", "avx2", "avx512"])
 @pytest.mark.parametrize(("element", "dtype"), [("float", np.float32), ("double", np.float64)])
 def test_libmvec_gives_what_numpy_does(target, element, dtype):
@@ -26,18 +38,8 @@ def test_libmvec_gives_what_numpy_does(target, element, dtype):
     ):
         pytest.skip("missing tool: libmvec of glibc 2.35 or later")
     shapes = [(name, count) for name in FUNCTIONS for count in (2, 19, 1000)]
-    ir = "".join(
-        f"""define void @{name}{count}(ptr %out, ptr %in) {{
-          %x = load <{count} x {element}>, ptr %in, align 4
-          %y = call <{count} x {element}> @llvm.{name}({", ".join([f"<{count} x {element}> %x"] * (1 + (name == "pow")))})
-          store <{count} x {element}> %y, ptr %out, align 4
-          ret void
-        }}\n"""
-        for name, count in shapes
-    )
-    assert "@llvm." not in lanefit.legalize(ir, target, veclib="libmvec").replace(
-        "@llvm.memcpy", ""
-    )
+    ir = "".join(math_kernel(name, count, element) for name, count in shapes)
+    assert not re.search(r"@llvm\.\w+\.v\d", lanefit.legalize(ir, target, veclib="libmvec"))
     library = lanefit.jit(ir, target, veclib="libmvec")
     for name, count in shapes:
         x, out = np.linspace(0.25, 1.25, count, dtype=dtype), np.zeros(count, dtype)

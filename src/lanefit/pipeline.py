@@ -37,6 +37,7 @@ def fit_function(function: Function, target: Target, observe: Observer | None = 
         "promote": lambda: expand.promote(function, target),
         "lift": lambda: lift(function, target),
         "expand": lambda: expand.expand(function, target, selector.whole),
+        "lower": lambda: selector.lower(function, target),
         "homes": lambda: give_homes(function, policy),
         "slice": lambda: slice_function(function, target),
         "fit": lambda: fit.fit(function, policy, selector.handlers + fit.HANDLERS),

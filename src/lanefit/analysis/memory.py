@@ -98,7 +98,7 @@ def objects_behind(pointer: Value) -> frozenset[Value]:
         seen.add(value)
         if len(seen) > _SEARCH_LIMIT:
             found.add(value)
-        elif value.op in ("getelementptr", "lane.splat"):
+        elif value.op in ("getelementptr", "lane.splat", "llvm.ptrmask"):
             work.append(value.operands[0])
         elif value.op in ("phi", "select"):
             work += value.operands[value.op == "select" :]
@@ -112,7 +112,7 @@ def _distinct(one: Value, other: Value) -> bool:
         return False
     for this, that in ((one, other), (other, one)):
         # What the search gave up on may still be derived from `this`.
-        traced = that.op not in ("getelementptr", "phi", "select")
+        traced = that.op not in ("getelementptr", "phi", "select", "llvm.ptrmask")
         if isinstance(this, Instruction) and this.private and traced:
             return True
         is_global = isinstance(that, Symbol) and that.text.startswith("@")

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from lanefit.intrinsics import traits
 from lanefit.ir.types import Type, ceil_power_of_two, floor_power_of_two, vector
+from lanefit.ir.values import Instruction
 from lanefit.targets.target import Target
 
 Group = tuple[int, ...]  # the lanes of one piece; PADDING where it holds none
@@ -167,6 +168,10 @@ class Policy:
             tuple(n for k, n in enumerate(group) if k // run % 2 == side) for side in (0, 1)
         )
         return low, high
+
+    def deals(self, web: list[Instruction], resizing: list[Instruction], crossings: int) -> bool:
+        """For a target whose own instructions widen and narrow in dealt order."""
+        return False
 
     def preferred_order(self, dealt_gain: int, blocks_gain: int) -> Order:
         """Given the shuffles that each order would save a web, a narrow register."""

@@ -128,6 +128,8 @@ class Layouts:
         if all(inst.op in _RESIZING and i1 not in _elements(inst) for inst in resizing):
             crossings = sum(self._crossings(inst, narrow) for inst in web)
             order = self.policy.preferred_order(*self._gains(resizing, crossings))
+            if self.policy.deals(web, resizing, crossings):
+                order = Order.DEALT
         narrows = any(self._lane_bits(inst.type) < max(widths[inst]) for inst in resizing)
         return _Web(narrow if narrows or order is not Order.NATURAL else 0, order)
 

@@ -30,6 +30,7 @@ class Selector:
     skips: frozenset[str] = frozenset()  # steps of the pipeline that do not serve the target
     prepare: Callable[[Module, Target], Module] = lambda module, _: module  # before any function
     refine: Callable[[Function, Target], Target] = lambda _, target: target  # for one function
+    lower: Callable[[Function, Target], None] = lambda _, __: None  # what `expand` leaves whole
     finish: Callable[[Function, Target], None] = lambda _, __: None
 
 
