@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from lanefit.api import compile, jit, legalize  # noqa: A004
     from lanefit.checker import check
     from lanefit.scalarizer import scalarize
+    from lanefit.verifier import verify
 
 __version__ = "0.1.0"
-__all__ = ["LanefitError", "check", "compile", "jit", "legalize", "scalarize"]
+__all__ = ["LanefitError", "check", "compile", "jit", "legalize", "scalarize", "verify"]
 _HOMES = {
     **dict.fromkeys(("compile", "jit", "legalize"), "api"),
     "check": "checker",
@@ -26,3 +27,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'lanefit' has no attribute '{name}'")
     import_module("lanefit.llvm.client").start()
     return getattr(import_module(f"lanefit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -8,7 +8,7 @@ from lanefit import checker
 from lanefit.backend.machine import Machine, Options
 from lanefit.errors import LanefitError
 from lanefit.llvm import client
-from lanefit.pipeline import fit_module, read_module
+from lanefit.pipeline import fit_module
 from lanefit.source import IR, Source
 from lanefit.targets import registry
 
@@ -16,12 +16,8 @@ if TYPE_CHECKING:
     from lanefit.backend.jit import Library
 
 
-reporting = Source.reporting
-
-
 def _fitted(source: Source, machine: Machine, *, opaque: bool = False) -> tuple[str, str]:
-    checker.read(source, machine.default_triple, opaque=opaque)
-    module = read_module(source.data, machine.default_triple)
+    module = checker.read(source, machine.default_triple, opaque=opaque)
     return fit_module(module, machine), module.triple
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+PLEASE_REPORT = "this is a bug in lanefit: please report it, with the input and the command"
+
 
 class Diagnostic(NamedTuple):
     """One message about an input. The line is 0 where none is known, as in bitcode."""

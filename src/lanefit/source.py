@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ class Source:
             raise LanefitError(
                 f"IR is text, bytes, a path or an llvmlite module, not {type(ir).__name__}"
             )
+        if isinstance(ir, str) and re.fullmatch(r"[^\s;]+\.(?:ll|bc)", ir):
+            raise LanefitError(f"a str is IR text; to read a file, pass pathlib.Path({ir!r})")
         return Source("<ir>", str(ir).encode(errors="replace"))
 
     def located(self, error: LanefitError) -> InputError:

@@ -12,7 +12,7 @@ from lanefit.checker.locator import Locator
 from lanefit.checker.sites import Site, find_sites
 from lanefit.errors import LanefitError
 from lanefit.intrinsics import table, traits
-from lanefit.intrinsics.descriptors import Fixed
+from lanefit.intrinsics.descriptors import Fixed, lane_type
 from lanefit.intrinsics.signature import Mismatch, Signature, SignatureError
 from lanefit.ir import types
 from lanefit.ir.types import StructType, Type
@@ -55,7 +55,7 @@ def find_faults(sites: list[Site]) -> Iterator[Fault]:
 def _faults(site: Site) -> list[Fault]:
     faults = _faults_today(site)
     if not faults:
-        return [Fault(site, each) for each in _variable_immediates(site)]
+        return [Fault(site, each) for each in _broken_call_rules(site)] if site.is_call else []
     if (upgraded := _upgraded(_probe(site))) is None:
         if faults[0].is_unknown_name:
             message = f"{site.name} is an old intrinsic, and never had the type {site.type}"
@@ -91,10 +91,18 @@ def _signature_for(site: Site) -> Signature | None:
     return signature
 
 
-def _variable_immediates(site: Site) -> Iterator[Mismatch]:
+def _broken_call_rules(site: Site) -> Iterator[Mismatch]:
+    """The two of the verifier's further rules that are most often broken."""
     signature = _signature_for(site)
     assert signature
-    for n, argument in enumerate(site.arguments if site.is_call else ()):
+    if signature.name in traits.REDUCTIONS:
+        *others, vector = site.type.parameters
+        of_floats = signature.name.startswith("llvm.vector.reduce.f")
+        if not (lane_type(vector).is_float if of_floats else lane_type(vector).is_int):
+            found = f"argument {len(others) + 1} of {signature.name} is {vector}"
+            wanted = "floats" if of_floats else "integers"
+            yield Mismatch(f"{found}, expected a vector of {wanted}", len(others))
+    for n, argument in enumerate(site.arguments):
         if n in signature.immediates and argument.value.startswith("%"):
             found = f"argument {n + 1} of {signature.name} is {argument.type} {argument.value}"
             yield Mismatch(f"{found}, expected a constant", n)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from lanefit.ir import opcodes
+from lanefit.ir import edit, opcodes
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type
 from lanefit.ir.values import Argument, Constant, Instruction, Value
@@ -80,6 +80,8 @@ def _excuses(
 def _needs_whole(inst: Instruction, function: Function) -> str:
     if inst.op.startswith("ordered.") or inst.op in ("atomicrmw", "cmpxchg"):
         return ORDERED
+    if inst.op == "phi" and not edit.can_split_phi(inst):  # Windows' exception dispatch
+        return ABI
     if inst.op in opcodes.CALLS or inst.op in ("ret", "va_arg"):
         return ABI
     return ABI if inst.op in ("load", "store") and _is_handover(inst, function) else ""
@@ -96,6 +98,8 @@ def _is_handover(access: Instruction, function: Function) -> bool:
 
 def _only_packs(inst: Instruction) -> bool:
     """Whether lanes only go into or out of a larger value, in their order and to fixed places."""
+    if inst.op == "bitcast":
+        return inst.type is inst.operands[0].type
     if inst.op == "shufflevector":
         lanes = [lane for lane in inst.indices if lane >= 0]
         return lanes == sorted(set(lanes))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from lanefit import __version__
-from lanefit.errors import LanefitError, UsageError
+from lanefit.errors import PLEASE_REPORT, LanefitError, UsageError
 
 COMMANDS = {
     "legalize": "write IR whose vectors all fit the target",
@@ -86,7 +86,4 @@ def _describe_bug(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = "/".join(frame.filename.split(os.sep)[-2:])
     cause = traceback.format_exception_only(error)[-1].strip().partition("\n")[0][:300]
-    return (
-        f"internal error at {place}:{frame.lineno} ({cause});"
-        f" please report it, with the input and the command, as a bug in lanefit {__version__}"
-    )
+    return f"internal error at {place}:{frame.lineno} ({cause}); {PLEASE_REPORT}"

@@ -16,12 +16,13 @@ import threading
 from functools import cache
 from typing import Any
 
-from lanefit.errors import LanefitError, PlacedError, UsageError
+from lanefit.errors import PLEASE_REPORT, LanefitError, PlacedError, UsageError
 from lanefit.llvm import limits
 from lanefit.llvm.raw import is_bitcode
 
 _SYNTAX = re.compile(r"LLVM IR parsing error\n<string>:(\d+):(\d+): error: (.*)")
 _BITCODE = "LLVM bitcode parsing error\n"
+_NO_TARGET = ("No available targets", "Unable to find target")
 _ASSERTION = re.compile(r".*: (Assertion `.*' failed)\.")
 _UNRECOGNIZED = re.compile(r"'(.*)' is not a recognized (processor|feature)")
 
@@ -77,8 +78,10 @@ class _Worker:
             return "it ran out of memory"
         if assertion := _ASSERTION.search(log):
             return assertion[1]
+        if status == -signal.SIGSEGV:
+            return "it crashed, as it does on very deep nesting and some other faults"
         if not log:
-            return signal.strsignal(-status) or "" if status < 0 else f"exit status {status}"
+            return f"it got signal {-status}" if status < 0 else f"it exited with {status}"
         lines = log.splitlines()
         lines = lines[-1:] if log.startswith("Traceback") else lines[:6]
         return "\n".join(line[:400] for line in lines).removeprefix("LLVM ERROR: ")
@@ -143,11 +146,16 @@ def _ask(name: str, *arguments: object) -> tuple[bool, Any]:
 def _request(name: str, *arguments: object) -> Any:
     """For IR that lanefit wrote, so a line number would not be one of the user's."""
     succeeded, answer = _ask(name, *arguments)
-    if not succeeded:
-        syntax = _SYNTAX.match(answer)
-        lines = (answer[syntax.start(3) :] if syntax else answer).strip().splitlines()
-        raise LanefitError(f"LLVM refuses: {' | '.join(line.strip()[:400] for line in lines[:2])}")
-    return answer
+    if succeeded:
+        return answer
+    if answer.startswith(_NO_TARGET):
+        raise LanefitError(f"LLVM has no code generator for this module: {answer.strip()}")
+    syntax = _SYNTAX.match(answer)
+    lines = (answer[syntax.start(3) :] if syntax else answer).strip().splitlines()
+    cause = ": ".join(line.strip()[:300] for line in lines[:2])
+    raise LanefitError(
+        f"internal error: LLVM refuses what lanefit wrote ({cause}); {PLEASE_REPORT}"
+    )
 
 
 def read(source: bytes | str, triple: str = "") -> tuple[str, bool]:
@@ -210,6 +218,10 @@ def promote_stack_slots(text: str, positions: list[int]) -> str:
     return str(_request("promote_stack_slots", text, positions))
 
 
+def inline_marked(text: str) -> str:
+    return str(_request("inline_marked", text))
+
+
 def write(text: str, *, bitcode: bool = False) -> bytes:
     return bytes(_request("write", text, bitcode))
 
@@ -218,6 +230,10 @@ def emit(
     text: str, triple: str, cpu: str, features: str, *, level: int = 3, assembly: bool = False
 ) -> bytes:
     return bytes(_request("emit", text, triple, cpu, features, level, assembly))
+
+
+def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes:
+    return bytes(_request("annotated_assembly", text, triple, cpu, features))
 
 
 def optimize(text: str, triple: str, cpu: str, features: str) -> str:

@@ -9,7 +9,6 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -39,7 +38,10 @@ def _parse_unverified(source: bytes | str) -> Any:
 
 def _parse(source: bytes | str) -> Any:
     module = _parse_unverified(source)
-    module.verify()
+    try:
+        module.verify()
+    except UnicodeDecodeError as error:  # llvmlite decodes the message, raw names and all
+        raise RuntimeError(error.object.decode(errors="replace")) from None
     return module
 
 
@@ -65,8 +67,8 @@ def _upgrade_debug_info(enabled: bool) -> None:
     llvm.set_option("lanefit", f"-disable-auto-upgrade-debug-info={int(not enabled)}")
 
 
-@cache
 def _machine(triple: str, cpu: str = "", features: str = "", level: int = 3) -> Any:
+    """A new one each time: SPIR-V's keeps pointers into the last module that it compiled."""
     relocation = "default" if triple.startswith(("spirv", "wasm")) else "pic"
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu, features, level, reloc=relocation, codemodel="default"
@@ -80,8 +82,9 @@ def _pass_builder(machine: Any, level: int) -> Any:
 def read(source: bytes | str, triple: str) -> tuple[str, bool]:
     """A module without a triple gets `triple`, and any gets its data layout."""
     module = _parse(source)
-    stated = bool(module.triple)
-    module.triple = module.triple or triple
+    stated = module.triple not in ("", "unknown-unknown-unknown")  # the latter is llvmlite's none
+    if not stated:
+        module.triple = triple
     if module.triple and not module.data_layout:
         with contextlib.suppress(RuntimeError):  # an architecture that this LLVM lacks
             module.data_layout = str(_machine(module.triple).target_data)
@@ -121,6 +124,15 @@ def promote_stack_slots(text: str, positions: list[int]) -> str:
     return str(module)
 
 
+def inline_marked(text: str) -> str:
+    """Inlines the functions marked `alwaysinline`, and promotes the slots that they were passed."""
+    module, passes = _parse(text), llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.run(module, _pass_builder(_machine(llvm.get_process_triple()), 2))
+    return str(module)
+
+
 def write(text: str, bitcode: bool) -> bytes:
     module = _parse(text)
     return bytes(module.as_bitcode()) if bitcode else str(module).encode()
@@ -128,9 +140,21 @@ def write(text: str, bitcode: bool) -> bytes:
 
 def emit(text: str, triple: str, cpu: str, features: str, level: int, assembly: bool) -> bytes:
     module, machine = _parse(text), _machine(triple, cpu, features, level)
-    return bytes(
-        machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
-    )
+    return _assembly(machine, module) if assembly else bytes(machine.emit_object(module))
+
+
+def _assembly(machine: Any, module: Any) -> bytes:
+    try:
+        return bytes(machine.emit_assembly(module).encode())
+    except UnicodeDecodeError as error:  # a symbol's name may be any bytes
+        return error.object
+
+
+def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes:
+    """With LLVM's comments, which mark each spill and reload."""
+    machine = _machine(triple, cpu, features)
+    machine.set_asm_verbosity(True)
+    return _assembly(machine, _parse(text))
 
 
 def optimize(text: str, triple: str, cpu: str, features: str) -> str:
@@ -146,8 +170,8 @@ def host() -> tuple[str, str, str]:
 
 
 def try_machine(triple: str, cpu: str, features: str) -> None:
-    """LLVM tells only standard error of a name that it does not know, so this is not cached."""
-    _machine.__wrapped__(triple, cpu, features)
+    """LLVM tells only standard error of a name that it does not know, so the client reads that."""
+    _machine(triple, cpu, features)
 
 
 def implied_features(triple: str, cpu: str, features: str, candidates: list[str]) -> list[str]:
@@ -177,8 +201,10 @@ _REQUESTS: dict[str, Callable[..., object]] = {
         read_stripping_debug_info,
         print_unverified,
         promote_stack_slots,
+        inline_marked,
         write,
         emit,
+        annotated_assembly,
         optimize,
         host,
         try_machine,
@@ -218,8 +244,8 @@ def serve() -> None:
                 reply = True, _REQUESTS[name](*arguments)
         except RuntimeError as error:
             reply = False, str(error)
-        except UnicodeDecodeError as error:  # llvmlite decodes LLVM's message, raw names and all
-            reply = False, error.object.decode(errors="replace")
+        except UnicodeDecodeError:
+            reply = False, "the module's triple or identifier is not UTF-8"
         except MemoryError:
             reply = False, "out of memory"
         pickle.dump(reply, replies)
