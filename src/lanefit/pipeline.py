@@ -31,6 +31,7 @@ def fit_function(function: Function, target: Target, observe: Observer | None = 
     target = selector.refine(function, target)
     policy = selector.policy(target)
     steps: dict[str, Callable[[], None]] = {
+        "read": lambda: None,  # so that an observer also sees the function as it came
         "normalize": lambda: normalize(function, target),
         "lift chains": lambda: lift_chains(function, target),
         "fuse": lambda: fuse_iterations(function, target),

@@ -30,8 +30,9 @@ _EXTENSIONS |= {
 
 
 def container_of(type_: Type, target: Target) -> Type | None:
-    is_odd = type_.count and type_.is_int and type_.element is not i1 and not target.holds(type_)
-    return target.container(type_.bits) if is_odd else None
+    is_odd = type_.is_int and type_.element is not i1 and not target.holds(type_)
+    is_ours = type_.count or target.widens_scalars
+    return target.container(type_.bits) if is_odd and is_ours else None
 
 
 def _carry(x: Value, element: Type) -> Value:

@@ -105,6 +105,11 @@ class Policy:
     def fits(self, type_: Type, bits: int) -> bool:
         return self.target.fits(type_, bits)
 
+    def piece_lengths(self, type_: Type, bits: int) -> list[int]:
+        """Of the pieces in which a vector travels between functions."""
+        layout = self.plain(type_.count, bits) if self.holds(type_) else scalars(type_.count)
+        return [len(group) for group in layout.groups]
+
     def masks_short_access(self, count: int, piece: Type) -> bool:
         """Whether part of a piece is better reached by a masked access than by plain ones."""
         awkward = count.bit_count() > 2

@@ -49,6 +49,7 @@ class Target:
     longest_straight_code: int = 0  # instructions that are not worth a loop
     slice_registers: int = 4  # of one value, side by side in a slice
     elements: frozenset[Type] = ELEMENTS  # pointers are always allowed
+    widens_scalars: bool = False  # an i24 must be computed in an i32 even outside a vector
     mask_registers: bool = False  # masks are bits in registers of their own, not whole lanes
     extending_loads: bool = True  # part of a register can be loaded and widened in one step
     packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
