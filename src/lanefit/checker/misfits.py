@@ -98,8 +98,8 @@ def _is_handover(access: Instruction, function: Function) -> bool:
 
 def _only_packs(inst: Instruction) -> bool:
     """Whether lanes only go into or out of a larger value, in their order and to fixed places."""
-    if inst.op == "bitcast":
-        return inst.type is inst.operands[0].type
+    if inst.op == "freeze":
+        return True
     if inst.op == "shufflevector":
         lanes = [lane for lane in inst.indices if lane >= 0]
         return lanes == sorted(set(lanes))
