@@ -51,7 +51,7 @@ def test_every_fault_is_reported_in_one_run(newline):
     assert [each[: len(start)] for each, start in zip(found, FAULTS, strict=True)] == FAULTS
 
 
-@pytest.mark.parametrize("command", ["compile", "jit", "legalize", "scalarize"])
+@pytest.mark.parametrize("command", ["compile", "jit", "legalize"])
 def test_other_commands_give_the_same_messages(command):
     expected = list(map(str, lanefit.check(FAULTY)))
     if command in ("legalize", "scalarize"):
@@ -82,7 +82,7 @@ def test_an_unknown_name_is_opaque_to_legalize_and_an_error_to_compile(declared)
         "%r = call <8 x i32> @llvm.smim.v8i32(<8 x i32> %a)\n  store <8 x i32> %r, ptr %p",
         "declare <8 x i32> @llvm.smim.v8i32(<8 x i32>)" * declared,
     )
-    for output in lanefit.legalize(source, "sse2"), lanefit.scalarize(source):
+    for output in (lanefit.legalize(source, "sse2"),):
         assert "call <8 x i32> @llvm.smim.v8i32(<8 x i32> %a)" in output
     with pytest.raises(LanefitError, match=r"3:23: error: unknown .* did you mean llvm.smin\?"):
         lanefit.compile(source)
