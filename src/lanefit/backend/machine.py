@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from importlib import import_module
 
-from lanefit.backend import constructors, thunks
+from lanefit.backend import constructors, passing, thunks
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.module import Definition, Module
 from lanefit.llvm import client
@@ -65,38 +65,59 @@ class Machine:
                 f" {registry.architecture(self.target.triple)},"
                 f" but the module's triple is '{module.triple}'"
             )
-        for definition in module.definitions() if self.target.triple else ():
-            if own := self._own_target(definition):
-                self._retarget_stated(definition, own)
-            elif definition.mentions_vectors():
-                definition.set_attributes(_attributes_for(self.target))
+        if self.target.triple:
+            self._retarget_functions(module)
 
-    def _own_target(self, definition: Definition) -> Target | None:
-        attributes = definition.module.string_attributes(definition.header)
-        cpu, features = attributes.get("target-cpu", ""), attributes.get("target-features", "")
-        return (
-            registry.for_machine(definition.module.triple, cpu, features)
-            if cpu or features
-            else None
-        )
+    def _retarget_functions(self, module: Module) -> None:
+        moving: dict[Definition, Target] = {}
+        crossings: dict[Definition, passing.Crossings] = {}
+        is_asked = bool(self._named or self.options.cpu or self.options.features)
+        for definition in module.definitions():
+            has_vectors = definition.mentions_vectors()
+            if not (has_vectors or is_asked):
+                continue
+            if not (own := _own_target(definition)):
+                if has_vectors:
+                    definition.set_attributes(_attributes_for(self.target))
+                continue
+            # A function that uses the architecture's intrinsics or assembly needs its own features.
+            new = self.target if is_asked and not _MACHINE_SPECIFIC.search(definition.text) else own
+            self._state_in_full(definition, own)
+            found = passing.crossings(definition, own, new) if has_vectors else None
+            if found and not found.can_be_rerouted(definition):
+                self._fitted_as[definition] = passing.within_limit(definition, own)
+                continue
+            moving[definition] = new
+            if found:
+                crossings[definition] = found
+        closed = passing.closed_functions(module, moving) if crossings else frozenset()
+        for definition, new in moving.items():
+            found = crossings.get(definition)
+            body = self._reroute(definition, found.without(closed)) if found else definition
+            body.set_attributes(
+                _attributes_for(new) if new is self.target else {passing.WIDTH_LIMIT: None}
+            )
+            self._fitted_as[body] = new
 
-    def _retarget_stated(self, definition: Definition, own: Target) -> None:
-        """A function that uses the architecture's intrinsics or assembly needs its own features."""
-        asked = self._named or self.options.cpu or self.options.features
-        replaces = asked and not _MACHINE_SPECIFIC.search(definition.text)
-        target = self.target if replaces else own
-        attributes = _attributes_for(target) if replaces else {thunks.WIDTH_LIMIT: None}
-        if not definition.mentions_vectors():
-            if replaces:
-                definition.set_attributes(attributes)
-            return
-        before = len(definition.module.parts)
-        fitted = thunks.change_features(definition, own, target, attributes)
-        kept = [definition, *definition.module.parts[before:]]
-        self._fitted_as |= {each: None for each in kept if isinstance(each, Definition)}
-        self._fitted_as[fitted or definition] = (
-            target if fitted else thunks.within_limit(definition, own)
+    def _state_in_full(self, definition: Definition, own: Target) -> None:
+        """LLVM takes whichever of the two a function leaves out from the module's target."""
+        stated = definition.module.string_attributes(definition.header)
+        for key, value, default in (
+            ("target-cpu", own.cpu, self.target.cpu),
+            ("target-features", own.features, self.target.features),
+        ):
+            if key not in stated and value != default:
+                definition.set_attributes({key: value})
+
+    def _reroute(self, definition: Definition, crossings: passing.Crossings) -> Definition:
+        """Returns the definition that has the function's body afterwards."""
+        definition.opened = crossings.function
+        body, added = thunks.reroute(
+            crossings.function, crossings.calls, crossings.changes, entry=crossings.entry
         )
+        definition.close()
+        self._fitted_as |= dict.fromkeys([definition, *added])
+        return body or definition
 
     def target_for(self, definition: Definition) -> Target | None:
         """None for a thunk, which only passes vectors on."""
@@ -112,10 +133,18 @@ class Machine:
         return client.emit(text, triple, self.target.cpu, self.target.features, assembly=assembly)
 
 
+def _own_target(definition: Definition) -> Target | None:
+    attributes = definition.module.string_attributes(definition.header)
+    cpu, features = attributes.get("target-cpu", ""), attributes.get("target-features", "")
+    if not (cpu or features):
+        return None
+    return registry.for_machine(definition.module.triple, cpu, features)
+
+
 def _attributes_for(target: Target) -> dict[str, str | None]:
     return {
         "target-cpu": target.cpu or None,
         "target-features": target.features or None,
         "tune-cpu": None,
-        thunks.WIDTH_LIMIT: None,
+        passing.WIDTH_LIMIT: None,
     }
