@@ -1,0 +1,27 @@
+"""Runs clang or zig cc, with lanefit between its optimizer and its code generator.
+
+make CC="lanefit cc clang" CXX="lanefit cc clang++"
+cmake -DCMAKE_C_COMPILER=clang "-DCMAKE_C_COMPILER_LAUNCHER=lanefit;cc" ...
+lanefit cc zig cc -O2 -march=native -c kernel.c
+
+The compiler's own flags, such as -march, choose the target. Calls that compile nothing pass
+straight through.
+"""
+
+import argparse
+
+from lanefit import launcher
+from lanefit.cli import common
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_target(parser)
+    parser.add_argument("compiler", metavar="COMPILER", help="clang, clang++ or zig, with LLVM 22")
+    parser.add_argument(
+        "arguments", metavar="ARGS", nargs=argparse.REMAINDER, help="the compiler's arguments"
+    ).required = False
+
+
+def run(options: argparse.Namespace) -> int:
+    settings = {"target": options.target, **common.target_settings(options)}
+    return launcher.launch([options.compiler, *options.arguments], settings)
