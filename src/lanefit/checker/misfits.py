@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from lanefit.intrinsics import table
 from lanefit.ir import edit, opcodes
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type
 from lanefit.ir.values import Argument, Constant, Instruction, Value
 from lanefit.layout.layout import Policy
 
-ABI, ORDERED = "ABI glue", "a volatile or atomic access"
+ABI, ORDERED, INTRINSIC = "ABI glue", "a volatile or atomic access", "a target's intrinsic"
 _PACKING = frozenset({"extractelement", "insertelement", "extractvalue", "insertvalue"})
 
 
@@ -80,6 +81,8 @@ def _excuses(
 def _needs_whole(inst: Instruction, function: Function) -> str:
     if inst.op.startswith("ordered.") or inst.op in ("atomicrmw", "cmpxchg"):
         return ORDERED
+    if table.belongs_to_a_target(inst.op):
+        return INTRINSIC
     if inst.op == "phi" and not edit.can_split_phi(inst):  # Windows' exception dispatch
         return ABI
     if inst.op in opcodes.CALLS or inst.op in ("ret", "va_arg"):

@@ -53,6 +53,10 @@ def names(*tables: str) -> Iterator[str]:
         yield from (f"llvm.{name}" for name in sorted(_entries(table)))
 
 
+def belongs_to_a_target(name: str) -> bool:
+    return name.startswith("llvm.") and _table_of(name) != GENERIC
+
+
 @cache
 def prefixes() -> list[str]:
     return sorted(name.removesuffix(".txt") for name in os.listdir(_DATA))

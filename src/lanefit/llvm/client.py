@@ -73,7 +73,8 @@ class _Worker:
         return self._log.read().decode(errors="replace").strip()
 
     def last_words(self) -> str:
-        status, log = self.process.wait(), self.log()
+        status = self.process.wait()
+        log = re.sub(rf"{_UNRECOGNIZED.pattern}.*\n?", "", self.log())  # only warnings
         if "out of memory" in log or "bad_alloc" in log or "length_error" in log:
             return "it ran out of memory"
         if assertion := _ASSERTION.search(log):

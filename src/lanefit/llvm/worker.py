@@ -188,6 +188,8 @@ def implied_features(triple: str, cpu: str, features: str, candidates: list[str]
     calls = "".join(f' call void @"{name}"(ptr %p)\n' for name in candidates)
     module = _parse(f"{callees}define void @caller(ptr %p) {{\n{calls} ret void\n}}")
     module.triple = triple
+    if triple.startswith("x86_64"):  # else LLVM aborts on a CPU that it does not know
+        features = f"+64bit,{features}".rstrip(",")
     builder = _pass_builder(_machine(triple, cpu, features), 1)
     builder.getModulePassManager().run(module, builder)
     refused = {function.name for function in module.functions}
