@@ -205,6 +205,11 @@ def test_each_vector_that_does_not_fit_is_listed():
     assert [each.line for each in lanefit.check(MISFITS, "avx2")] == [5, 6]
 
 
+def test_unknown_names_are_listed_beside_the_vectors():
+    found = messages(f"{MISFITS}declare void @llvm.nothing()", "avx2")
+    assert [each.partition(":")[0] for each in found] == ["5", "6", "15"]
+
+
 def test_glue_alone_is_no_failure():
     done = lanefit_cli("check", "-", "--target", "sse2", stdin=lanefit.legalize(MISFITS, "sse2"))
     assert done.returncode == 0, done.stderr

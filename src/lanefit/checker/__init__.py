@@ -14,15 +14,18 @@ def check(
 
     `notes` adds the vectors that have to stay, for an ABI or for a volatile or atomic access.
     """
-    source = Source.of(ir)
+    source, found = Source.of(ir), []
     try:
-        with source.reporting():
-            if not (target or cpu or features):
-                read(source)
-                return []
-            from lanefit.checker.fitness import report_misfits
-
-            found = report_misfits(source, target, cpu, features)
-            return [each for each in found if notes or each.severity == "error"]
+        read(source)
     except InputError as error:
-        return error.diagnostics
+        found += error.diagnostics
+    if target or cpu or features:
+        from lanefit.checker.fitness import report_misfits
+
+        try:
+            with source.reporting():
+                found += report_misfits(source, target, cpu, features)
+        except InputError as error:
+            found = found or error.diagnostics
+    wanted = (each for each in found if notes or each.severity == "error")
+    return sorted(wanted, key=lambda each: (not each.line, each.line))

@@ -7,50 +7,63 @@ from collections.abc import Iterator
 from lanefit.backend.machine import Machine, Options
 from lanefit.checker.diagnosis import locator_for
 from lanefit.checker.locator import Locator
-from lanefit.checker.misfits import Misfit, find_misfits, why_not
+from lanefit.checker.misfits import Misfit, Misfits
 from lanefit.checker.reader import read
 from lanefit.errors import Diagnostic
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
-from lanefit.ir.scanner import unquoted
-from lanefit.layout.layout import Policy
-from lanefit.select import selector_for
+from lanefit.ir.scanner import NAME, unquoted
+from lanefit.ir.values import Instruction
 from lanefit.source import Source
+from lanefit.targets.target import Target
 
 
 def report_misfits(source: Source, target: str | None, cpu: str, features: str) -> list[Diagnostic]:
+    """Unknown `llvm.*` names do not keep the vectors from being listed."""
     machine = Machine(Options(target, cpu, features))
-    module = read(source, machine.default_triple)
+    module = read(source, machine.default_triple, opaque=True)
     as_read = Module(str(module))
     machine.retarget(module)  # settles the target, or refuses one of another architecture
-    policy = selector_for(machine.target.family).policy(machine.target)
-    return sorted(_report(source, as_read, policy), key=lambda each: each.line)
+    return list(_Report(source, as_read, machine.target).diagnostics())
 
 
-def _report(source: Source, module: Module, policy: Policy) -> Iterator[Diagnostic]:
-    written = locator_for(source)
-    declarations = (each for each in module.declarations() if not each.name.startswith("llvm."))
-    for function in declarations:
-        offset = written.global_offset(unquoted(function.name))
-        for misfit in find_misfits(function, policy):
-            yield written.diagnostic(offset, *_words(misfit, function, policy))
-    for definition in filter(lambda each: each.mentions_vectors(), module.definitions()):
-        function = definition.parse()
-        name = unquoted(function.name)
-        real = (inst for inst in function.instructions() if inst.op != "#dbg")
-        places = written.counterparts(Locator("", definition.text), name)
-        offsets = dict(zip(real, places, strict=False))
-        for misfit in find_misfits(function, policy):
-            inst = misfit.instruction
-            offset = offsets.get(inst) if inst else written.global_offset(name)
-            yield written.diagnostic(offset, *_words(misfit, function, policy))
+class _Report:
+    def __init__(self, source: Source, module: Module, target: Target) -> None:
+        self._module, self._target, self._written = module, target, locator_for(source)
+        self._misfits = Misfits(target, module.data_layout)
 
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        if self._misfits.types_memory:
+            yield from self._of_globals()
+        for function in self._module.declarations():
+            if not unquoted(function.name).startswith("llvm."):
+                yield from self._of_function(function, {})
+        for definition in self._module.definitions():
+            if definition.mentions_vectors():
+                function = definition.parse()
+                printed = Locator("", definition.text)
+                places = self._written.counterparts(printed, unquoted(function.name))
+                written = (inst for inst in function.instructions() if inst.op != "#dbg")
+                yield from self._of_function(function, dict(zip(written, places, strict=True)))
 
-def _words(misfit: Misfit, function: Function, policy: Policy) -> tuple[str, str]:
-    """The message and its severity."""
-    type_, inst, excuse = misfit
-    where = inst.op.removeprefix("ordered.") if inst else f"the signature of @{function.name}"
-    fact = f"{type_} in {where} does not fit {policy.target.name}"
-    if excuse:
-        return f"{fact}, but stays as {excuse}", "note"
-    return f"{fact}: {why_not(type_, policy, function.data_layout.lane_bits(type_))}", "error"
+    def _of_globals(self) -> Iterator[Diagnostic]:
+        for line in self._module.lines(rf"@({NAME}) = .*?\b(?:global|constant) (.*)"):
+            offset = self._written.global_offset(unquoted(line[1]))
+            for type_ in self._misfits.within(self._module.scanner(line[2]).type()):
+                yield self._diagnostic(Misfit(type_, None), f"@{line[1]}", offset)
+
+    def _of_function(
+        self, function: Function, offsets: dict[Instruction, int | None]
+    ) -> Iterator[Diagnostic]:
+        header = self._written.global_offset(unquoted(function.name))
+        for misfit in self._misfits.of(function):
+            if inst := misfit.instruction:
+                yield self._diagnostic(misfit, inst.op.removeprefix("ordered."), offsets[inst])
+            else:
+                yield self._diagnostic(misfit, f"the signature of @{function.name}", header)
+
+    def _diagnostic(self, misfit: Misfit, where: str, offset: int | None) -> Diagnostic:
+        fact = f"{misfit.type} in {where} does not fit {self._target.name}"
+        if misfit.excuse:
+            return self._written.diagnostic(offset, f"{fact}, but stays as {misfit.excuse}", "note")
+        return self._written.diagnostic(offset, f"{fact}: {self._misfits.reason(misfit.type)}")
