@@ -22,6 +22,7 @@ from lanefit.slice import slice_function
 from lanefit.targets.target import Target
 from lanefit.tidy.hoist import hoist_invariants
 from lanefit.tidy.schedule import schedule
+from lanefit.tidy.unroll import tighten_loops
 
 Observer = Callable[[str, Function, Target], None]  # is told the name of each step after it
 
@@ -45,6 +46,7 @@ def fit_function(function: Function, target: Target, observe: Observer | None = 
         "select": lambda: rewrite(function, target, _selection(target.family)),
         "hoist": lambda: hoist_invariants(function, target),
         "schedule": lambda: schedule(function, target),
+        "unroll": lambda: tighten_loops(function, target),
         "finish": lambda: selector.finish(function, target),
     }
     for name, step in steps.items():

@@ -148,7 +148,8 @@ def by_a_constant(inst: Instruction, context: Rewriter) -> Value | None:
     if not _multiplies_well(inst.type, context):
         return None
     largest = unsigned_range(x)[1]
-    if bits == 8:  # a 16-bit multiplier needs neither a shift nor a correction
+    if bits == 8 and not context.target.has(portable.UMULH, inst.type):
+        # A 16-bit multiplier needs neither a shift nor a correction.
         wide = resize(x, 16)
         factor = Number(wide.type, _multiplier(y.value, largest, 16)[0])
         return _finish(inst, resize(high_product(wide, factor, signed=False), 8))
@@ -167,14 +168,15 @@ def by_a_signed_constant(inst: Instruction, context: Rewriter) -> Value | None:
     (x, y), bits = inst.operands, inst.type.bits
     if not (isinstance(y, Number) and abs(y.signed) > 1 and _is_ours(inst, context)):
         return None
-    if bits == 8:
+    if bits == 8 and not context.target.has(portable.SMULH, inst.type):
         return _in_wider_lanes(inst, i16)
     if not context.target.has(portable.SMULH, inst.type) or is_power_of_two(abs(y.signed)):
         return None
     factor, shift = _multiplier(abs(y.signed), max(map(abs, signed_range(x))), bits)
     high = high_product(x, Number(x.type, factor), signed=True)
-    rounded_down, sign = ashr(high + x if factor >> bits - 1 else high, shift), ashr(x, bits - 1)
-    return _finish(inst, rounded_down - sign if y.signed > 0 else sign - rounded_down)
+    rounded_down = ashr(high + x if factor >> bits - 1 else high, shift)
+    quotient = rounded_down + (rounded_down >> bits - 1)
+    return _finish(inst, quotient if y.signed > 0 else -quotient)
 
 
 def _in_wider_lanes(inst: Instruction, element: Type) -> Value:
@@ -199,7 +201,7 @@ def by_a_reciprocal(inst: Instruction, context: Rewriter) -> Value | None:
     """With m = (2**bits - 1) // y, x * m >> bits is the quotient or one less."""
     if not (_is_ours(inst, context) and _has_cheap_reciprocal(inst, context)):
         return None
-    if inst.type.bits == 8:
+    if inst.type.bits == 8 and not context.target.has(portable.UMULH, inst.type):
         return _in_wider_lanes(inst, i16)
     x, y = inst.operands
     divisor = y.operands[0] if y.op == portable.SPLAT else y

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from lanefit.fit.lanes import Lane, Memory, Want, Window, sources_of
+from lanefit.fit.lanes import Lane, Memory, Source, Want, Window, sources_of
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import poison
@@ -161,7 +161,9 @@ class Shuffler:
 
     def _through_table(self, want: Want, sources: list[Value]) -> Value:
         lanes = self.register_lanes
-        starts = {source: n * lanes for n, source in enumerate(sources_of(want))}
+        # In one order, so that lookups in the same registers agree on which lie side by side.
+        sources = sorted(sources, key=lambda each: each.start if isinstance(each, Window) else 0)
+        starts: dict[Source, int] = {source: n * lanes for n, source in enumerate(sources)}
         places = [starts[lane[0]] + lane[1] if lane else -1 for lane in want]
         tables = [build.subvector(source, 0, lanes) for source in sources]
         node = Instruction(

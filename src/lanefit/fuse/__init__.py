@@ -20,8 +20,7 @@ _BASICS = algebra.RULES + shapes.RULES
 
 
 def fuse_iterations(function: Function, target: Target) -> None:
-    attributes = function.module.attribute_text(function.suffix).split()
-    if not target.fuses_loops or not {"optsize", "minsize", "optnone"}.isdisjoint(attributes):
+    if not target.fuses_loops or function.is_optimized_for_size:
         return
     flow, additions = Flow(function), dict[Block, list[Block]]()
     users = function.users() if flow.loops else {}

@@ -17,6 +17,7 @@ from lanefit.targets.target import Target
 _WIDEST_ITERATION = 64  # registers; the ragged end of a wider one costs too little to matter
 _LONGEST_BODY = 64  # instructions, for unrolling
 _LONGEST_FUSED_BODY = 400
+_MOST_UNROLLED_ITERATIONS = 16  # up to so many are left to the original loop
 _LEAST_GAIN = 1.3
 _LOOP_COST = 2
 
@@ -89,7 +90,8 @@ def _unrolled(lanes: int, body: Body, types: list[Type], target: Target) -> int:
     """More lanes while the loop's own instructions still count."""
     weight = sum(map(_lane_bits, types)) / target.register_bits
     widest = max(map(_lane_bits, types)) / target.register_bits
-    while lanes * widest < target.slice_registers and 2 * lanes * weight <= _LONGEST_BODY:
+    most = _MOST_UNROLLED_ITERATIONS * types[0].count
+    while lanes * widest < 4 and 2 * lanes * weight <= _LONGEST_BODY and 2 * lanes <= most:
         lanes *= 2
     return lanes
 

@@ -29,6 +29,11 @@ class Function:
     def data_layout(self) -> DataLayout:
         return self.module.data_layout
 
+    @property
+    def is_optimized_for_size(self) -> bool:
+        attributes = self.module.attribute_text(self.suffix).split()
+        return not {"optsize", "minsize", "optnone"}.isdisjoint(attributes)
+
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks:
             yield from block.instructions

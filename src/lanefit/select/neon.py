@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from lanefit.analysis.ranges import limits, value_range
 from lanefit.intrinsics import portable
 from lanefit.ir import build
-from lanefit.ir.constants import number, numbers
+from lanefit.ir.constants import is_poison, number, numbers
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i8, i16, integer, vector, void
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.layout.layout import Policy
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select import common, vector_math
 from lanefit.select.common import Selector, extended_halves, in_registers, vector_bits
+from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
 
 RULES = Rules()
@@ -78,6 +80,8 @@ def accumulate(inst: Instruction, context: Rewriter) -> Value:
     (sums, x, y), kind = inst.operands, inst.predicate
     if kind == portable.DIFFERENCES:
         x = x if y == Number(y.type, 0) else _call("uabd", x.type, x, y)
+        if x.type.bits == 16:
+            return sums + _pair_sums(x, signed=False)
         if "dotprod" not in context.target.extensions:
             return sums + _pair_sums(_pair_sums(x, signed=False), signed=False)
         y, kind = Number(x.type, 1), "uu"
@@ -117,6 +121,55 @@ def mask_bits(inst: Instruction, context: Rewriter) -> Value:
     return build.resize(build.extract(build.as_lanes(parts[0], integer(64)), 0), inst.type.bits)
 
 
+def _is_short(value: Value) -> bool:
+    """LLVM keeps a vector of under 64 bits in wider lanes, and converts it one lane at a time."""
+    return value.type.count > 1 and value.type.bits >= 8 and vector_bits(value) < 64
+
+
+def _unpadded(x: Value) -> Value:
+    is_padding = x.op == "shufflevector" and matches(x.indices, range(x.type.count))
+    return (
+        x.operands[0]
+        if is_padding and max(x.indices) < x.operands[0].type.count <= x.type.count
+        else x
+    )
+
+
+@RULES.on("shufflevector")
+def short_loads_as_words(inst: Instruction, context: Rewriter) -> Value | None:
+    (first, *_), sources = inst.operands, []
+    if not _is_short(first) or _is_short(inst):
+        return None
+    for source in map(_unpadded, inst.operands):
+        if source.op != "load" and not is_poison(source):
+            return None
+        word = build.bitcast(source, integer(vector_bits(source)))
+        sources.append(
+            build.as_lanes(build.subvector(word, 0, 64 // word.type.bits), first.type.element)
+        )
+    growth = sources[0].type.count - first.type.count
+    return build.shuffle(
+        sources[0], (n + growth * (n >= first.type.count) for n in inst.indices), sources[1]
+    )
+
+
+@RULES.on("store")
+def short_store_as_word(inst: Instruction, context: Rewriter) -> Value | None:
+    value = inst.operands[0]
+    if not _is_short(value) or value.op != "shufflevector" or _is_short(value.operands[0]):
+        return None
+    count = value.type.count
+    long = build.shuffle(
+        value.operands[0],
+        (*value.indices, *[-1] * (64 // value.type.bits - count)),
+        value.operands[1],
+    )
+    # One poison lane must not take its neighbours with it.
+    return build.store_part(
+        inst, build.extract(build.as_lanes(build.freeze(long), integer(vector_bits(value))), 0)
+    )
+
+
 def _table_lookup(indices: Value, table: Sequence[Value]) -> Value:
     """tbl reads four registers. tbx does too, and leaves the lanes whose index is past them."""
     result = _call(f"tbl{len(table[:4])}", indices.type, *table[:4], indices)
@@ -147,6 +200,12 @@ def constant_lookup(inst: Instruction, context: Rewriter) -> Value:
     return build.bitcast(moved, inst.type)
 
 
+class _Policy(Policy):
+    def piece_lanes(self, lanes: int, bits: int) -> int:
+        """No piece is shorter than the short registers."""
+        return max(super().piece_lanes(lanes, bits), 64 // max(bits, 8))
+
+
 def _tune_for_large_cores(function: Function, target: Target) -> None:
     """LLVM's generic model is an in-order core, for which it loads so early that it spills."""
     module = function.module
@@ -158,5 +217,5 @@ def _tune_for_large_cores(function: Function, target: Target) -> None:
 
 
 SELECTOR = Selector(
-    finish=_tune_for_large_cores, pieces=RULES + common.WIDENING + vector_math.RULES
+    policy=_Policy, finish=_tune_for_large_cores, pieces=RULES + common.WIDENING + vector_math.RULES
 )

@@ -50,8 +50,11 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
         **dict.fromkeys((portable.UMULH, portable.SMULH, portable.AVERAGE), _SMALL),
         portable.ABSOLUTE_DIFFERENCE: _SMALL,
         **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},
-        **{f"{portable.ACCUMULATE}:{kind}": (i8,) for kind in ("us", "uu", portable.DIFFERENCES)},
-        f"{portable.ACCUMULATE}:ss": (i8, i16),
+        f"{portable.ACCUMULATE}:us": (i8,),
+        **{
+            f"{portable.ACCUMULATE}:{kind}": (i8, i16)
+            for kind in ("ss", "uu", portable.DIFFERENCES)
+        },
     },
 )
 
