@@ -5,8 +5,8 @@ This is the fitting engine with a policy that never pads, and with nothing lifte
 
 from __future__ import annotations
 
-from lanefit.errors import LanefitError, UsageError
-from lanefit.ir.module import Module
+from lanefit import checker
+from lanefit.errors import UsageError
 from lanefit.llvm import client
 from lanefit.scalarizer.cuts import Cuts
 from lanefit.scalarizer.steps import scalarize_function
@@ -35,12 +35,10 @@ def cuts_for(min_bits: int, load_store: bool, variable_insert_extract: bool) -> 
 
 def write_scalarized(ir: IR | Source, cuts: Cuts, *, bitcode: bool = False) -> bytes:
     source = Source.of(ir)
-    try:
-        module = Module(client.read(source.data)[0])
+    with source.reporting():
+        module = checker.read(source, opaque=True)
         for definition in module.definitions():
             if definition.mentions_vectors():
                 scalarize_function(definition.open(), cuts)
                 definition.close()
         return client.write(str(module), bitcode=bitcode)
-    except LanefitError as error:
-        raise source.located(error) from None

@@ -7,13 +7,14 @@ from functools import cache
 
 from lanefit.ir.types import Type
 from lanefit.ir.values import Instruction, Value
-from lanefit.layout.layout import Group, Layout, Order, Policy, scalars
+from lanefit.layout.exact import ExactPolicy
+from lanefit.layout.layout import Layout
 from lanefit.layout.webs import Layouts, vector_types
 from lanefit.targets.target import Target
 
 
 @dataclass(frozen=True)
-class Cuts(Policy):
+class Cuts(ExactPolicy):
     """As many lanes a piece as `min_bits` has room for; the rest make a shorter last piece."""
 
     min_bits: int
@@ -26,11 +27,8 @@ class Cuts(Policy):
         target = Target("scalarizer", register_bits=max(8, min_bits), mask_registers=True)
         return Cuts(target, min_bits, load_store, variable_insert_extract)
 
-    def lanes_per_piece(self, bits: int) -> int:
-        return max(1, self.min_bits // bits) if bits else 1
-
-    def piece_lanes(self, lanes: int, bits: int) -> int:
-        return lanes
+    def longest_piece(self, lanes: int, bits: int) -> int:
+        return max(1, min(lanes, self.min_bits // bits)) if bits else 1
 
     def holds(self, type_: Type) -> bool:
         """Pointers, which have no `bits`, always go one by one."""
@@ -38,15 +36,6 @@ class Cuts(Policy):
 
     def fits(self, type_: Type, bits: int) -> bool:
         return 1 < type_.count <= self.lanes_per_piece(type_.bits)
-
-    def exact_runs(self, start: int, count: int, bits: int) -> list[Group]:
-        return [tuple(start + lane for lane in group) for group in self.plain(count, bits).groups]
-
-    def plain(self, count: int, bits: int) -> Layout:  # type: ignore[override]
-        return super().plain(count, bits) if self.lanes_per_piece(bits) > 1 else scalars(count)
-
-    def widened(self, count: int, narrow_bits: int, bits: int, order: Order) -> Layout:  # type: ignore[override]
-        return self.plain(count, bits)
 
     def pieces_of(self, type_: Type) -> Layout:
         return self.plain(type_.count, type_.bits)

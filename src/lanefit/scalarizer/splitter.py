@@ -7,19 +7,13 @@ from collections.abc import Sequence
 from lanefit.fit.fitter import Fitter, Handlers
 from lanefit.fit.lanes import Fitted
 from lanefit.ir import build, edit
-from lanefit.ir.constants import poison
 from lanefit.ir.function import Function
-from lanefit.ir.values import Instruction, Local, Value
+from lanefit.ir.pieces import join, suffixed
+from lanefit.ir.values import Instruction, Value
 from lanefit.layout.layout import Layout
 from lanefit.normalize import algebra
 from lanefit.rewrite import Rewriter, Rule, Rules
 from lanefit.scalarizer.cuts import CutLayouts, Cuts
-
-
-def suffixed(value: Value, suffix: str) -> str:
-    """A name made from a value's own; a number does not count as one."""
-    name = value.name if isinstance(value, Local) and not value.name.isdigit() else ""
-    return f'{name[:-1]}{suffix}"' if name.startswith('"') else name + suffix
 
 
 def is_new(inst: Instruction) -> bool:
@@ -129,18 +123,5 @@ def _is_valid_ir(inst: Instruction) -> bool:
     return not inst.op.startswith("lane.")
 
 
-def _joined(fitted: Fitted, named_after: Value) -> Value:
-    assert fitted.layout
-    count = fitted.type.count
-    result: Value = poison(fitted.type)
-    for number, (group, piece) in enumerate(zip(fitted.layout.groups, fitted.pieces, strict=True)):
-        if not piece.type.count:
-            result = build.insert(result, piece, group[0])
-        elif number == 0:
-            result = build.subvector(piece, 0, count)
-        else:
-            mask = (count + lane - group[0] if lane in group else lane for lane in range(count))
-            result = build.shuffle(result, mask, build.subvector(piece, 0, count))
-        if isinstance(result, Instruction) and is_new(result):
-            result.name = suffixed(named_after, f".upto{number}")
-    return result
+def _joined(fitted: Fitted, whole: Value) -> Value:
+    return join(fitted.type, fitted.pieces, whole)
