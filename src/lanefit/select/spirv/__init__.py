@@ -1,0 +1,40 @@
+"""SPIR-V: exact pieces, and no other vector anywhere, not even in the type of a variable."""
+
+from dataclasses import replace
+
+from lanefit.ir.function import Function
+from lanefit.ir.module import Module
+from lanefit.select import restricted
+from lanefit.select.spirv import access_chains, operations, pointers, storage
+from lanefit.targets.spirv import is_for_shaders
+from lanefit.targets.target import Target
+
+
+def _prepare(module: Module, target: Target) -> Module:
+    if is_for_shaders(module.triple):
+        module = pointers.inline_pointer_users(module)
+    storage.retype_module(module, target)
+    for definition in module.definitions():
+        if is_for_shaders(module.triple) and not definition.mentions_vectors():
+            access_chains.follow_declared_types(definition.open(), target)
+            definition.close()
+    return module
+
+
+def _finish(function: Function, target: Target) -> None:
+    operations.lower(function, target)
+    storage.retype_slots(function, target)
+    if is_for_shaders(function.module.triple):
+        access_chains.follow_declared_types(function, target)
+    storage.retype_addresses(function, target)
+
+
+# A driver compiles the module again, and then knows the registers. Stack slots that lanefit
+# would add for slices or run-time indices are slow on a GPU.
+SELECTOR = replace(
+    restricted.SELECTOR,
+    whole=operations.RULES + restricted.SELECTOR.whole,
+    skips=frozenset({"lift chains", "fuse", "lift", "homes", "slice", "hoist", "schedule"}),
+    prepare=_prepare,
+    finish=_finish,
+)

@@ -1,0 +1,253 @@
+"""Seeded kernels of any length, for the scalarizer and the targets that take only some shapes."""
+
+import random
+import re
+
+from lanefit.ir.module import Module
+
+INTEGERS = ("i8", "i16", "i32", "i64")
+FLOATS = ("half", "float", "double")
+_BITS = {"half": 16, "float": 32, "double": 64}
+
+
+def _binary(op):
+    return f"%r = {op} $T %x, %y"
+
+
+def _intrinsic(name, operands="$T %x, $T %y"):
+    return f"%r = call $T @llvm.{name}({operands})"
+
+
+def _reduction(name, start="", flags=""):
+    return (
+        f"%s = call {flags} $E @llvm.vector.reduce.{name}({start}$T %x)\n"
+        "%r = insertelement $T %y, $E %s, i32 $LANE"
+    )
+
+
+_INDEX = "%f = extractelement $I %yi, i32 0\n%i = urem $W %f, $N\n"
+_LOOP = """br label %loop
+loop:
+%r = phi $T [ %x, %entry ], [ %next, %loop ]
+%n = phi i32 [ 0, %entry ], [ %n1, %loop ]
+%next = shufflevector $T %r, $T %y, <$N x i32> $SHUFFLE
+%n1 = add i32 %n, 1
+%more = icmp ult i32 %n1, 3
+br i1 %more, label %loop, label %done
+done:"""
+_WALK = """%slot = alloca [3 x $T]
+br label %loop
+loop:
+%p = phi ptr [ %slot, %entry ], [ %next, %loop ]
+%v = phi $T [ %x, %entry ], [ %y, %loop ]
+%n = phi i32 [ 0, %entry ], [ %n1, %loop ]
+store $T %v, ptr %p
+%next = getelementptr $T, ptr %p, i32 1
+%n1 = add i32 %n, 1
+%more = icmp ult i32 %n1, 3
+br i1 %more, label %loop, label %done
+done:
+%q = getelementptr $T, ptr %p, i32 -2
+%r = load $T, ptr %q"""
+
+# Each computes %r from %x and %y. %xi and %yi are their bits, and %m is a mask.
+ANY_ELEMENT = {
+    "select": "%r = select $M %m, $T %x, $T %y",
+    "uniform select": "%c = extractelement $M %m, i32 $LANE\n%r = select i1 %c, $T %x, $T %y",
+    "freeze": "%r = freeze $T %x",
+    "shuffle": "%r = shufflevector $T %x, $T %y, <$N x i32> $SHUFFLE",
+    "reverse": _intrinsic("vector.reverse", "$T %x"),
+    "run-time index": _INDEX + "%s = extractelement $T %x, $W %i\n"
+    "%r = insertelement $T %y, $E %s, $W %i",
+    "loop": _LOOP,
+    "bytes": "%b = bitcast $T %x to <$BYTES x i8>\n%c = add <$BYTES x i8> %b, splat (i8 3)\n"
+    "%r = bitcast <$BYTES x i8> %c to $T",
+    "mask bits": "%b = bitcast $M %m to i$N\n%c = add i$N %b, 1\n%k = bitcast i$N %c to $M\n"
+    "%r = select $M %k, $T %x, $T %y",
+    "mask logic": "%k = shufflevector $M %m, $M %m, <$N x i32> $SHUFFLE\n%l = xor $M %k, %m\n"
+    "%c = call i1 @llvm.vector.reduce.or($M %l)\n%r = select i1 %c, $T %x, $T %y",
+    "mask in memory": "store $M %m, $P $OUT, align 1\n%k = load $M, $P $OUT, align 1\n"
+    "%r = select $M %k, $T %x, $T %y",
+    "masked load": _intrinsic("masked.load", "$P align $SIZE $A, $M %m, $T %y"),
+    "masked store": "call void @llvm.masked.store($T %y, $P align $SIZE $A, $M %m)\n"
+    "%r = load $T, $P $A, align $SIZE",
+    "expanding load": "%slot = alloca $T\nstore $T %x, ptr %slot\n"
+    + _intrinsic("masked.expandload", "ptr align $SIZE %slot, $M %m, $T %y"),
+    "walking pointer": _WALK,
+    "gather": "%p = getelementptr $E, $P $A, <$N x i32> $PERMUTATION\n"
+    + _intrinsic("masked.gather", "<$N x $P> align $SIZE %p, $M %m, $T %y"),
+    "compress": _intrinsic("experimental.vector.compress", "$T %x, $M %m, $T %y"),
+    "stack array": "%slot = alloca [2 x $T]\nstore $T %x, ptr %slot\n"
+    "%p = getelementptr $T, ptr %slot, i32 1\nstore $T %y, ptr %p\n"
+    "%c = extractelement $M %m, i32 0\n%i = zext i1 %c to i32\n"
+    "%q = getelementptr [2 x $T], ptr %slot, i32 0, i32 %i\n%r = load $T, ptr %q",
+    "stack struct": "%slot = alloca [2 x {i8, $T, i32}]\n"
+    "store [2 x {i8, $T, i32}] zeroinitializer, ptr %slot\n"
+    "%c = extractelement $M %m, i32 0\n%i = zext i1 %c to i32\n"
+    "%p = getelementptr [2 x {i8, $T, i32}], ptr %slot, i32 0, i32 %i, i32 1\n"
+    "store $T %x, ptr %p\n%q = getelementptr [2 x {i8, $T, i32}], ptr %slot, i32 0, i32 1\n"
+    "%s = load {i8, $T, i32}, ptr %q\n%r = extractvalue {i8, $T, i32} %s, 1",
+    "call": "%s = call {i32, $T} @pick($T %x, $M %m, i32 7, $T %y)\n"
+    "%r = extractvalue {i32, $T} %s, 1",
+    "call by pointer": "%slot = alloca $T\nstore $T %x, ptr %slot\n"
+    "%r = call $T @exchange(ptr %slot, $T %y)",
+}
+_HELPERS = {
+    "@pick": """define internal {i32, $T} @pick($T noundef %x, $M %m, i32 %n, $T %y) noinline {
+%r = select $M %m, $T %x, $T %y
+%s = insertvalue {i32, $T} poison, i32 %n, 0
+%t = insertvalue {i32, $T} %s, $T %r, 1
+ret {i32, $T} %t
+}""",
+    "@exchange": """define internal $T @exchange(ptr %p, $T %new) noinline {
+%old = load $T, ptr %p
+store $T %new, ptr %p
+ret $T %old
+}""",
+}
+_AMOUNT = "%a = and $T %y, splat ($E 7)\n"
+_DIVISOR = "%p = lshr $T %y, splat ($E 3)\n%d = or $T %p, splat ($E 1)\n"
+ON_INTEGERS = {
+    **{op: _binary(op) for op in ("add", "sub", "mul", "and", "xor")},
+    **{op: f"{_AMOUNT}%r = {op} $T %x, %a" for op in ("shl", "lshr", "ashr")},
+    **{op: f"{_DIVISOR}%r = {op} $T %x, %d" for op in ("udiv", "sdiv", "srem")},
+    "by seven": "%r = udiv $T %x, splat ($E 7)",
+    **{op: _intrinsic(op) for op in "smax umin sadd.sat uadd.sat ssub.sat usub.sat scmp".split()},
+    **{op: _AMOUNT + _intrinsic(op, "$T %x, $T %a") for op in ("sshl.sat", "ushl.sat")},
+    **{op: _intrinsic(op, "$T %x") for op in ("ctpop", "bitreverse", "bswap")},
+    **{
+        op: f"{_AMOUNT}%s = {shift} $T %x, %a\n" + _intrinsic(op, "$T %s, i1 false")
+        for op, shift in (("ctlz", "lshr"), ("cttz", "shl"), ("abs", "ashr"))
+    },
+    "fshl": _intrinsic("fshl", "$T %x, $T %y, $T %y"),
+    **{
+        op: f"%p = call {{$T, $M}} @llvm.{op}.with.overflow($T %x, $T %y)\n"
+        "%v = extractvalue {$T, $M} %p, 0\n%o = extractvalue {$T, $M} %p, 1\n"
+        "%r = select $M %o, $T %y, $T %v"
+        for op in ("sadd", "umul")
+    },
+    **{f"reduce {op}": _reduction(op) for op in ("add", "mul", "xor", "smin", "umax")},
+    "sign mask": "%r = sext $M %m to $T",
+    "narrow": "%n = trunc $T %x to <$N x i5>\n%s = mul <$N x i5> %n, %n\n"
+    "%r = sext <$N x i5> %s to $T",
+    "nibbles": "%n = load <$N x i4>, $P $A, align 1\n%r = zext <$N x i4> %n to $T",
+    "to float": "%f = sitofp $T %x to <$N x float>\n" + _intrinsic("fptoui.sat", "<$N x float> %f"),
+}
+ON_FLOATS = {
+    **{op: _binary(op) for op in ("fadd", "fmul", "fdiv")},
+    "fneg": "%r = fneg $T %x",
+    **{op: _intrinsic(op) for op in "minnum maximum minimumnum copysign".split()},
+    **{op: _intrinsic(op, "$T %x") for op in "sqrt fabs floor round rint".split()},
+    "fma": _intrinsic("fma", "$T %x, $T %y, $T %y"),
+    **{
+        p: f"%c = fcmp {p} $T %x, %y\n%r = select $M %c, $T %x, $T %y"
+        for p in ("olt", "ord", "uno")
+    },
+    "saturate": "%i = call <$N x i16> @llvm.fptosi.sat($T %x)\n%r = sitofp <$N x i16> %i to $T",
+    "ordered sum": _reduction("fadd", "$E 1.0, "),
+    **{f"reduce {op}": _reduction(op) for op in ("fmin", "fmaximum")},
+}
+OPERATIONS = ANY_ELEMENT | ON_INTEGERS | ON_FLOATS
+
+_TRIPLES = {
+    "opencl": "spirv64-unknown-unknown",
+    "vulkan": "spirv1.6-unknown-vulkan1.3-compute",
+    "cpu": "x86_64-unknown-linux-gnu",
+}
+
+
+def elements_for(operation):
+    if operation in ANY_ELEMENT:
+        return INTEGERS + FLOATS
+    return FLOATS if operation in ON_FLOATS else INTEGERS[operation == "bswap" :]
+
+
+def samples(seed, rounds=1):
+    """Every operation on a random element, while the lane counts go through 1 to 40."""
+    chance = random.Random(seed)
+    counts = chance.sample(range(1, 41), 40)
+    for n, operation in enumerate([*OPERATIONS] * rounds):
+        yield operation, chance.choice(elements_for(operation)), counts[n % 40]
+
+
+def kernel(flavour, operation, element, count):
+    """A module whose @kernel stores the operation's result. A shader has globals for buffers."""
+    chance = random.Random(f"{operation} {element} {count}")
+    bits = _BITS.get(element) or int(element[1:])
+    head = "define spir_kernel void" if flavour == "opencl" else "define void"
+    parameters, globals_ = "$P noalias $OUT, $P noalias $A, $P noalias $B", ""
+    if flavour == "vulkan":
+        parameters = ""
+        globals_ = "\n".join(_global(name, element, count, chance) for name in ("$A", "$B", "$OUT"))
+    body = OPERATIONS[operation]
+    helpers = "\n".join(text for name, text in _HELPERS.items() if name in body)
+    attributes = '"hlsl.numthreads"="1,1,1" "hlsl.shader"="compute"' * (flavour == "vulkan")
+    text = f"""target triple = "{_TRIPLES[flavour]}"
+{globals_}
+{helpers}
+{head} @kernel({parameters}) {attributes} {{
+entry:
+%x = load $T, $P $A, align $SIZE
+%y = load $T, $P $B, align $SIZE
+%xi = bitcast $T %x to $I
+%yi = bitcast $T %y to $I
+%m = icmp slt $I %xi, %yi
+{body}
+store $T %r, $P $OUT, align $SIZE
+ret void
+}}
+"""
+    prefix = "@" if flavour == "vulkan" else "%buffer."
+    words = {
+        "T": f"<{count} x {element}>",
+        "I": f"<{count} x i{bits}>",
+        "M": f"<{count} x i1>",
+        "E": element,
+        "W": f"i{bits}",
+        "N": count,
+        "P": {"opencl": "ptr addrspace(1)", "vulkan": "ptr addrspace(10)", "cpu": "ptr"}[flavour],
+        "SIZE": bits // 8,
+        "BYTES": count * bits // 8,
+        "LANE": chance.randrange(count),
+        "SHUFFLE": _indices(chance.choices(range(2 * count), k=count)),
+        "PERMUTATION": _indices(chance.sample(range(count), count)),
+        **{name: prefix + name.lower() for name in ("A", "B", "OUT")},
+    }
+    return re.sub(r"\$([A-Z]+)", lambda word: str(words[word[1]]), text)
+
+
+def _indices(values):
+    return "<" + ", ".join(f"i32 {value}" for value in values) + ">"
+
+
+def _global(name, element, count, chance):
+    """An array, a vector, or a vector at the start of a struct."""
+    if element in FLOATS:
+        values = [f"{chance.randrange(-400, 400) / 8}" for _ in range(count)]
+    else:
+        values = [chance.getrandbits(int(element[1:])) for _ in range(count)]
+    items = ", ".join(f"$E {value}" for value in values)
+    forms = (f"[$N x $E] [{items}]", f"$T <{items}>", f"{{$T, i8}} {{$T <{items}>, i8 1}}")
+    return f"{name} = internal addrspace(10) global {chance.choice(forms)}"
+
+
+def with_probe(shader, element, count):
+    """The shader with a function that runs it and copies out its result."""
+    size = count * (_BITS.get(element) or int(element[1:])) // 8
+    return f"""{shader}
+define void @probe(ptr %result) {{
+  call void @kernel()
+  call void @llvm.memcpy(ptr %result, ptr addrspace(10) @out, i64 {size}, i1 false)
+  ret void
+}}
+"""
+
+
+def instructions(text):
+    return [inst for each in Module(text).definitions() for inst in each.parse().instructions()]
+
+
+def vector_types(text):
+    """The lane count and element of every vector that a module mentions, shuffle masks apart."""
+    text = re.sub(r"(shufflevector .*), <\d+ x i32> (?:<.*>|\w+)", r"\1", text)
+    return {(int(n), element) for n, element in re.findall(r"<(\d+) x ([^>]+)>", text)}
