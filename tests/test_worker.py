@@ -15,7 +15,7 @@ import lanefit
 from lanefit import LanefitError
 from lanefit.llvm import client
 
-# LLVM takes minutes over this.
+# LLVM takes far longer over this than a test waits.
 SLOW = """define void @f(ptr %p) {
   %x = load i262144, ptr %p
   %y = mul i262144 %x, %x

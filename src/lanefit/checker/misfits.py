@@ -42,7 +42,7 @@ class Misfits:
         return f"there are no vectors of {type_.count} lane{'s' * (type_.count > 1)}"
 
     def of(self, function: Function) -> Iterator[Misfit]:
-        """Each type once for the signature, and once for each instruction that makes or takes it."""
+        """Each type once for the signature, and once for each instruction that involves it."""
         must_change = self.types_memory and _INTERNAL.search(function.prefix)
         for type_ in self.within(function.result, *(each.type for each in function.arguments)):
             yield Misfit(type_, None, "" if must_change else ABI)
