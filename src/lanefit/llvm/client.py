@@ -230,7 +230,12 @@ def write(text: str, *, bitcode: bool = False) -> bytes:
 def emit(
     text: str, triple: str, cpu: str, features: str, *, level: int = 3, assembly: bool = False
 ) -> bytes:
-    return bytes(_request("emit", text, triple, cpu, features, level, assembly))
+    with _lock:
+        try:
+            return bytes(_request("emit", text, triple, cpu, features, level, assembly))
+        finally:
+            if triple.startswith("spirv"):  # its static tables would spoil the next module's ids
+                _stop()
 
 
 def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes:
