@@ -1,3 +1,4 @@
+import random
 import re
 import subprocess
 
@@ -122,6 +123,12 @@ def test_old_forms_are_accepted_even_beside_a_fault(call):
     assert found == "4:12: error: the result of llvm.trap is i32, expected void"
 
 
+@pytest.mark.parametrize("body", ["{ i8, %s* }", "{ i8, %s }", "{ i8, ", "opaque", "i8"])
+def test_a_named_type_may_be_recursive_broken_or_an_alias(body):
+    source = f"declare void @llvm.trap(%s)\ndeclare void @llvm.debugtrap(%s)\n%s = type {body}"
+    assert "llvm.debugtrap takes 0 arguments" in "".join(messages(source))
+
+
 def test_a_global_in_the_way_of_a_repaired_name_is_moved():
     source = calling(
         "%r = call <8 x i32> @llvm.ctpop.i8(<8 x i32> %a)",
@@ -164,6 +171,14 @@ define void @llvm.mine() { ret void }
         "9:3: error: Only PHI nodes may reference their own value: %2 = mul i32 %2, 2",
         "12:13: error: llvm intrinsics cannot be defined: ptr @llvm.mine",
     ]
+
+
+def test_mutated_text_never_raises():
+    tokens, draw = re.findall(r"\s+|[\w.%@]+|.", FAULTY.replace("pmaxsd", "x")), random.Random(0)
+    for _ in range(60):
+        mutated = list(tokens)
+        mutated[draw.randrange(len(tokens))] = draw.choice(["", '"', "/*", *tokens])
+        assert all(each.line for each in lanefit.check("".join(mutated)))
 
 
 def test_a_syntax_error_is_reported_beside_the_signatures():

@@ -123,8 +123,7 @@ def _differences(call: Site, declaration: Site) -> Iterator[Mismatch]:
 
 def _probe(site: Site) -> str:
     """A module with only this site. Which old forms LLVM upgrades is known to LLVM alone."""
-    signature = [site.type.result, *site.type.parameters]
-    structs = {each.text: each for each in _named_structs(signature)}
+    structs = _named_structs((site.type.result, *site.type.parameters))
     text = "".join(
         f"{name} = type {types.struct(*each.fields, packed=each.packed)}\n"
         for name, each in structs.items()
@@ -145,11 +144,15 @@ def _probe(site: Site) -> str:
     return f"{text}define void @probe({', '.join(parameters)}) {{\n{call}\nret void\n}}"
 
 
-def _named_structs(within: Iterable[Type]) -> Iterator[StructType]:
-    for type_ in within:
-        if isinstance(type_, StructType) and type_.text.startswith("%"):
-            yield type_
-        yield from _named_structs(type_.members())
+def _named_structs(within: Iterable[Type]) -> dict[str, StructType]:
+    found: dict[str, StructType] = {}
+    pending = list(within)
+    while pending:
+        if (type_ := pending.pop()).text not in found:
+            if isinstance(type_, StructType) and type_.text.startswith("%"):
+                found[type_.text] = type_
+            pending += type_.members()
+    return found
 
 
 @lru_cache(maxsize=1024)

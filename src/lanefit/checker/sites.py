@@ -69,9 +69,10 @@ class _NamedTypes:
         if (name := unquoted(spelling[1:])) not in self._bodies:
             raise ValueError(f"{spelling} is not defined")
         if name not in self._read:
+            body: Type = types.struct()  # until it is read: a typed pointer may lead back here
             self._read[name] = StructType(spelling, lambda: (body.members(), body.text[0] == "<"))
             reader = _Reader(self._locator, self._bodies[name], self)
-            body = types.struct() if reader.accept("opaque") else reader.type()
+            body = body if reader.accept("opaque") else reader.type()
             if not isinstance(body, StructType):  # only another name for that type
                 self._read[name] = body
         return self._read[name]

@@ -19,7 +19,7 @@ _TOO_DEEP = f"the nesting is deeper than the limit of {MOST_NESTING} levels"
 _LARGE = re.compile(r"<\s*(?:(\d{6,})\s*x\s*(\w+)|(\d+)\s*x\s*(i\d{3,}))")
 _ARRAY_ACCESS = re.compile(r" (?:load|store) ((?:\[\d+ x )+<\d+)")
 _LOCAL = r'%(?:[-\w$.]+|"[^"\n]*")'
-_NAMED_STRUCT = re.compile(rf"(?m)^({_LOCAL}) *= *type (.*)")
+_NAMED_STRUCT = re.compile(rf"\n({_LOCAL}) *= *type (.*)")
 _HELD = re.compile(rf"({_LOCAL}) *[],}}]")  # not a typed pointer to it
 _BRACKET = re.compile(r"[][(){}<>]")
 _LONG_LINE = re.compile(rf"\n[^\n]{{{2 * MOST_NESTING},}}")
@@ -80,7 +80,7 @@ def _too_long_a_chain(text: str) -> tuple[str, int] | None:
     """Of named structs, each inside the next. LLVM's parser takes quadratic time over one."""
     if text.count("type") <= MOST_NESTING:
         return None
-    definitions = {match[1]: match for match in _NAMED_STRUCT.finditer(text)}
+    definitions = {match[1]: match for match in _NAMED_STRUCT.finditer(f"\n{text}")}
     holders: dict[str, list[str]] = {}
     for name, match in definitions.items():
         for held in _HELD.findall(match[2]):
