@@ -1,10 +1,10 @@
 """Control flow that the later steps can rely on."""
 
 from lanefit.analysis.flow import Flow
-from lanefit.ir import edit
+from lanefit.ir import edit, opcodes
 from lanefit.ir.function import Function
 from lanefit.ir.types import void
-from lanefit.ir.values import Block, Instruction
+from lanefit.ir.values import Block, Instruction, Value
 
 
 def tidy_blocks(function: Function, *, merge: bool = True) -> None:
@@ -14,6 +14,7 @@ def tidy_blocks(function: Function, *, merge: bool = True) -> None:
     if merge:
         _merge_chains(function, flow)
     _give_call_results_a_block(function)
+    _keep_whole_for_dispatch(function)
 
 
 def _empty_unreachable_blocks(function: Function, flow: Flow) -> None:
@@ -58,3 +59,20 @@ def _give_call_results_a_block(function: Function) -> None:
             returns = block.successors()[: 1 if block.terminator.op == "invoke" else None]
             additions[block] = [edit.split_edge(block, each, "returned") for each in returns]
     edit.insert_blocks(function, additions)
+
+
+def _keep_whole_for_dispatch(function: Function) -> None:
+    """A phi beside a catchswitch stays whole, and its edges may have no room to join pieces. So
+    what it takes is joined where it is defined, for a `freeze` that no later step sees through.
+    """
+    phis = [phi for block in function.blocks for phi in block.phis() if phi.type.holds_vector]
+    whole = [phi for phi in phis if not edit.can_split_phi(phi)]
+    freezes: dict[Value, list[Instruction]] = {}
+    for phi in whole:
+        for n, value in enumerate(each.resolved() for each in phi.operands):
+            if value.block and value not in whole and value.op not in opcodes.TERMINATORS:
+                frozen = Instruction("whole", value.type, [value])
+                frozen.template = (f"freeze {value.type} ", "")
+                phi.operands[n] = freezes.setdefault(value, [frozen])[0]
+    if freezes:
+        edit.place_after(function, freezes)
