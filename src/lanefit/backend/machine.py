@@ -54,7 +54,8 @@ class Machine:
         if not self._named:
             refinements = options.cpu, options.features
             if module.triple_was_stated:
-                self.target = registry.for_machine(module.triple, *refinements)
+                cpu = registry.checked_cpu(module.triple, *refinements)
+                self.target = registry.for_machine(module.triple, cpu, options.features)
             else:
                 self.target = registry.named("native", *refinements)
         elif self.target.triple and not registry.same_architecture(
