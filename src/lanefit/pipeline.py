@@ -13,9 +13,11 @@ from lanefit.fuse import fuse_iterations
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
 from lanefit.layout.homes import give_homes
+from lanefit.layout.layout import Policy
 from lanefit.lift import lift, lift_chains
 from lanefit.llvm import client
 from lanefit.normalize import algebra, normalize
+from lanefit.normalize.signatures import split_internal_signatures
 from lanefit.rewrite import Rules, rewrite
 from lanefit.select import common, partial, selector_for
 from lanefit.slice import slice_function
@@ -67,6 +69,7 @@ def fit_module(module: Module, machine: Machine, observe: Observer | None = None
     with _collector_paused():
         module = _promote_stack_slots(module)
         machine.retarget(module)
+        split_internal_signatures(module, lambda each: _policy_for(machine.target_for(each)))
         module = selector_for(machine.target.family).prepare(module, machine.target)
         for definition in module.definitions():
             if definition.mentions_vectors() and (target := machine.target_for(definition)):
@@ -74,6 +77,10 @@ def fit_module(module: Module, machine: Machine, observe: Observer | None = None
                 definition.close()
                 gc.collect(0)
         return str(module)
+
+
+def _policy_for(target: Target | None) -> Policy | None:
+    return target and selector_for(target.family).policy(target)
 
 
 def read_module(source: bytes | str, triple: str) -> Module:

@@ -5,6 +5,7 @@ They may make vectors wider, as division through floats does, so they run before
 
 from lanefit.expand import (
     arithmetic,
+    bit_twiddling,
     booleans,
     conversions,
     division,
@@ -25,7 +26,12 @@ _BASICS = algebra.RULES + shapes.RULES
 _ELEMENTS = booleans.RULES + packed.RULES + odd_integers.RULES + small_floats.RULES
 _PROMOTING = _BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
 _OPERATIONS = (
-    arithmetic.RULES + conversions.RULES + division.RULES + lookups.RULES + narrowing.RULES
+    arithmetic.RULES
+    + bit_twiddling.RULES
+    + conversions.RULES
+    + division.RULES
+    + lookups.RULES
+    + narrowing.RULES
 )
 # For the operations that end up on single lanes.
 PORTABLE = arithmetic.RULES.only(portable.LANEWISE) + small_floats.RULES.only(
