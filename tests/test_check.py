@@ -52,7 +52,7 @@ def test_every_fault_is_reported_in_one_run(newline):
     assert [each[: len(start)] for each, start in zip(found, FAULTS, strict=True)] == FAULTS
 
 
-@pytest.mark.parametrize("command", ["compile", "jit", "legalize"])
+@pytest.mark.parametrize("command", ["compile", "jit", "legalize", "scalarize"])
 def test_other_commands_give_the_same_messages(command):
     expected = list(map(str, lanefit.check(FAULTY)))
     if command in ("legalize", "scalarize"):
@@ -83,7 +83,7 @@ def test_an_unknown_name_is_opaque_to_legalize_and_an_error_to_compile(declared)
         "%r = call <8 x i32> @llvm.smim.v8i32(<8 x i32> %a)\n  store <8 x i32> %r, ptr %p",
         "declare <8 x i32> @llvm.smim.v8i32(<8 x i32>)" * declared,
     )
-    for output in (lanefit.legalize(source, "sse2"),):
+    for output in lanefit.legalize(source, "sse2"), lanefit.scalarize(source):
         assert "call <8 x i32> @llvm.smim.v8i32(<8 x i32> %a)" in output
     with pytest.raises(LanefitError, match=r"3:23: error: unknown .* did you mean llvm.smin\?"):
         lanefit.compile(source)
@@ -123,10 +123,14 @@ def test_old_forms_are_accepted_even_beside_a_fault(call):
     assert found == "4:12: error: the result of llvm.trap is i32, expected void"
 
 
-@pytest.mark.parametrize("body", ["{ i8, %s* }", "{ i8, %s }", "{ i8, ", "opaque", "i8"])
+@pytest.mark.parametrize("body", ["{ i8, %s* }", "{ i8, ", "opaque", "i8"])
 def test_a_named_type_may_be_recursive_broken_or_an_alias(body):
     source = f"declare void @llvm.trap(%s)\ndeclare void @llvm.debugtrap(%s)\n%s = type {body}"
     assert "llvm.debugtrap takes 0 arguments" in "".join(messages(source))
+
+
+def test_a_struct_inside_itself_is_left_to_llvm():
+    assert "recursive" in messages("%s = type { i8, %s }\ndeclare void @llvm.trap(%s)")[0]
 
 
 def test_a_global_in_the_way_of_a_repaired_name_is_moved():
