@@ -4,8 +4,7 @@ from lanefit.analysis.ranges import fits_in, limits, signed_range, value_range
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import number
-from lanefit.ir.values import Instruction, Number, Value
-from lanefit.lift.views import narrow_views
+from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select.hvx.unit import LETTERS
 
@@ -14,6 +13,16 @@ RULES, PRODUCTS = Rules(), Rules()
 
 def own(name: str, *operands: Value) -> Value:
     return build.portable(portable.OWN, operands[0].type, *operands, kind=name)
+
+
+def _narrowed(inst: Value, bits: int, *, signed: bool) -> list[Value] | None:
+    """The lanes of this width that an operation's operands are extensions of."""
+    for each in inst.operands:
+        is_extended = each.op in ("zext", "sext") and 1 < each.operands[0].type.bits <= bits
+        is_free = is_extended or each.op == portable.SPLAT or isinstance(each, Constant)
+        if not (is_free and bits < each.type.bits and fits_in(each, bits, signed=signed)):
+            return None
+    return [build.resize(each, bits) for each in inst.operands]
 
 
 def _without_rounding(x: Value, shift: int, *, signed: bool) -> Value | None:
@@ -30,8 +39,8 @@ def saturating_sum(inst: Instruction, context: Rewriter) -> Value | None:
     (x,), sign = inst.operands, inst.predicate[1]
     if x.op not in ("add", "sub") or inst.indices or (x.op, inst.predicate) == ("sub", "uu"):
         return None
-    views = narrow_views(x.operands[0], x.operands[1], inst.type.bits, 2 * sign)
-    return views and views[0].combine(f"llvm.{sign}{x.op}.sat", views[1])
+    views = _narrowed(x, inst.type.bits, signed=sign == "s")
+    return views[0].combine(f"llvm.{sign}{x.op}.sat", views[1]) if views else None
 
 
 @RULES.on(portable.NARROW)
@@ -42,9 +51,7 @@ def fractional_product(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     unrounded = _without_rounding(x.operands[0], 31, signed=True)
     product = unrounded or x.operands[0]
-    if product.op != "mul" or not (
-        views := narrow_views(product.operands[0], product.operands[1], 32, "ss")
-    ):
+    if product.op != "mul" or not (views := _narrowed(product, 32, signed=True)):
         return None
     return own("vmpyowh_rnd_sacc" if unrounded else "vmpyowh_sacc", own("vmpyewuh", *views), *views)
 
@@ -81,7 +88,7 @@ def average(inst: Instruction, context: Rewriter) -> Value | None:
         users and all(u.op == "trunc" and u.type.bits <= bits for u in users)
     )
     for sign in ("us" if keeps_sign else "u") if total.op == "add" else ():
-        if views := narrow_views(total.operands[0], total.operands[1], bits, 2 * sign):
+        if views := _narrowed(total, bits, signed=sign == "s"):
             name = f"vavg{'u' * (sign == 'u')}{LETTERS[bits]}{'rnd' * rounds}"
             return build.resize(own(name, *views), 2 * bits, signed=sign == "s")
     return None
@@ -91,7 +98,7 @@ def average(inst: Instruction, context: Rewriter) -> Value | None:
 def signed_difference(inst: Instruction, context: Rewriter) -> Value | None:
     difference = inst.operands[0]
     for bits in (16, 32) if inst.type.count > 1 and difference.op == "sub" else ():
-        if views := narrow_views(difference.operands[0], difference.operands[1], bits, "ss"):
+        if views := _narrowed(difference, bits, signed=True):
             return build.resize(own(f"vabsdiff{LETTERS[bits]}", *views), inst.type.bits)
     return None
 
