@@ -80,7 +80,7 @@ def fit_module(module: Module, machine: Machine, observe: Observer | None = None
 
 
 def _policy_for(target: Target | None) -> Policy | None:
-    return target and selector_for(target.family).policy(target)
+    return selector_for(target.family).policy(target) if target else None
 
 
 def read_module(source: bytes | str, triple: str) -> Module:

@@ -150,7 +150,7 @@ def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
     if not bits or not target.holds(integer(bits)):
         return None
     if target.has(inst.op, mask.type) and (
-        target.mask_registers or mask.type.count * bits <= 2 * target.register_bits
+        (target.mask_registers and bits == 8) or mask.type.count * bits <= 3 * target.register_bits
     ):
         return None
     if mask.type.count < 1 << bits:

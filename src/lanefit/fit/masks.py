@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from lanefit.fit import widths
-from lanefit.fit.lanes import Fitted
+from lanefit.fit.lanes import Fitted, Want
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import numbers
@@ -17,6 +17,8 @@ from lanefit.layout.layout import PADDING, Group, Layout, is_run, piece_type
 
 if TYPE_CHECKING:
     from lanefit.fit.fitter import Fitter
+
+_MOST_STRETCHES = 8
 
 
 def take(fitter: Fitter, mask: Fitted, layout: Layout) -> Sequence[Value]:
@@ -29,11 +31,38 @@ def take(fitter: Fitter, mask: Fitted, layout: Layout) -> Sequence[Value]:
         plain = fitter.policy.plain(mask.type.count, layout.bits)
         mask = widths.in_registers(fitter, mask, plain)
     in_lanes = mask.layout and mask.layout.bits and layout.bits and not fitter.target.mask_registers
+    if fitter.target.masks_are_bits and mask.layout and mask.layout.bits and layout.bits:
+        joined = [_by_shifts(fitter, want) for want in mask.wants(layout.groups)]
+        if all(joined):
+            return [fitter.emit(piece) for piece in joined if piece]
+        in_lanes = True
     if not (mask.carrier or in_lanes):
         return fitter.gather(mask.wants(layout.groups), i1)
     integers = as_integers(fitter, mask, layout) if layout.bits else mask.carrier
     assert integers
     return [fitter.emit(_is_set(piece)) for piece in fitter.take(integers, layout)]
+
+
+def _by_shifts(fitter: Fitter, want: Want) -> Value | None:
+    """A few stretches of other pieces. LLVM shuffles masks well only in aligned parts."""
+    stretches = [
+        (source, shift, [place for place, _ in lanes])
+        for (source, shift), lanes in groupby(
+            ((place, lane) for place, lane in enumerate(want) if lane),
+            lambda item: (item[1][0], item[1][1] - item[0]),
+        )
+    ]
+    if len(stretches) <= 1 and all(shift % len(want) == 0 for _, shift, _ in stretches):
+        return fitter.planner(i1).plan([want])[0]
+    if len(stretches) > _MOST_STRETCHES:
+        return None
+    fields = []
+    for source, shift, places in stretches:
+        assert isinstance(source, Value)
+        bits = build.bitcast(build.freeze(source), integer(max(1, source.type.count)))
+        field = build.resize(bits >> places[0] + shift, places[-1] - places[0] + 1)
+        fields.append(build.resize(field, len(want)) << places[0])
+    return build.bitcast(build.tree(Value.__or__, fields), piece_type(i1, tuple(range(len(want)))))
 
 
 def _from_bits(fitter: Fitter, mask: Fitted, group: Group, lane_bits: int) -> Value:

@@ -30,7 +30,8 @@ def _shuffled(indices: Sequence[int], sources: Sequence[Fitted]) -> list[Lane]:
 @HANDLERS.on("shufflevector")
 def shuffle(inst: Instruction, fitter: Fitter) -> Result:
     layout = fitter.layouts.of(inst)
-    if inst.type.element is i1 and layout.bits and not fitter.target.mask_registers:
+    in_lanes = fitter.target.masks_are_bits or not fitter.target.mask_registers
+    if inst.type.element is i1 and layout.bits and in_lanes:
         sources = [
             masks.as_integers(
                 fitter, fitter.fitted(each), fitter.policy.natural(each.type.count, layout.bits)

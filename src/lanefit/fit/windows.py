@@ -111,7 +111,12 @@ def _through_tight_windows(want: Want, lanes: int) -> Want:
             if (memory, position) not in windows:
                 near = [each for each in positions[n : n + lanes] if each < position + lanes]
                 size = ceil_power_of_two(near[-1] - position + 1)
-                window = _window(memory, position, position, max(size, min(lanes, len(want) // 2)))
+                window = _window(
+                    memory,
+                    position,
+                    position,
+                    max(size, min(lanes, len(want) // 2)) if size > 1 else 1,
+                )
                 for each in range(position, window.start + max(1, window.type.count)):
                     windows[memory, each] = window
     return _covered(want, lambda memory, position: windows[memory, position])

@@ -90,6 +90,12 @@ def _can_widen(inst: Instruction, body: Body) -> bool:
     values = [*body.lane_operands(inst), *([] if inst.op in traits.WRITES else [inst])]
     if not all(0 < each.type.bits <= 64 for each in values):
         return False
+    scalars = (each.type.bits for each in values if not each.type.count)
+    has_mask = any(each.type.element is i1 for each in values)
+    if any(bits not in (1, 8, 16, 32, 64) for bits in scalars) or (
+        inst.op == "bitcast" and has_mask
+    ):
+        return False
     if inst in body.strides:
         type_ = accessed_value(inst).type
         is_whole_bytes = max(1, type_.count) * type_.bits % 8 == 0

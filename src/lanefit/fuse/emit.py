@@ -2,6 +2,8 @@
 
     entering -> choose -> fused <-+     A value's lanes lie iteration by iteration:
                   |         |  \\__|     two iterations of <3 x T> are  a0 a1 a2 b0 b1 b2.
+                  |      (last)       The last step may overlap the one before, as a tail does.
+                  |         |
                   |       resume
                   v       /    \\
                original <'      '-> exit
@@ -37,53 +39,62 @@ class _Emitter:
         self._times = int(width.iterations)  # only asked for where it is whole
         self._index_type = body.loop.layout.index_type(ptr)
         self._choose, self._fused = Block("choose"), Block("fused")
-        self._index = build.phi(self._index_type, (Number(self._index_type, 0), self._choose))
         self._first = {phi: counter.start for phi, counter in body.loop.counters.items()}
+        # One copy of the body: its values, and where it starts, in the width's parts of an iteration.
         self._wide: dict[Value, Value] = {}
+        self._position: Value = Number(self._index_type, 0)
+        self._multiple = 1
 
     def run(self) -> list[Block]:
-        loop, body, ratio = self._loop, self._body, self._width.iterations
+        loop, body, origin = self._loop, self._body, self._loop.block.terminator
         choose, fused, resume = self._choose, self._fused, Block("resume")
+        step, parts = self._width.iterations.as_integer_ratio()
         edit.redirect(loop.entering, loop.block, choose)
-        origin = loop.block.terminator
 
         trips = build.umin(
-            loop.least_trips(), (1 << self._index_type.bits - 1) // max(1 << 12, ratio.denominator)
+            loop.least_trips(), (1 << self._index_type.bits - 1) // max(1 << 12, parts)
         )
         # What is read later comes from the original loop, so that must do the last iteration.
         usable = trips.combine("llvm.usub.sat", 1) if body.is_read_later else trips
-        steps = (usable * ratio.denominator).combine("udiv", ratio.numerator)
+        end = edit.place((usable * parts).combine("udiv", step) * step, choose, origin)
         tests = [self._are_apart(*pair, trips) for pair in body.checks]
-        worthwhile = build.compare("uge", steps, max(1, -(-ratio.denominator // ratio.numerator)))
-        edit.place(
-            build.branch(reduce(Value.__and__, tests, worthwhile), fused, loop.block),
-            choose,
-            origin,
-        )
+        worthwhile = reduce(Value.__and__, tests, build.compare("ne", end, 0))
+        edit.place(build.branch(worthwhile, fused, loop.block), choose, origin)
 
-        fused.append(self._index)
+        position = fused.append(build.phi(self._index_type, (self._position, choose)))
         sums = {phi: self._start_sum(phi) for phi in body.sums}
-        for inst in body.data:
-            self._wide[inst] = edit.place(self._widened(inst), fused, inst)
-        following = edit.place(self._index + 1, fused, origin)
-        for phi, value in (
-            (self._index, following),
-            *((sums[p], self._wide[body.sums[p]]) for p in sums),
-        ):
+        self._copy_body(position, step, fused)
+        following = edit.place(position + step, fused, origin)
+        updates = {sums[phi]: self._wide[update] for phi, update in body.sums.items()}
+        for phi, value in {position: following, **updates}.items():
             phi.operands.append(value)
             phi.incoming = [choose, fused]
+        blocks, done = [choose, fused, resume], end
+        if self._width.may_repeat:  # one more step, which ends where the last iteration does
+            blocks[2:2] = ragged, last = Block("ragged"), Block("last")
+            edit.place(
+                build.branch(build.compare("ne", end, usable * parts), last, resume), ragged, origin
+            )
+            self._copy_body(usable * parts - step, 1, last)
+            edit.place(build.jump(resume), last, origin)
+            done = usable
         edit.place(
-            build.branch(build.compare("ne", following, steps), fused, resume), fused, origin
+            build.branch(build.compare("ne", following, end), fused, blocks[2]), fused, origin
         )
 
-        done = (steps * ratio.numerator).combine("udiv", ratio.denominator)
         choose.take_over_from(loop.entering)
         for phi in loop.block.phis():
             value = self._finish_sum(phi) if phi in sums else loop.counters[phi].after(done)
             phi.operands.append(edit.place(value, resume, origin))
             phi.incoming = [*phi.incoming, resume]
         edit.place(self._way_on(done, resume), resume, origin)
-        return [choose, fused, resume]
+        return blocks
+
+    def _copy_body(self, position: Value, multiple: int, block: Block) -> None:
+        """`position` is known to be a multiple of `multiple`."""
+        self._position, self._multiple = position, multiple
+        for inst in self._body.data:
+            self._wide[inst] = edit.place(self._widened(inst), block, inst)
 
     def _way_on(self, done: Value, resume: Block) -> Instruction:
         loop = self._loop
@@ -120,7 +131,7 @@ class _Emitter:
             )
         (start, end), (other_start, other_end) = spans
         apart = build.compare("ule", end, other_start) | build.compare("ule", other_end, start)
-        if self._width.iterations.denominator == 1 and body.strides[write] == body.strides[other]:
+        if not self._width.may_repeat and body.strides[write] == body.strides[other]:
             return apart | build.compare("eq", start, other_start)
         return apart
 
@@ -133,7 +144,7 @@ class _Emitter:
             return self._wide[value]
         type_ = self._type(value.type)
         if counter := self._loop.counters.get(value):
-            first = build.splat(counter.after(self._index * self._times), self._times)
+            first = build.splat(counter.after(self._position), self._times)
             return first + numbers(value.type, (n * counter.step for n in range(self._times)))
         steady = self._at_first(value)
         if isinstance(steady, Number):
@@ -195,11 +206,13 @@ class _Emitter:
 
     def _access(self, inst: Instruction) -> Value:
         type_, writes = self._type(accessed_value(inst).type), inst.op in traits.WRITES
-        size = self._loop.layout.store_size(type_)
+        size = self._body.size(inst) // self._width.iterations.denominator
         operands = list(map(self._lanes, self._body.lane_operands(inst)))
-        operands.insert(writes, build.offset(self._at_first(pointer_of(inst)), self._index * size))
+        operands.insert(
+            writes, build.offset(self._at_first(pointer_of(inst)), self._position * size)
+        )
         access = inst.remade(void if writes else type_, operands)
-        access.align = alignment_at(inst.align, size)
+        access.align = alignment_at(inst.align, size * self._multiple)
         # Scopes may be declared anew in each iteration, so they say nothing across them.
         access.metadata = tuple(each for each in access.metadata if each[0] in ("dbg", "tbaa"))
         return access

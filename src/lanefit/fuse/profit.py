@@ -14,7 +14,7 @@ from lanefit.ir.types import Type, ceil_power_of_two, i1, is_power_of_two
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.targets.target import Target
 
-_WIDEST_ITERATION = 64  # registers; the ragged end of a wider one costs too little to matter
+_WIDEST_ITERATION = 32  # registers; the ragged end of a wider one costs too little to matter
 _LONGEST_BODY = 64  # instructions, for unrolling
 _LONGEST_FUSED_BODY = 400
 _MOST_UNROLLED_ITERATIONS = 16  # up to so many are left to the original loop
@@ -27,6 +27,7 @@ class Width:
     """Iterations at once. A fraction cuts across them, which only purely lane-wise loops allow."""
 
     iterations: Fraction
+    may_repeat: bool = False  # doing some lanes twice is harmless
 
     def lanes(self, type_: Type) -> int:
         return int(max(1, type_.count) * self.iterations)
@@ -101,8 +102,9 @@ def _along_the_stream(body: Body, types: list[Type], target: Target) -> Width | 
     lanes = _unrolled(full, body, types, target)
     if count % full == 0 and 2 * count > lanes:
         return None
-    if not (body.in_place or body.sums):  # then the last lanes may be done twice
-        return Width(Fraction(lanes, count))
+    is_whole = lanes % count == 0  # then one array may still be passed as input and output
+    if not (body.in_place or body.sums or (body.checks and is_whole)):
+        return Width(Fraction(lanes, count), may_repeat=True)
     exact = full // gcd(count, full)
     if exact * count <= 8 * lanes:
         return Width(Fraction(exact * max(1, lanes // (exact * count))))
@@ -128,7 +130,8 @@ def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | 
         or apart < _LEAST_GAIN * together / iterations
     ):
         return None
-    return Width(Fraction(iterations))
+    is_short = together <= _LONGEST_BODY  # a second copy of a long one is not worth its size
+    return Width(Fraction(iterations), is_short and not (body.in_place or body.sums or body.checks))
 
 
 def _registers(type_: Type, iterations: int, target: Target) -> int:

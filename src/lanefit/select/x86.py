@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
-from lanefit.ir.constants import number, zero
+from lanefit.ir.constants import is_poison, number, numbers, zero
 from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
@@ -16,6 +16,7 @@ from lanefit.select.common import (
     in_registers,
     vector_bits,
 )
+from lanefit.targets.shuffles import coarsened
 
 RULES = Rules()
 
@@ -159,6 +160,38 @@ def extreme_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
         x = build.umin(x, build.bitcast(build.as_lanes(x, i16) >> 8, x.type))
     least = build.call("llvm.x86.sse41.phminposuw", vector(8, i16), build.as_lanes(x, i16))
     return build.extract(build.bitcast(least, x.type) ^ flip, 0)
+
+
+@RULES.on("shufflevector")
+def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM takes a shuffle of narrow lanes apart if an operand or the result is a short register."""
+    (x, y), target, bits = inst.operands, context.target, inst.type.bits
+    lanes = max(x.type.count, inst.type.count)
+    if (
+        bits not in (8, 16)
+        or not inst.type.is_int
+        or lanes * bits < 256
+        or bits < min(target.shuffles.two_sources)
+    ):
+        return None
+    is_short = x.type.count != inst.type.count or any(
+        each.op == "shufflevector" and -1 in each.indices for each in (x, y)
+    )
+    growth = lanes - x.type.count
+    mask = (
+        *(n + growth * (n >= x.type.count) for n in inst.indices),
+        *[-1] * (lanes - inst.type.count),
+    )
+    if (
+        not is_short
+        or isinstance(y, Number)
+        or target.shuffles.of(mask, bits) <= 1
+        or coarsened(mask)
+    ):
+        return None
+    low, high = (build.subvector(each, 0, lanes) for each in (x, x if is_poison(y) else y))
+    indices = numbers(inst.type.element, (max(n, 0) for n in mask))
+    return build.subvector(_by_registers(indices, [low, high], context), 0, inst.type.count)
 
 
 @RULES.on(portable.LOOKUP)

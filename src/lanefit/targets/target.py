@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lanefit.intrinsics import traits
+from lanefit.intrinsics import portable, traits
 from lanefit.ir import opcodes
 from lanefit.ir.types import Type, f32, f64, i1, i8, i16, i32, i64, is_power_of_two
 from lanefit.targets.shuffles import ShuffleCosts
@@ -67,6 +67,11 @@ class Target:
     lookup_step: int = 16  # the bytes of table that one lookup instruction reads
     vector_library: str = ""  # where math functions of whole registers come from
     shuffles: ShuffleCosts = field(default_factory=ShuffleCosts)
+
+    @property
+    def masks_are_bits(self) -> bool:
+        """Whether a mask register and an integer are one instruction apart."""
+        return self.mask_registers and self.has(portable.COUNT_TRUE, i1)
 
     def has(self, op: str, type_: Type, kind: str = "") -> bool:
         return type_.element in self.native.get(f"{op}:{kind}" if kind else op, ())
