@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 from lanefit.analysis.memory import accessed_value
-from lanefit.checker.misfits import find_misfits
+from lanefit.checker.misfits import Misfits
 from lanefit.explanation.report import FunctionReport, Kind, Note, Vector
 from lanefit.intrinsics import portable, traits
 from lanefit.ir.function import Function
@@ -218,7 +218,8 @@ class Follower:
         self.report.after = self._text()
 
     def _notice_whole_vectors(self) -> None:
-        for type_, inst, excuse in find_misfits(self._function, self._policy):
+        misfits = Misfits(self._policy.target, self._function.data_layout)
+        for type_, inst, excuse in misfits.of(self._function):
             if excuse and not (inst and traits.is_pure(inst)):
                 place = self._places.get(dict(inst.metadata).get("dbg", "") if inst else "", "")
                 self.report.notes.append(Note(Kind.WHOLE, place, f"{type_}, as {excuse}"))
