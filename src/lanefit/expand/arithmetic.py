@@ -149,8 +149,9 @@ def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
     bits = made_by.operands[0].type.bits if made_by.op in ("icmp", "fcmp") else 0
     if not bits or not target.holds(integer(bits)):
         return None
+    registers = mask.type.count * bits / target.register_bits
     if target.has(inst.op, mask.type) and (
-        (target.mask_registers and bits == 8) or mask.type.count * bits <= 3 * target.register_bits
+        (target.mask_registers and bits == 8) or registers <= (8 if target.mask_registers else 2)
     ):
         return None
     if mask.type.count < 1 << bits:

@@ -74,7 +74,9 @@ def compress_on_the_stack(inst: Instruction, context: Rewriter) -> Value | None:
     value, mask, rest = inst.operands
     type_, target = inst.type, context.target
     one_instruction = target.has(traits.COMPRESS_STORE, type_) and target.mask_registers
-    if not type_.count or (one_instruction and target.fits(type_, type_.bits or 64)):
+    if not type_.count or (
+        one_instruction and type_.count > 1 and target.fits(type_, type_.bits or 64)
+    ):
         return None
     layout = context.data_layout
     if type_.count <= 4 or layout.lane_bits(type_) != 8 * layout.size(type_.element):

@@ -37,7 +37,8 @@ def bits_of(fitter: Fitter, value: Value, *, frozen: bool = False) -> BitField:
         bits, total = type_.bits, type_.count * type_.bits
         from_front = total - start - width if big_endian else start
         first, last = from_front // bits, (from_front + width - 1) // bits
-        groups = _runs(fitter, type_, first, last - first + 1)
+        room = fitter.layouts.mask_bits(value) if type_.element is i1 else bits
+        groups = _runs(fitter, type_, first, last - first + 1, room)
         parts = []
         for group, piece in zip(groups, fitter.take(value, Layout(groups, 0)), strict=True):
             position = total - (group[-1] + 1) * bits if big_endian else group[0] * bits
@@ -48,10 +49,12 @@ def bits_of(fitter: Fitter, value: Value, *, frozen: bool = False) -> BitField:
     return field
 
 
-def _runs(fitter: Fitter, type_: Type, start: int, count: int) -> tuple[tuple[int, ...], ...]:
+def _runs(
+    fitter: Fitter, type_: Type, start: int, count: int, bits: int
+) -> tuple[tuple[int, ...], ...]:
     if not fitter.policy.holds(type_):
         return tuple((lane,) for lane in range(start, start + count))
-    return tuple(fitter.policy.exact_runs(start, count, type_.bits))
+    return tuple(fitter.policy.exact_runs(start, count, bits))
 
 
 def from_bits(
@@ -61,7 +64,9 @@ def from_bits(
     big_endian, bits = fitter.data_layout.big_endian, type_.bits
     if type_.element is i1 and fitter.policy.holds(type_) and not big_endian:
         return Fitted(type_, bits=field)
-    groups = scalars(type_.count).groups if lane_by_lane else _runs(fitter, type_, 0, type_.count)
+    groups = (
+        scalars(type_.count).groups if lane_by_lane else _runs(fitter, type_, 0, type_.count, bits)
+    )
     pieces = []
     for group in groups:
         start = (type_.count - 1 - group[-1] if big_endian else group[0]) * bits

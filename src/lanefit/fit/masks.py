@@ -52,7 +52,13 @@ def _by_shifts(fitter: Fitter, want: Want) -> Value | None:
             lambda item: (item[1][0], item[1][1] - item[0]),
         )
     ]
-    if len(stretches) <= 1 and all(shift % len(want) == 0 for _, shift, _ in stretches):
+    is_part = len(stretches) <= 1 and all(shift % len(want) == 0 for _, shift, _ in stretches)
+    size = len(want) // max(1, len(stretches))
+    if is_part or all(
+        len(places) == size == each.type.count
+        for each, _, places in stretches
+        if isinstance(each, Value)
+    ):
         return fitter.planner(i1).plan([want])[0]
     if len(stretches) > _MOST_STRETCHES:
         return None

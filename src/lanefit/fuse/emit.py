@@ -40,7 +40,7 @@ class _Emitter:
         self._index_type = body.loop.layout.index_type(ptr)
         self._choose, self._fused = Block("choose"), Block("fused")
         self._first = {phi: counter.start for phi, counter in body.loop.counters.items()}
-        # One copy of the body: its values, and where it starts, in the width's parts of an iteration.
+        # One copy of the body: its values, and where it starts, in parts of an iteration.
         self._wide: dict[Value, Value] = {}
         self._position: Value = Number(self._index_type, 0)
         self._multiple = 1

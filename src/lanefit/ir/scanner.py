@@ -208,6 +208,8 @@ def unquoted(name: str) -> str:
     """A name as it is outside the IR, without quotes and escapes."""
     escaped = name.strip('"').encode()
     raw = re.sub(
-        rb"\\(\\|..)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
+        rb"\\(\\|[\da-fA-F]{2})",
+        lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]),
+        escaped,
     )
     return raw.decode(errors="replace")

@@ -164,7 +164,7 @@ def extreme_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("shufflevector")
 def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM takes a shuffle of narrow lanes apart if an operand or the result is a short register."""
+    """LLVM takes a shuffle of narrow lanes apart if it interleaves, or has a short operand."""
     (x, y), target, bits = inst.operands, context.target, inst.type.bits
     lanes = max(x.type.count, inst.type.count)
     if (
@@ -174,9 +174,6 @@ def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
         or bits < min(target.shuffles.two_sources)
     ):
         return None
-    is_short = x.type.count != inst.type.count or any(
-        each.op == "shufflevector" and -1 in each.indices for each in (x, y)
-    )
     growth = lanes - x.type.count
     mask = (
         *(n + growth * (n >= x.type.count) for n in inst.indices),

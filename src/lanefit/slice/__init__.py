@@ -80,7 +80,8 @@ def _interchange_one(function: Function, target: Target) -> bool:
             pressure = sizing.carried_registers(web, inside, target) * web.grains
             spills = pressure > target.registers - target.spare_registers
             smaller = 2 * sizing.grains_per_carried_slice(web, inside, target) <= web.grains + 1
-            if spills and smaller and slice_with_loop(function, target, web, flow, loop):
+            homes = pressure > target.spill_threshold
+            if spills and smaller and slice_with_loop(function, target, web, flow, loop, homes):
                 return True
     return False
 
@@ -97,8 +98,12 @@ def _chosen_webs(function: Function, target: Target) -> list[Web]:
         )
         crosses_blocks = any(inst.op == "phi" for inst in web.members)
         through_stack = crosses_blocks or any(each not in web.grain for each in (*inputs, *outputs))
+        guarded = web.grains > 1 and _may_overlap(web, function)
+        needs_homes = through_stack or guarded or len({inst.block for inst in web.members}) > 1
+        if needs_homes and sizing.fits_without_stack(web, target):
+            continue
         if web.grains > 1 and sizing.is_worth_slicing(
-            web, target, through_stack=through_stack, guarded=_may_overlap(web, function)
+            web, target, through_stack=through_stack, guarded=guarded
         ):
             chosen.append(web)
     return chosen

@@ -27,7 +27,9 @@ from lanefit.targets.target import Target
 _MOST_ACCESSES = 256
 
 
-def slice_with_loop(function: Function, target: Target, web: Web, flow: Flow, loop: Loop) -> bool:
+def slice_with_loop(
+    function: Function, target: Target, web: Web, flow: Flow, loop: Loop, may_use_stack: bool
+) -> bool:
     """Returns whether it was done. The flow and the webs are stale afterwards."""
     entering, exits = flow.entering_block(loop), loop.exits()
     if not entering or len(exits) != 1 or exits[0][0].terminator.op != "br":
@@ -40,7 +42,10 @@ def slice_with_loop(function: Function, target: Target, web: Web, flow: Flow, lo
     before = interchange.lead_in(entering) if len(entering.successors()) == 1 else []
     after = interchange.lead_out(beyond) if len(flow.predecessors[beyond]) == 1 else []
     for head, tail in ((before, after), (before, []), ([], after), ([], [])):
-        if interchange.keeps_memory_order([*head, *inside, *tail]):
+        region = [*head, *inside, *tail]
+        if not may_use_stack and interchange.needs_homes(region):
+            continue
+        if interchange.keeps_memory_order(region):
             interchange.apply(entering, head, leaving, beyond, tail)
             return True
     return False
@@ -97,6 +102,17 @@ class _Interchange:
         while run and run[-1] not in self._web.grain:
             run.pop()
         return run
+
+    def needs_homes(self, instructions: Sequence[Instruction]) -> bool:
+        """Whether lanes would have to enter or leave these instructions through the stack."""
+        inside, users = set[Value](instructions), self._function.users()
+        homes, members = Homes(self._function, self._target), inside & self._web.grain.keys()
+        for inst in (each for each in instructions if each in members):
+            entering = (each for each in self._web.sliced_operands(inst) if each not in inside)
+            leaves = self._is_lanes(inst) and not inside.issuperset(users.get(inst, ()))
+            if leaves or not all(map(homes.reads_in_place, entering)):
+                return True
+        return False
 
     def keeps_memory_order(self, instructions: Sequence[Instruction]) -> bool:
         """Whether no slice can touch what another one writes."""

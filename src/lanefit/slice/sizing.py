@@ -30,6 +30,10 @@ def _widest(web: Web, target: Target) -> float:
     return max(registers(type_, lanes, target) for type_, lanes in web.vectors())
 
 
+def fits_without_stack(web: Web, target: Target) -> bool:
+    return _widest(web, target) * web.grains <= target.spill_threshold
+
+
 def is_worth_slicing(web: Web, target: Target, *, through_stack: bool, guarded: bool) -> bool:
     """Straight code in a good order needs few registers too, so a loop must come for free."""
     widest = _widest(web, target) * web.grains
@@ -68,11 +72,13 @@ def grains_per_slice(web: Web, body: Sequence[Instruction], target: Target) -> i
 
 def carried_registers(web: Web, loop: Sequence[Instruction], target: Target) -> float:
     """What one grain keeps in registers round a loop: its phis, and a vector on its way in."""
-    phis = _grain_registers(web, (inst for inst in loop if inst.op == "phi"), target)
+    phis: dict[object, float] = {}  # by block: those of an inner loop or a join replace the others
+    for phi in (inst for inst in loop if inst.op == "phi"):
+        phis[phi.block] = phis.get(phi.block, 0) + _grain_registers(web, [phi], target)
     loads = (
         registers(inst.type, web.grain[inst].result, target) for inst in loop if inst.op == "load"
     )
-    return phis + max(loads, default=0)
+    return max(phis.values(), default=0) + max(loads, default=0)
 
 
 def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Target) -> int:

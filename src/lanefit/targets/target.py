@@ -45,6 +45,7 @@ class Target:
     smallest_register_bits: int = 128  # of the shorter registers that it may also have
     registers: int = 16
     spare_registers: int = 0  # kept free of the values that a loop carries
+    spill_threshold: int = 0  # values that take no more registers are never sliced via the stack
     parallel_chains: int = 1  # independent operations in flight that its units need to stay busy
     longest_straight_code: int = 0  # instructions that are not worth a loop
     slice_registers: int = 4  # of one value, side by side in a slice
