@@ -179,12 +179,7 @@ def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
         *(n + growth * (n >= x.type.count) for n in inst.indices),
         *[-1] * (lanes - inst.type.count),
     )
-    if (
-        not is_short
-        or isinstance(y, Number)
-        or target.shuffles.of(mask, bits) <= 1
-        or coarsened(mask)
-    ):
+    if isinstance(y, Number) or target.shuffles.of(mask, bits) <= 1 or coarsened(mask):
         return None
     low, high = (build.subvector(each, 0, lanes) for each in (x, x if is_poison(y) else y))
     indices = numbers(inst.type.element, (max(n, 0) for n in mask))
