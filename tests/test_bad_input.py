@@ -136,6 +136,16 @@ def test_unknown_refinements_are_refused(target, options, message):
         lanefit.legalize(kernel(), target, **options)
 
 
+def test_an_unknown_cpu_is_refused_for_the_modules_own_triple():
+    with pytest.raises(UsageError, match="unknown CPU 'znver4' for aarch64"):
+        lanefit.legalize(f'target triple = "aarch64-linux-gnu"\n{kernel()}', cpu="znver4")
+
+
+def test_a_function_may_name_a_cpu_that_llvm_does_not_know():
+    source = kernel().replace("%p) {", '%p) "target-cpu"="from-the-future" {')
+    assert "add <16 x i8>" in lanefit.legalize(source, "sse2")
+
+
 def test_damage_to_any_byte_of_bitcode_is_survived():
     good, draw, refusals = bitcode(), random.Random(0), 0
     for _ in range(25):

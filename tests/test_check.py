@@ -229,6 +229,16 @@ def test_unknown_names_are_listed_beside_the_vectors():
     assert [each.partition(":")[0] for each in found] == ["5", "6", "15"]
 
 
+def test_for_spirv_the_types_of_memory_and_internal_functions_must_fit():
+    source = """@g = internal addrspace(1) global { i8, <5 x i32> } zeroinitializer
+    define internal void @f(<7 x i8> %x) {
+      %slot = alloca [2 x <6 x float>]
+      ret void
+    }"""
+    assert [each.line for each in lanefit.check(source, "opencl")] == [1, 2, 3]
+    assert messages(source, "avx2") == []
+
+
 def test_glue_alone_is_no_failure():
     done = lanefit_cli("check", "-", "--target", "sse2", stdin=lanefit.legalize(MISFITS, "sse2"))
     assert done.returncode == 0, done.stderr
