@@ -45,15 +45,21 @@ class VerifierError(LanefitError):
 class _Worker:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as the process does
+        reader, writer = os.pipe()
+        self._lifeline = io.FileIO(writer, "w")
+        passed = [reader] if sys.platform == "linux" else []
+        script = os.path.join(os.path.dirname(__file__), "worker.py")
         # Unbuffered, so that a forked child holds no part of a request that it might send again.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "worker.py")],
+            [sys.executable, "-P", script, *map(str, passed)],
+            pass_fds=passed,
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             start_new_session=True,  # Ctrl-C is for the caller to handle
         )
+        os.close(reader)
 
     def ask(self, name: str, arguments: tuple[object, ...]) -> tuple[bool, Any]:
         assert self.process.stdin
@@ -88,7 +94,8 @@ class _Worker:
         return "\n".join(line[:400] for line in lines).removeprefix("LLVM ERROR: ")
 
     def disconnect(self) -> None:
-        for stream in filter(None, (self.process.stdin, self.process.stdout, self._log)):
+        streams = self.process.stdin, self.process.stdout, self._log, self._lifeline
+        for stream in filter(None, streams):
             stream.close()
 
     def stop(self) -> None:

@@ -215,25 +215,20 @@ _REQUESTS: dict[str, Callable[..., object]] = {
 }
 
 
-@contextlib.contextmanager
-def _ending_with_the_client() -> Iterator[None]:
-    """No request comes while one is served, so a SIGIO then means that the client was killed."""
-    if sys.platform != "linux":
-        yield
-        return
+def _end_with_the_client(lifeline: int) -> None:
+    """Nothing is written to this pipe. When the client dies it closes, and SIGIO ends the worker
+    even in the middle of a request.
+    """
     import fcntl
 
-    flags = fcntl.fcntl(0, fcntl.F_GETFL)
-    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(0, fcntl.F_SETFL, flags | os.O_ASYNC)
-    try:
-        yield
-    finally:
-        fcntl.fcntl(0, fcntl.F_SETFL, flags)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def serve() -> None:
     requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    if sys.argv[1:]:
+        _end_with_the_client(int(sys.argv[1]))
     os.dup2(2, 1)  # whatever LLVM prints must not reach the replies
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -242,8 +237,7 @@ def serve() -> None:
     while requests.peek(1):
         name, arguments = pickle.load(requests)
         try:
-            with _ending_with_the_client():
-                reply = True, _REQUESTS[name](*arguments)
+            reply = True, _REQUESTS[name](*arguments)
         except RuntimeError as error:
             reply = False, str(error)
         except UnicodeDecodeError:
