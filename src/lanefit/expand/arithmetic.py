@@ -150,9 +150,7 @@ def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
     if not bits or not target.holds(integer(bits)):
         return None
     registers = mask.type.count * bits / target.register_bits
-    if target.has(inst.op, mask.type) and (
-        (target.mask_registers and bits == 8) or registers <= (8 if target.mask_registers else 2)
-    ):
+    if target.has(inst.op, mask.type) and (target.mask_registers or registers <= 2):
         return None
     if mask.type.count < 1 << bits:
         return resize(-build.reduce("add", resize(mask, bits, signed=True)), 32)

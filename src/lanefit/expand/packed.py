@@ -6,8 +6,8 @@ This is for little-endian targets; on others, fitting takes such lanes apart one
 from lanefit.expand.odd_integers import container_of
 from lanefit.ir import build
 from lanefit.ir.constants import numbers, zero
-from lanefit.ir.types import Type, ceil_power_of_two, i8, i32, integer, vector
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.types import Type, ceil_power_of_two, i8, i32, i64, integer, vector
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter, Rules
 
 RULES = Rules()
@@ -15,7 +15,12 @@ RULES = Rules()
 
 def _window_bits(bits: int) -> int:
     """A lane width that holds any packed lane together with the rest of its first byte."""
-    return ceil_power_of_two(max(8, *(bits + n * bits % 8 for n in range(8))))
+    return min(64, ceil_power_of_two(max(8, *(bits + n * bits % 8 for n in range(8)))))
+
+
+def _straddles(bits: int) -> bool:
+    """Whether some lanes reach into a ninth byte, past the widest window."""
+    return any(bits + n * bits % 8 > 64 for n in range(8))
 
 
 def _is_packed(type_: Type, context: Rewriter) -> bool:
@@ -40,6 +45,8 @@ def unpack(data: Value, type_: Type) -> Value:
         fields = [data >> shift for shift in range(0, 8, bits)]
         fields = [field & (1 << bits) - 1 for field in fields]
         return build.resize(build.subvector(build.interleave(*fields), 0, count), bits)
+    if _straddles(bits):
+        return _unpack_nine_bytes(data, type_)
     window = _window_bits(bits)
     size, ends = window // 8, [(lane + 1) * bits for lane in range(count)]
     mask = (
@@ -48,6 +55,19 @@ def unpack(data: Value, type_: Type) -> Value:
     windows = build.as_lanes(build.shuffle(data, mask), integer(window))
     at_top = windows << numbers(integer(window), (-end % 8 for end in ends))
     return build.resize(at_top >> window - bits, bits)
+
+
+def _unpack_nine_bytes(data: Value, type_: Type) -> Value:
+    spans = [(n * type_.bits, ((n + 1) * type_.bits - 1) // 8) for n in range(type_.count)]
+    low = build.shuffle(
+        data, (min(start // 8 + n, last) for start, last in spans for n in range(8))
+    )
+    ninth = build.shuffle(data, (last for _, last in spans for _ in range(8)))
+    down = numbers(i64, (start % 8 for start, _ in spans))
+    up = numbers(i64, (min(63, 64 - start % 8) for start, _ in spans))
+    return build.resize(
+        build.as_lanes(low, i64) >> down | build.as_lanes(ninth, i64) << up, type_.bits
+    )
 
 
 def _unpack_words(words: Value, type_: Type) -> Value:
@@ -73,11 +93,13 @@ def pack(x: Value) -> Value:
     data = build.as_lanes(build.resize(x, window) << shifts, i8)
 
     def byte_of(lane: int, byte: int) -> int:
-        return lane * window // 8 + byte - lane * bits // 8
+        place = byte - lane * bits // 8
+        return lane * window // 8 + place if place < 8 else data.type.count + 8 * lane
 
     first = [8 * byte // bits for byte in range(size)]
     last = [min((8 * byte + 7) // bits, count - 1) for byte in range(size)]
-    packed = build.shuffle(data, (byte_of(lane, byte) for byte, lane in enumerate(first)))
+    ninth = build.as_lanes(x >> 1 >> Number(x.type, 63) - shifts, i8) if _straddles(bits) else None
+    packed = build.shuffle(data, (byte_of(lane, byte) for byte, lane in enumerate(first)), ninth)
     if first == last:
         return packed
     shared = (

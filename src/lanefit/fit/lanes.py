@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
@@ -92,6 +93,7 @@ class Fitted:
     layout: Layout | None = None
     pieces: Sequence[Value] = ()
     lane_map: Sequence[Lane] | None = None
+    other_map: Sequence[Lane] | None = None
     whole: Value | None = None  # where it came in one piece, across an ABI
     # A mask may instead be kept as integer lanes of all ones or zeros, or as bits.
     carrier: Fitted | None = None
@@ -101,27 +103,34 @@ class Fitted:
     def lanes(self) -> Sequence[Lane]:
         if self.lane_map is None:
             assert self.layout
-            places = map(self.layout.places.get, range(self.type.count))
-            self.lane_map = [place and (self.pieces[place[0]], place[1]) for place in places]
+            self.lane_map = self._lanes_at(self.layout.places)
         return self.lane_map
 
-    def wants(self, groups: Iterable[Group], padding: Lane = None) -> list[Want]:
-        lanes = [*self.lanes, padding]  # PADDING indexes the last entry
-        return [self._within_a_piece(group) or tuple(lanes[n] for n in group) for group in groups]
+    @property
+    def last_copies(self) -> Sequence[Lane] | None:
+        """Where pieces overlap, the map that has each lane in the last piece that holds it."""
+        if self.other_map is None and self.layout and self.layout.once is not self.layout:
+            groups = enumerate(self.layout.groups)
+            self.other_map = self._lanes_at(
+                {n: (piece, at) for piece, g in groups for at, n in enumerate(g)}
+            )
+        return self.other_map
 
-    def _within_a_piece(self, group: Group) -> Want | None:
-        """Where pieces overlap, a lane is best taken from the piece that has its neighbours too."""
-        if (
-            not self.layout
-            or self.layout.once is self.layout
-            or group[-1] not in self.layout.places
-        ):
-            return None
-        piece, place = self.layout.places[group[-1]]
-        start = place + 1 - len(group)
-        if start < 0 or self.layout.groups[piece][start : place + 1] != group:
-            return None
-        return tuple((self.pieces[piece], n) for n in range(start, place + 1))
+    def _lanes_at(self, places: Mapping[int, tuple[int, int]]) -> list[Lane]:
+        found = map(places.get, range(self.type.count))
+        return [place and (self.pieces[place[0]], place[1]) for place in found]
+
+    def wants(self, groups: Iterable[Group], padding: Lane = None) -> list[Want]:
+        # PADDING indexes the last entry.
+        maps = [[*lanes, padding] for lanes in (self.lanes, self.last_copies) if lanes]
+        choices = ([tuple(lanes[n] for n in group) for lanes in maps] for group in groups)
+        return [min(each, key=_untidiness) if len(each) > 1 else each[0] for each in choices]
+
+
+def _untidiness(want: Want) -> tuple[int, int, bool]:
+    lanes = [lane for lane in want if lane]
+    breaks = sum(a[0] != b[0] or b[1] - a[1] not in (1, 2) for a, b in pairwise(lanes))
+    return len(sources_of(want)), breaks, bool(lanes and lanes[0][1] % len(want))
 
 
 def sources_of(want: Iterable[Lane]) -> list[Source]:

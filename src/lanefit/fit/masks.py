@@ -142,7 +142,7 @@ def bit_runs(fitter: Fitter, mask: Value) -> Iterator[tuple[int, Value]]:
     if (
         len(layout.groups) > 1
         and layout.bits > 8
-        and not target.mask_registers
+        and (target.masks_are_bits or not target.mask_registers)
         and target.holds(i8)
     ):
         layout = _packed(layout, fitter)

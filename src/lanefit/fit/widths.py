@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from lanefit.fit.lanes import Fitted, Lane
+from lanefit.fit.lanes import Fitted, Lane, Source
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.types import integer, vector
@@ -54,18 +54,6 @@ def in_registers(fitter: Fitter, value: Fitted, layout: Layout) -> Fitted:
     return Fitted(value.type, layout, fitter.take(value, layout))
 
 
-def reinterpreted(fitter: Fitter, source: Fitted, bits: int) -> list[list[Lane]]:
-    """For each lane of a value that is in registers, the narrower integer lanes it consists of."""
-    ratio, parts = source.type.bits // bits, dict[object, Value]()
-    for piece in source.pieces:
-        type_ = vector(max(1, piece.type.count) * ratio, integer(bits))
-        parts[piece] = fitter.emit(build.bitcast(piece, type_))
-    return [
-        [lane and (parts[lane[0]], lane[1] * ratio + n) for n in range(ratio)]
-        for lane in Fitted(source.type, source.layout, source.pieces).lanes
-    ]
-
-
 def truncate(
     fitter: Fitter, source: Fitted, layout_at: LayoutAt, bits: int, *, high: bool = False
 ) -> Fitted:
@@ -73,9 +61,21 @@ def truncate(
     if source.type.bits > 2 * bits:
         source = truncate(fitter, source, layout_at, 2 * bits)
     source = in_registers(fitter, source, layout_at(2 * bits))
-    kept = high != fitter.data_layout.big_endian
-    lanes = [halves[kept] for halves in reinterpreted(fitter, source, bits)]
-    return Fitted(source.type.with_bits(bits), lane_map=lanes)
+    kept, halves = high != fitter.data_layout.big_endian, dict[Source, Value]()
+    for piece in source.pieces:
+        halves[piece] = fitter.emit(
+            build.bitcast(piece, vector(2 * max(1, piece.type.count), integer(bits)))
+        )
+
+    def narrowed(lanes: Sequence[Lane]) -> list[Lane]:
+        return [lane and (halves[lane[0]], 2 * lane[1] + kept) for lane in lanes]
+
+    other = source.last_copies
+    return Fitted(
+        source.type.with_bits(bits),
+        lane_map=narrowed(source.lanes),
+        other_map=other and narrowed(other),
+    )
 
 
 def saturate(fitter: Fitter, source: Fitted, layout_at: LayoutAt, kind: str) -> Fitted:
