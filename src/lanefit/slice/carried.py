@@ -55,6 +55,7 @@ class _Interchange:
     def __init__(self, function: Function, target: Target, web: Web, loop: Loop) -> None:
         self._function, self._target, self._web, self._loop = function, target, web, loop
         self._layout = function.data_layout
+        self._inputs = {each for inst in web.members for each in web.sliced_operands(inst)}
 
     def _is_lanes(self, value: Value) -> bool:
         return value in self._web.grain and value.op not in FOLDS
@@ -65,6 +66,8 @@ class _Interchange:
         if inst in self._web.grain:
             pairs = zip(inst.operands, self._web.grain[inst].operands, strict=True)
             return not any(self._is_lanes(each) and not lanes for each, lanes in pairs)
+        if inst in self._inputs:  # it is made whole, so a slice of it needs a home outside
+            return False
         if traits.may_write(inst) or inst.op == "alloca" or any(map(self._is_lanes, inst.operands)):
             return False
         is_wide = self._target.registers_for(inst.type) > max(2, self._target.registers // 8)
