@@ -1,0 +1,1 @@
+"""Random well-defined programs, and batches that check the targets on them."""
