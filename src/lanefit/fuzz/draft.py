@@ -70,9 +70,13 @@ class Draft:
         self.used: set[str] = set()
         self.block = "%block0"
         self.counters: list[Term] = []  # of the loops around the next line
+        self.advance: Callable[[Term, int], Term] | None = (
+            None  # a loop's own way to move addresses
+        )
         self.step: Callable[[], None] = lambda: None  # writes one more random step
         self.allows_poison = rng.random() < 0.25
         self._noalias = rng.choice((0.0, 0.5, 1.0, 1.0))
+        self._alignment = rng.choice((1, 1, 1, 1, 4, 16, 64))
         self._serial = count(1)
         self._pointers: dict[str, list[Term]] = {"in": [], "out": []}
         self._written = 0
@@ -224,6 +228,8 @@ class Draft:
 
     def moving(self, pointer: Term, size: int) -> Term:
         """In a loop, an address that mostly advances by `size` bytes a trip."""
+        if self.advance:
+            return self.advance(pointer, size)
         if not self.counters or self.chance(0.15):
             return pointer
         stride = self.one_of(size, size, size, size, 2 * size, size + 4, size // 2, -size)
@@ -249,10 +255,14 @@ class Draft:
 
     def load(self, type_: Type, pointer: Term | None = None) -> Term:
         address = pointer or self.source(size_of(type_))
-        return self.emit(type_, f"load {type_}, {address}, align 1", address)
+        return self.emit(type_, f"load {type_}, {address}, align {self._align(address)}", address)
 
     def store(self, x: Term, pointer: Term) -> None:
-        self.emit(void, f"store {x}, {pointer}, align 1", x, pointer)
+        self.emit(void, f"store {x}, {pointer}, align {self._align(pointer)}", x, pointer)
+
+    def _align(self, pointer: Term) -> int:
+        """Mostly none, so that an access can end right at a guard page."""
+        return self._alignment if pointer.text.startswith("%arg") else 1
 
     def output(self, x: Term) -> None:
         if x.type.bits % 8 and (x.poison or not x.type.count or self.chance(0.4)):

@@ -9,16 +9,16 @@ STEPS = Steps()
 _DEEPEST = 2
 
 
-def _phi(type_: Type, *edges: tuple[Term, str]) -> str:
+def phi_text(type_: Type, *edges: tuple[Term, str]) -> str:
     return f"phi {type_} " + ", ".join(f"[ {value.text}, {block} ]" for value, block in edges)
 
 
-def _join(d: Draft, *edges: tuple[Term, str]) -> Term:
+def join(d: Draft, *edges: tuple[Term, str]) -> Term:
     values = [value for value, _ in edges]
-    return d.emit(values[0].type, _phi(values[0].type, *edges), *values)
+    return d.emit(values[0].type, phi_text(values[0].type, *edges), *values)
 
 
-def _like(d: Draft, model: Term) -> Term:
+def like(d: Draft, model: Term) -> Term:
     """A defined value of the same type that depends on the newest work, if there is any."""
     x = d.current(defined=True)
     if x.type.count != model.type.count:
@@ -38,7 +38,7 @@ def _trips(d: Draft, type_: Type) -> Term:
 
 @STEPS.step(7)
 def loop(d: Draft) -> None:
-    if len(d.counters) >= _DEEPEST:
+    if len(d.counters) >= _DEEPEST or d.advance:
         return
     starts = [d.current(defined=True) for _ in range(d.one_of(0, 1, 1, 1, 2, 3))]
     starts = [d.constant(each.type) if d.chance(0.25) else each for each in starts]
@@ -48,17 +48,15 @@ def loop(d: Draft) -> None:
     entry = f"br {d.scalar(i1)}, label {header}, label {after}" if skips else f"br label {header}"
     d.emit(void, entry)
     d.enter(header)
-    position, counter = len(d.lines), Term(trips.type, d.name())
+    label, counter = d.lines[-1], Term(trips.type, d.name())
     phis = [Term(each.type, d.name(), any_nan=each.type.is_float) for each in starts]
     d.counters.append(counter)
     d.keep(*phis)
     for _ in range(d.one_of(0, 1, 1, 2, 3) if phis else d.rng.randint(1, 3)):
         d.step()
-    nexts = [d.one_of(*phis) if d.chance(0.1) else phi for phi in phis]
-    nexts = [
-        x if x.type is phi.type and x != phi else _like(d, phi)
-        for x, phi in zip(nexts, phis, strict=True)
-    ]
+    nexts = [like(d, phi) for phi in phis]
+    if len(phis) > 1 and phis[0].type is phis[1].type and d.chance(0.4):
+        nexts[1] = phis[0]
     d.used.update(each.text for each in (*starts, *nexts))
     d.output_unused(known)
     d.counters.pop()
@@ -68,17 +66,18 @@ def loop(d: Draft) -> None:
     cycles = zip(
         (counter, *phis), (number(counter.type, 0), *starts), (following, *nexts), strict=True
     )
+    position = d.lines.index(label) + 1
     d.lines[position:position] = [
-        Line(_phi(phi.type, (start, before), (end, latch)), phi.text, phi.type)
+        Line(phi_text(phi.type, (start, before), (end, latch)), phi.text, phi.type)
         for phi, start, end in cycles
     ]
     d.enter(after)
     del d.pool[known:]
     results = phis if d.chance(0.15) else nexts
     if skips:
-        results = [_join(d, (x, before), (y, latch)) for x, y in zip(starts, results, strict=True)]
+        results = [join(d, (x, before), (y, latch)) for x, y in zip(starts, results, strict=True)]
     elif d.chance(0.2):
-        results = [_join(d, (each, latch)) for each in results]
+        results = [join(d, (each, latch)) for each in results]
     d.used.difference_update(each.text for each in results)
     d.keep(*results)
 
@@ -86,6 +85,8 @@ def loop(d: Draft) -> None:
 @STEPS.step(2.5)
 def branch(d: Draft) -> None:
     """An if, an if with an else, or a switch in which two cases share an edge."""
+    if d.advance:
+        return
     models = [d.current(defined=True) for _ in range(d.one_of(1, 1, 2))]
     arms, after = [d.name("block") for _ in range(d.one_of(1, 2))], d.name("block")
     first, last, known = arms[0], arms[1] if len(arms) > 1 else after, len(d.pool)
@@ -102,11 +103,11 @@ def branch(d: Draft) -> None:
         d.enter(arm)
         for _ in range(d.one_of(0, 1, 1)):
             d.step()
-        values = [_like(d, each) for each in models]
+        values = [like(d, each) for each in models]
         d.used.update(each.text for each in values)
         d.output_unused(known)
         del d.pool[known:]
         edges.append((values, d.block))
         d.emit(void, f"br label {after}")
     d.enter(after)
-    d.keep(*[_join(d, *((each[n], block) for each, block in edges)) for n in range(len(models))])
+    d.keep(*[join(d, *((each[n], block) for each, block in edges)) for n in range(len(models))])

@@ -33,7 +33,7 @@ def overlapping(d: Draft) -> None:
 
     def address() -> Term:
         if d.chance(0.3):
-            return d.offset(base, d.index(d.one_of(3, 40, size + 2)), d.one_of(i8, x.type.element))
+            return d.offset(base, d.index(d.one_of(3, 40, size + 2)), d.one_of(i8, i32))
         return d.offset(base, d.one_of(0, 0, 0, lane, lane, 1, 16, 64, size // 2, size - 1, size))
 
     earlier = d.load(x.type, address())
