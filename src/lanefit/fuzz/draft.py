@@ -62,8 +62,10 @@ def size_of(type_: Type) -> int:
 
 
 class Draft:
-    def __init__(self, rng: random.Random, lanes: int, elements: Sequence[Type]) -> None:
-        self.rng, self.lanes, self.elements = rng, lanes, elements
+    def __init__(
+        self, title: str, rng: random.Random, lanes: int, elements: Sequence[Type]
+    ) -> None:
+        self.title, self.rng, self.lanes, self.elements = title, rng, lanes, elements
         self.lines: list[Line] = []
         self.parameters: list[str] = []
         self.pool: list[Term] = []  # the vectors that dominate the next line, oldest first
@@ -292,7 +294,13 @@ class Draft:
         return self.mask(type_.count) if type_.element is i1 else self.load(type_)
 
     def operand(self, type_: Type) -> Term:
-        return self.constant(type_) if self.chance(0.25) else self.value(type_)
+        if not self.chance(0.25):
+            return self.value(type_)
+        constant = self.constant(type_)
+        if self.allows_poison and type_.count > 1 and self.chance(0.3):
+            hole = self.rng.randrange(type_.count)
+            return self.shuffle(constant, (-1 if n == hole else n for n in range(type_.count)))
+        return constant
 
     def scalar(self, type_: Type) -> Term:
         if type_.bits % 8:
@@ -303,6 +311,8 @@ class Draft:
         """The vector that a step works on: mostly the newest, converted if it has to be."""
         usable = [each for each in self.pool if not (defined and each.poison)]
         fitting = [each for each in self.elements if not wanted or each in wanted] or wanted
+        if self.chance(0.015):
+            return self.constant(vector(self.lanes, self.one_of(*fitting)))
         if not usable or self.chance(0.08):
             return self.value(vector(self.lanes, self.one_of(*fitting)), defined=defined)
         x = usable[-1] if self.chance(0.75) else self.one_of(*usable)
@@ -337,16 +347,25 @@ class Draft:
             return below if limit.bit_count() == 1 else self.binary("llvm.umin", below, limit - 1)
         return self.binary("urem", raw, limit)
 
+    def _prefix(self, length: Term, lanes: int) -> Term:
+        """`lane + first < length + first`, in lanes that may be too narrow for that."""
+        element, first = self.one_of(*INTEGERS, i32), self.one_of(0, 0, 0, 3, 100, -2)
+        limit = self.resize(self.binary("add", length, self.near(first)), element.bits)
+        limit = self.scalar(element) if self.chance(0.1) else limit
+        pair = integers(element, range(first, first + lanes)), self.splat(limit, lanes)
+        order, sign = self.word("lt lt gt"), self.word("s u")
+        return self.compare(sign + order, *(pair if order == "lt" else pair[::-1]))
+
     def mask(self, lanes: int) -> Term:
         """A mask without poison: scattered, a prefix, all alike, or constant."""
         type_, kind = vector(lanes, i1), self.rng.random()
         known = [each for each in self.pool if each.type is type_ and not each.poison]
         if known and self.chance(0.6):
             return self.one_of(*known)
-        if kind < 0.15:
-            limit = self.resize(self.index(lanes + 2), 32)
-            return self.compare("ult", integers(i32, range(lanes)), self.splat(limit, lanes))
         if kind < 0.2:
+            limit = self.resize(self.index(lanes + 2), 32)
+            return self._prefix(limit, lanes)
+        if kind < 0.24:
             return self.splat(self.scalar(i1), lanes)
         if kind < 0.3:
             return self.emit(type_, f"freeze {self.constant(type_, lambda: self.one_of(0, 1, 1))}")

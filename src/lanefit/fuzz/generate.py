@@ -37,7 +37,10 @@ def generate(seed: int, lanes: int = 0) -> Program:
     own_lanes = _lanes(rng)
     elements = [_element(rng, own_lanes) for _ in range(rng.choice((1, 1, 2, 3)))]
     favourites = rng.choices(STEPS, [step.weight for step in STEPS], k=rng.choice((2, 4, 20)))
-    draft, budget = Draft(rng, lanes or own_lanes, elements), iter(range(_MOST_STEPS))
+    draft, budget = (
+        Draft(f"seed{seed}", rng, lanes or own_lanes, elements),
+        iter(range(_MOST_STEPS)),
+    )
     patience = 4 if rng.random() < 0.03 else 1
 
     def step() -> None:
@@ -53,4 +56,4 @@ def generate(seed: int, lanes: int = 0) -> Program:
     draft.output_unused()
     if not any(line.text.startswith(("store", "call void")) for line in draft.lines):
         draft.output(draft.current())
-    return Program(f"seed{seed}", tuple(draft.parameters), ()).with_lines(draft.lines)
+    return Program(draft.title, tuple(draft.parameters), ()).with_lines(draft.lines)

@@ -18,6 +18,7 @@ class Line:
     text: str
     name: str = ""
     type: Type = void
+    callee: str = ""  # the definition of a function that only this line calls
 
     def uses(self) -> list[str]:
         return _LOCAL.findall(self.text)
@@ -57,4 +58,5 @@ class Program:
 
     def __str__(self) -> str:
         head = f"define void @{self.name}({', '.join(self.parameters)}) {{"
-        return "\n".join((head, *map(str, self.lines), "  ret void", "}\n"))
+        callees = (line.callee for line in self.lines if line.callee)
+        return "\n".join((*callees, head, *map(str, self.lines), "  ret void", "}\n"))

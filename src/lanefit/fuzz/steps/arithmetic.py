@@ -198,6 +198,14 @@ def float_remainder(d: Draft) -> None:
     d.keep(d.binary("frem", x, d.operand(x.type)))
 
 
+@STEPS.step(0.3, 20)
+def library_function(d: Draft) -> None:
+    """Libraries differ in the last places, so the result goes straight to memory."""
+    x, op = d.current((f32, f64)), d.word("sin exp log2 ldexp")
+    exponent = [d.binary("ashr", d.value(x.type.of(i32)), 24)] if op == "ldexp" else []
+    d.output(d.call(f"llvm.{op}", x.type, x, *exponent, any_nan=True))
+
+
 @STEPS.step(4)
 def integer_reduction(d: Draft) -> None:
     x, op = d.current_integers(), d.word("add add add mul and or xor smin smax umin umax")

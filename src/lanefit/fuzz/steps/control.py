@@ -1,9 +1,12 @@
 """Loops and branches that carry vectors."""
 
-from lanefit.fuzz.draft import Draft, Term, number
+from collections.abc import Callable
+from dataclasses import replace
+
+from lanefit.fuzz.draft import INTEGERS, Draft, Term, number
 from lanefit.fuzz.program import Line
 from lanefit.fuzz.steps.table import Steps
-from lanefit.ir.types import Type, i1, i32, i64, void
+from lanefit.ir.types import Type, array, f32, f64, i1, i8, i16, i32, i64, struct, void
 
 STEPS = Steps()
 _DEEPEST = 2
@@ -36,36 +39,30 @@ def _trips(d: Draft, type_: Type) -> Term:
     return d.binary("add", d.binary("and", d.scalar(type_), most), 1)
 
 
-@STEPS.step(7)
-def loop(d: Draft) -> None:
-    if len(d.counters) >= _DEEPEST or d.advance:
-        return
-    starts = [d.current(defined=True) for _ in range(d.one_of(0, 1, 1, 1, 2, 3))]
-    starts = [d.constant(each.type) if d.chance(0.25) else each for each in starts]
-    trips, known = _trips(d, d.one_of(i32, i64)), len(d.pool)
+def _carry(d: Draft, starts: list[Term], body: Callable[[list[Term]], list[Term]]) -> list[Term]:
+    """A loop that turns its phis into their next values. It may be skipped, or left early."""
+    trips, known = _trips(d, d.one_of(i8, i16, i32, i32, i64)), len(d.pool)
     before, header, after = d.block, d.name("block"), d.name("block")
-    skips = d.chance(0.25)
-    entry = f"br {d.scalar(i1)}, label {header}, label {after}" if skips else f"br label {header}"
+    exits = [(starts, before)] if d.chance(0.25) else []
+    entry = f"br {d.scalar(i1)}, label {header}, label {after}" if exits else f"br label {header}"
     d.emit(void, entry)
     d.enter(header)
     label, counter = d.lines[-1], Term(trips.type, d.name())
-    phis = [Term(each.type, d.name(), any_nan=each.type.is_float) for each in starts]
-    d.counters.append(counter)
-    d.keep(*phis)
-    for _ in range(d.one_of(0, 1, 1, 2, 3) if phis else d.rng.randint(1, 3)):
-        d.step()
-    nexts = [like(d, phi) for phi in phis]
-    if len(phis) > 1 and phis[0].type is phis[1].type and d.chance(0.4):
-        nexts[1] = phis[0]
+    phis = [replace(each, text=d.name(), any_nan=each.type.is_float) for each in starts]
+    d.counters.append(d.resize(counter, max(32, counter.type.bits), signed=d.chance(0.5)))
+    if d.chance(0.1):
+        rest, stop = d.name("block"), d.compare("ult", d.scalar(i8), 60)
+        d.emit(void, f"br {stop}, label {after}, label {rest}")
+        exits.append((phis, header))
+        d.enter(rest)
+    nexts = body(phis)
     d.used.update(each.text for each in (*starts, *nexts))
     d.output_unused(known)
     d.counters.pop()
-    following, latch = d.binary("add nuw nsw", counter, 1), d.block
+    following, latch = d.binary(d.one_of("add nuw nsw", "add"), counter, 1), d.block
     again = d.compare(d.word("ne ult slt"), following, trips)
     d.emit(void, f"br {again}, label {header}, label {after}")
-    cycles = zip(
-        (counter, *phis), (number(counter.type, 0), *starts), (following, *nexts), strict=True
-    )
+    cycles = [(counter, number(counter.type, 0), following), *zip(phis, starts, nexts, strict=True)]
     position = d.lines.index(label) + 1
     d.lines[position:position] = [
         Line(phi_text(phi.type, (start, before), (end, latch)), phi.text, phi.type)
@@ -74,17 +71,86 @@ def loop(d: Draft) -> None:
     d.enter(after)
     del d.pool[known:]
     results = phis if d.chance(0.15) else nexts
-    if skips:
-        results = [join(d, (x, before), (y, latch)) for x, y in zip(starts, results, strict=True)]
-    elif d.chance(0.2):
-        results = [join(d, (each, latch)) for each in results]
+    if exits or d.chance(0.2):
+        exits.append((results, latch))
+        results = [join(d, *((x[n], block) for x, block in exits)) for n in range(len(phis))]
     d.used.difference_update(each.text for each in results)
-    d.keep(*results)
+    return results
+
+
+def _may_nest(d: Draft) -> bool:
+    return len(d.counters) < _DEEPEST and not d.advance
+
+
+def repeated(d: Draft, start: Term, update: Callable[[Term], Term]) -> Term:
+    """`update` applied round a loop, or just once where there is no room for one."""
+    if not _may_nest(d):
+        return update(start)
+    doubtful = replace(start, poison=True)
+    return _carry(d, [doubtful], lambda phis: [update(phis[0])])[0]
+
+
+@STEPS.step(7)
+def loop(d: Draft) -> None:
+    def body(phis: list[Term]) -> list[Term]:
+        d.keep(*phis)
+        for _ in range(d.one_of(0, 1, 1, 2, 3) if phis else d.rng.randint(1, 3)):
+            d.step()
+        nexts = [like(d, phi) for phi in phis]
+        if len(phis) > 1 and phis[0].type is phis[1].type and d.chance(0.4):
+            nexts[1] = phis[0]
+        return nexts
+
+    if _may_nest(d):
+        starts = [d.current(defined=True) for _ in range(d.one_of(0, 1, 1, 1, 2, 3))]
+        d.keep(*_carry(d, [d.constant(x.type) if d.chance(0.25) else x for x in starts], body))
+
+
+@STEPS.step(1.5, 600)
+def update_lanes_in_a_loop(d: Draft) -> None:
+    """As a histogram does."""
+
+    def bump(x: Term) -> Term:
+        index = d.index(x.type.count)
+        old = d.extract(x, index if d.chance(0.7) else d.index(x.type.count))
+        new = d.binary("fadd" if x.type.is_float else "add", old, d.scalar(old.type))
+        changed = d.insert(x, new, index)
+        if d.chance(0.3):
+            d.keep(d.one_of(x, changed, d.extract(x, d.index(x.type.count))))
+        return bump(changed) if d.chance(0.25) else changed
+
+    d.keep(repeated(d, d.current(), bump))
+
+
+@STEPS.step(0.5, 70)
+def carried_aggregate(d: Draft) -> None:
+    x = d.current(INTEGERS)
+    type_ = struct(i32, array(2, x.type))
+
+    def swap(whole: Term) -> Term:
+        first, second = (d.emit(x.type, f"extractvalue {whole}, 1, {n}", whole) for n in range(2))
+        for n, each in enumerate((second, d.binary("add", d.binary("xor", first, x), second))):
+            whole = d.emit(type_, f"insertvalue {whole}, {each}, 1, {n}", whole, each)
+        return whole
+
+    d.keep(d.member(d.member(repeated(d, Term(type_, "zeroinitializer"), swap), 1), 1))
+
+
+@STEPS.step(0.8, 40)
+def call(d: Draft) -> None:
+    """Whole vectors cross a call, whatever their length."""
+    x = d.current((*INTEGERS, f32, f64, i1))
+    y, name = d.operand(x.type), f"@{d.title}.{d.name()[1:]}"
+    body = f"%z = {'fsub' if x.type.is_float else 'xor'} {x.type} %x, %y\n  ret {x.type} %z"
+    result = d.emit(x.type, f"call {x.type} {name}({x}, {y})", x, y, any_nan=True)
+    head = f"define internal {x.type} {name}({x.type} %x, {x.type} %y) noinline"
+    d.lines[-1] = replace(d.lines[-1], callee=f"{head} {{\n  {body}\n}}")
+    d.keep(result)
 
 
 @STEPS.step(2.5)
 def branch(d: Draft) -> None:
-    """An if, an if with an else, or a switch in which two cases share an edge."""
+    """An if, an if with an else, or a switch in which two cases share an edge. Some arms are dead."""
     if d.advance:
         return
     models = [d.current(defined=True) for _ in range(d.one_of(1, 1, 2))]
@@ -108,6 +174,10 @@ def branch(d: Draft) -> None:
         d.output_unused(known)
         del d.pool[known:]
         edges.append((values, d.block))
+        d.emit(void, f"br label {after}")
+    if d.chance(0.1):
+        d.enter(d.name("block"))
+        edges.append((models, d.block))
         d.emit(void, f"br label {after}")
     d.enter(after)
     d.keep(*[join(d, *((each[n], block) for each, block in edges)) for n in range(len(models))])

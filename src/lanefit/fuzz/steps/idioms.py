@@ -2,6 +2,7 @@
 
 from lanefit.fuzz.draft import INTEGERS, Draft, Term, number
 from lanefit.fuzz.steps.arithmetic import INTEGER_PREDICATES, shift_amount
+from lanefit.fuzz.steps.control import repeated
 from lanefit.fuzz.steps.table import Steps
 from lanefit.ir.types import Type, f32, i1, i8, i16, i32, integer, vector
 
@@ -99,11 +100,20 @@ def _clamped(d: Draft, x: Term, bits: int) -> Term:
     return x
 
 
-@STEPS.step(2.5)
+@STEPS.step(3.5)
 def saturating_narrow(d: Draft) -> None:
     x = d.current(INTEGERS[1:])
     bits = d.one_of(*(each for each in (8, 16, 32) if each < x.type.bits))
-    d.keep(d.resize(_clamped(d, x, bits), bits))
+    if d.chance(0.3):
+        x = d.binary(d.word("lshr ashr"), x, d.one_of(1, 1, 2, bits // 2))
+    if d.chance(0.5):
+        x = _rounded_shift(d, x, d.one_of(bits, x.type.bits // 2, d.rng.randint(1, bits)))
+    d.keep(d.resize(_clamped(d, x, bits) if d.chance(0.75) else x, bits))
+
+
+def _rounded_shift(d: Draft, x: Term, shift: int) -> Term:
+    rounded = d.binary("add", x, d.near(1 << shift - 1)) if d.chance(0.6) else x
+    return d.binary(d.word("lshr ashr"), rounded, shift)
 
 
 @STEPS.step(1)
@@ -163,6 +173,8 @@ def sum_across_vectors(d: Draft) -> None:
             x = d.resize(x, wide.wide.bits, signed=wide.signed)
         else:
             x = wide()
+        if d.chance(0.2):  # as LLVM factors a symmetric filter
+            x = d.binary(d.word("add add sub"), x, wide())
         factor = wide.weights() if d.chance(0.7) else wide()
         term = (
             d.binary("shl", x, d.rng.randrange(wide.bits + 2))
@@ -173,8 +185,27 @@ def sum_across_vectors(d: Draft) -> None:
             term if n == 0 and d.chance(0.5) else d.binary(d.word("add add add sub"), total, term)
         )
     if d.chance(0.5):
-        total = d.binary(d.word("lshr ashr"), total, d.rng.randint(1, wide.bits))
+        total = _rounded_shift(d, total, d.rng.randint(1, wide.bits))
     wide.finish(_clamped(d, total, wide.bits) if d.chance(0.3) else total)
+
+
+@STEPS.step(2.5, 600)
+def total_of_sums(d: Draft) -> None:
+    """Products that are added up in words, often round a loop, before anything is reduced."""
+    type_ = vector(d.lanes, i32)
+
+    def with_term(sums: Term) -> Term:
+        wide = _Widened(d, d.one_of(i8, i8, i16))
+        wide.wide = wide.narrow.with_bits(d.one_of(32, 32, 2 * wide.bits))
+        term = d.binary("mul", wide(), wide.or_constant()) if d.chance(0.75) else wide()
+        term = d.resize(term, 32, signed=wide.signed)
+        return d.binary("add", sums, term if term.type is type_ else sums)
+
+    start = number(type_, 0) if d.chance(0.85) else d.load(type_)
+    sums = repeated(d, start, with_term) if d.chance(0.7) else with_term(start)
+    sums = with_term(sums) if d.chance(0.4) else sums
+    d.keep(d.call("llvm.vector.reduce.add", i32, sums), *[sums] * d.chance(0.1))
+    d.used.discard(sums.text)
 
 
 @STEPS.step(2.5, 1100)

@@ -2,7 +2,7 @@
 
 from lanefit.fuzz.draft import FLOATS, INTEGERS, Draft, Term, integers, number, size_of
 from lanefit.fuzz.steps.table import Steps
-from lanefit.ir.types import Type, i1, i8, i32, ptr, vector, void
+from lanefit.ir.types import Type, i1, i8, i32, integer, ptr, vector, void
 
 STEPS = Steps()
 _ADDRESSABLE = (*INTEGERS, *FLOATS)
@@ -24,6 +24,40 @@ def store_now(d: Draft) -> None:
     d.output(d.current())
 
 
+@STEPS.step(1, 130)
+def store_in_parts(d: Draft) -> None:
+    """As an optimizer leaves it. Sometimes a part is out of place, or a load comes between."""
+    x = d.without_nans(d.current(_ADDRESSABLE, defined=True))
+    count, base = x.type.count, d.moving(d.parameter(ptr), size_of(x.type))
+    step = d.one_of(*(n for n in (1, 2, 4, 8, 16, 32) if 12 * n >= count or n == 32))
+    odd_one = step * d.rng.randrange(-(-count // step)) if d.chance(0.3) else -1
+    for start in range(0, count, step):
+        lanes = range(start, min(count, start + step))
+        part = d.shuffle(x, lanes) if len(lanes) > 1 else d.extract(x, start)
+        if start == odd_one and d.chance(0.5):
+            d.keep(d.load(x.type, base))
+        d.store(part, d.offset(base, start + (start == odd_one) * d.one_of(0, 1), x.type.element))
+
+
+@STEPS.step(0.4, 20)
+def masked_bit_fields(d: Draft) -> None:
+    """Eight lanes fill whole bytes."""
+    type_ = vector(d.one_of(8, 16), integer(d.one_of(1, 4, 12)))
+    x, mask = d.value(type_, defined=True), d.mask(type_.count)
+    if d.chance(0.5):
+        d.keep(d.call("llvm.masked.load", type_, aligned(d.source(size_of(type_))), mask, x))
+    else:
+        d.call("llvm.masked.store", void, x, aligned(d.sink(size_of(type_))), mask)
+
+
+@STEPS.step(0.3, 20)
+def histogram(d: Draft) -> None:
+    type_ = vector(d.lanes, d.one_of(*INTEGERS))
+    name = f"llvm.experimental.vector.histogram.{d.word('add add uadd.sat umin umax')}"
+    addresses = lane_addresses(d, d.parameter(ptr, "align 8"), type_)
+    d.call(name, void, addresses, d.scalar(type_.element), d.mask(type_.count))
+
+
 @STEPS.step(6)
 def overlapping(d: Draft) -> None:
     """Loads and stores in one object, at distances known when compiling or only when running."""
@@ -32,6 +66,10 @@ def overlapping(d: Draft) -> None:
     base = d.moving(d.parameter(ptr, d.one_of("", "noalias")), size)
 
     def address() -> Term:
+        if d.chance(0.1):
+            row, place = d.index(2), d.binary("add nsw", d.resize(d.index(4), 32), 1)
+            indices = f"i32 0, i32 1, {row}, {place}"
+            return d.emit(ptr, f"getelementptr {{ i32, [2 x [9 x i16]] }}, {base}, {indices}")
         if d.chance(0.3):
             return d.offset(base, d.index(d.one_of(3, 40, size + 2)), d.one_of(i8, i32))
         return d.offset(base, d.one_of(0, 0, 0, lane, lane, 1, 16, 64, size // 2, size - 1, size))

@@ -3,7 +3,7 @@
 from lanefit.fuzz.draft import FLOATS, INTEGERS, Draft, Term, integers, number, size_of
 from lanefit.fuzz.steps.memory import aligned, lane_addresses
 from lanefit.fuzz.steps.table import Steps
-from lanefit.ir.types import i1, i8, i16, i32, i64, ptr, vector, void
+from lanefit.ir.types import f32, i1, i8, i16, i32, i64, ptr, vector, void
 
 STEPS = Steps()
 
@@ -41,6 +41,37 @@ def predicated_access(d: Draft) -> None:
         d.keep(_merged(d, d.call(f"llvm.vp.{op}", x.type, address, *predicate), *predicate))
     else:
         d.call(f"llvm.vp.{op}", void, x, address, *predicate)
+
+
+@STEPS.step(0.5, 40)
+def predicated_movement(d: Draft) -> None:
+    x, kind = d.current((*INTEGERS, *FLOATS)), d.word("reverse select strided splice")
+    mask, length = _predicate(d, x.type.count)
+    if kind == "reverse":
+        result = d.call("llvm.experimental.vp.reverse", x.type, x, mask, length)
+    elif kind == "select":
+        result = d.call("llvm.vp.select", x.type, d.mask(x.type.count), x, d.value(x.type), length)
+    elif kind == "strided":
+        address, stride = aligned(d.source(0)), d.binary("sub", d.index(24), 8)
+        result = d.call("llvm.experimental.vp.strided.load", x.type, address, stride, mask, length)
+    else:
+        start, own = number(i32, d.one_of(0, -1)), d.binary("llvm.umax", length, 1)
+        whole = number(i32, x.type.count)
+        name = "llvm.experimental.vp.splice"
+        result = d.call(name, x.type, x, d.value(x.type), start, mask, own, whole)
+    d.keep(_merged(d, result, mask, length))
+
+
+@STEPS.step(0.3, 40)
+def matrix_access(d: Draft) -> None:
+    x = d.current((*INTEGERS, f32))
+    rows = d.one_of(*(n for n in range(1, 9) if x.type.count % n == 0))
+    stride = d.binary("add", d.resize(d.index(3), 64), rows) if d.chance(0.5) else number(i64, rows)
+    shape = stride, number(i1, 0), number(i32, rows), number(i32, x.type.count // rows)
+    if d.chance(0.5):
+        d.keep(d.call("llvm.matrix.column.major.load", x.type, aligned(d.source(0)), *shape))
+    else:
+        d.call("llvm.matrix.column.major.store", void, x, aligned(d.parameter(ptr)), *shape)
 
 
 @STEPS.step(1, 300)

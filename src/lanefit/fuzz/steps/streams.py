@@ -5,7 +5,7 @@ from lanefit.fuzz.program import Line
 from lanefit.fuzz.steps import arithmetic
 from lanefit.fuzz.steps.control import join, phi_text
 from lanefit.fuzz.steps.table import Steps
-from lanefit.ir.types import i1, i32, i64, ptr, vector, void
+from lanefit.ir.types import i1, i16, i32, i64, ptr, vector, void
 
 STEPS = Steps()
 _MIRRORED = {"ne": "ne", "lt": "gt", "gt": "lt"}
@@ -16,8 +16,9 @@ class _Stream:
     """A loop of one block, with a counter that runs up or down and addresses that follow it."""
 
     def __init__(self, d: Draft) -> None:
-        self._draft, type_ = d, d.one_of(i32, i64, i64)
+        self._draft, type_ = d, d.one_of(i16, i32, i32, i64, i64)
         self._step, self._moves_pointers = d.one_of(1, 1, 1, 2, 4, -1), d.chance(0.3)
+        self._index_bits, self._sign_extends = max(type_.bits, d.one_of(32, 64)), d.chance(0.5)
         most = min(128, max(8, d.one_of(64, 256, 512) // d.lanes))
         trips = d.binary("add", d.resize(d.index(most), type_.bits), 1)
         trips = number(type_, d.rng.randint(1, most)) if d.chance(0.2) else trips
@@ -38,7 +39,8 @@ class _Stream:
         stride = size + d.one_of(-1, 1, size) if d.chance(0.04) else size
         by_counter = self._step > 0 and stride % self._step == 0 and not self._moves_pointers
         if by_counter or not pointer.text.startswith("%arg"):
-            return d.offset(pointer, d.binary("mul nsw", self.counter, stride // self._step))
+            index = d.resize(self.counter, self._index_bits, signed=self._sign_extends)
+            return d.offset(pointer, d.binary("mul nsw", index, stride // self._step))
         moving = Term(ptr, d.name())
         self.carry(moving, pointer, d.offset(moving, stride))
         return moving
