@@ -1,0 +1,99 @@
+"""What programs are checked on: compiled code that runs, or IR that the reference interprets.
+
+Only running shows what LLVM makes of fitted IR. Only interpreting shows poison, and serves data
+layouts that no machine here has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from lanefit.backend.machine import Machine, Options
+from lanefit.checker.misfits import find_misfits
+from lanefit.errors import LanefitError
+from lanefit.fuzz.program import Program
+from lanefit.ir.function import Function
+from lanefit.llvm import client
+from lanefit.pipeline import fit_module, read_module
+from lanefit.scalarizer import scalarize
+from lanefit.select import selector_for
+from lanefit.targets.target import Target
+from lanefit.verifier import Status, Suite, Verdict
+
+_LAYOUTS = {"big-endian": "E-i64:64", "32-bit": "e-p:32:32-i64:64"}
+
+
+def _require_fit(step: str, function: Function, target: Target) -> None:
+    if step == "finish":
+        for type_, inst, excuse in find_misfits(
+            function, selector_for(target.family).policy(target)
+        ):
+            if not excuse:
+                raise LanefitError(f"{type_} does not fit, in {inst}")
+
+
+def _fitted(target: str, text: str) -> tuple[Machine, str, str]:
+    machine = Machine(Options(target))
+    module = read_module(text, machine.default_triple)
+    return machine, fit_module(module, machine, _require_fit), module.triple
+
+
+def _compiled(target: str, text: str) -> bytes:
+    machine, fitted, triple = _fitted(target, text)
+    return machine.emit(fitted, triple)
+
+
+def _legalized(target: str, text: str) -> str:
+    return _fitted(target, text)[1]
+
+
+INTERPRETED: dict[str, Callable[[str], str]] = {
+    "scalarizer": partial(scalarize, load_store=True),
+    "scalarizer64": partial(scalarize, min_bits=64, variable_insert_extract=False),
+    **{name: partial(_legalized, name) for name in ("generic128", "generic256", "generic512")},
+    **dict.fromkeys(_LAYOUTS, partial(_legalized, "generic128")),
+}
+
+
+class Batch:
+    """Programs in one module, so that they share a compilation, a link and a process."""
+
+    def __init__(self, programs: Sequence[Program], cases: int, *, optimize: bool = False) -> None:
+        self._programs, self._cases, self._optimize = programs, cases, optimize
+        self._suites: dict[str, Suite] = {}
+
+    def _text(self, layout: str) -> str:
+        head = f'target datalayout = "{layout}"\n' if layout else ""
+        return head + "\n".join(map(str, self._programs))
+
+    def _suite(self, layout: str = "") -> Suite:
+        if layout not in self._suites:
+            names = [program.name for program in self._programs]
+            self._suites[layout] = Suite(self._text(layout), functions=names, cases=self._cases)
+        return self._suites[layout]
+
+    def check(self, subject: str) -> list[Verdict]:
+        """One verdict for each program. `subject` is a target, or a key of `INTERPRETED`."""
+        if subject not in INTERPRETED:
+            build = partial(self._built, subject)
+            return self._suite().run(subject, witness=False, build=build).verdicts
+        layout = _LAYOUTS.get(subject, "")
+        suite = self._suite(layout)
+        try:
+            output = INTERPRETED[subject](self._as_given(self._text(layout)))
+            client.write(output)
+        except Exception as error:  # a fault in the compiler is a finding like any other
+            if len(self._programs) == 1:
+                reason = f"it does not compile: {error!r}"
+                return [Verdict(self._programs[0].name, Status.FAILED, reason)]
+            alone = (Batch([p], self._cases, optimize=self._optimize) for p in self._programs)
+            return [verdict for each in alone for verdict in each.check(subject)]
+        return suite.against(output).verdicts
+
+    def _built(self, target: str, text: str) -> bytes:
+        return _compiled(target, self._as_given(text))
+
+    def _as_given(self, text: str) -> str:
+        """LLVM's optimizer writes the same programs in the forms that front ends hand over."""
+        return client.optimize(text, client.host()[0], "", "") if self._optimize else text
