@@ -34,7 +34,8 @@ def _require_fit(step: str, function: Function, target: Target) -> None:
 
 
 def _fitted(target: str, text: str) -> tuple[Machine, str, str]:
-    machine = Machine(Options(target))
+    name, _, features = target.partition(",")
+    machine = Machine(Options(name, features=features))
     module = read_module(text, machine.default_triple)
     return machine, fit_module(module, machine, _require_fit), module.triple
 
@@ -74,10 +75,10 @@ class Batch:
         return self._suites[layout]
 
     def check(self, subject: str) -> list[Verdict]:
-        """One verdict for each program. `subject` is a target, or a key of `INTERPRETED`."""
+        """One verdict for each program, on a key of `INTERPRETED` or a target: `neon,+dotprod`."""
         if subject not in INTERPRETED:
-            build = partial(self._built, subject)
-            return self._suite().run(subject, witness=False, build=build).verdicts
+            (name, _, features), build = subject.partition(","), partial(self._built, subject)
+            return self._suite().run(name, features=features, witness=False, build=build).verdicts
         layout = _LAYOUTS.get(subject, "")
         suite = self._suite(layout)
         try:

@@ -150,7 +150,7 @@ def call(d: Draft) -> None:
 
 @STEPS.step(2.5)
 def branch(d: Draft) -> None:
-    """An if, an if with an else, or a switch in which two cases share an edge. Some arms are dead."""
+    """An if, an if with an else, or a switch with a repeated edge. Some arms are dead."""
     if d.advance:
         return
     models = [d.current(defined=True) for _ in range(d.one_of(1, 1, 2))]

@@ -4,9 +4,10 @@ from lanefit.fuzz.draft import INTEGERS, Draft, Term, number
 from lanefit.fuzz.steps.arithmetic import INTEGER_PREDICATES, shift_amount
 from lanefit.fuzz.steps.control import repeated
 from lanefit.fuzz.steps.table import Steps
-from lanefit.ir.types import Type, f32, i1, i8, i16, i32, integer, vector
+from lanefit.ir.types import Type, f32, half, i1, i8, i16, i32, integer, vector
 
 STEPS = Steps()
+_ORDERING = ("llvm.smin", "llvm.smax")
 
 
 class _Widened:
@@ -222,6 +223,35 @@ def mask_summary(d: Draft) -> None:
         d.keep(d.compare(d.word("eq ne"), bits, d.near(d.one_of(0, -1))))
     else:
         d.keep(d.call(f"llvm.{kind}", bits.type, bits, *[number(i1, 0)] * (kind == "cttz")))
+
+
+@STEPS.step(1.5, 300)
+def exchange(d: Draft) -> None:
+    """Steps of a sorting network or of a transform."""
+    x = d.current((*INTEGERS, f32))
+    count = x.type.count
+    for _ in range(d.rng.randint(1, 3)):
+        distance = 1 << d.rng.randrange(max(1, count.bit_length() - 1))
+        flip = d.one_of(distance, distance, 2 * distance - 1)
+        partner = d.shuffle(x, (min(n ^ flip, count - 1) for n in range(count)))
+        ops = ("fadd", "fsub") if x.type.is_float else d.one_of(_ORDERING, ("add", "sub"))
+        low, high = d.binary(ops[0], x, partner), d.binary(ops[1], *d.rng.sample((x, partner), 2))
+        x = d.shuffle(low, (n + count * bool(n & distance) for n in range(count)), high)
+    d.keep(x)
+
+
+@STEPS.step(1.5, 600)
+def dequantize(d: Draft) -> None:
+    """A chain of operations on lanes of a few bits, which can only have a few results."""
+    lanes = d.one_of(d.lanes, 64, 128)
+    x = d.value(vector(lanes, integer(d.one_of(2, 3, 4, 4, 4, 5))))
+    for _ in range(d.rng.randint(1, 4)):
+        if x.type.bits < 8 or d.chance(0.3):
+            x = d.convert(x, d.one_of(i8, i16, i32, f32, f32, half))
+            continue
+        scale = d.splat(d.scalar(x.type.element), lanes) if d.chance(0.5) else d.constant(x.type)
+        x = d.binary(d.word("fmul fsub" if x.type.is_float else "mul sub xor"), x, scale)
+    d.keep(x)
 
 
 @STEPS.step(2.5, 70)

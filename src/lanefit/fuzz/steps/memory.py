@@ -117,7 +117,9 @@ def _otherwise(d: Draft, x: Term) -> Term:
 
 
 def _mask(d: Draft, type_: Type) -> Term:
-    return d.constant(type_.of(i1)) if d.chance(0.15) else d.mask(type_.count)
+    if d.chance(0.75):
+        return d.mask(type_.count)
+    return number(type_.of(i1), 1) if d.chance(0.5) else d.constant(type_.of(i1))
 
 
 @STEPS.step(4, 300)
@@ -138,6 +140,8 @@ def lane_addresses(d: Draft, base: Term, type_: Type) -> Term:
         places = integers(i32, [n * stride for n in range(type_.count)])
     else:
         places = d.index(d.one_of(4, 64, 100), type_.count)
+        places = d.binary("sub", places, 2) if d.chance(0.3) and places.type.bits < 32 else places
+        places = d.resize(places, 64, signed=places.type.bits > 8) if d.chance(0.4) else places
     return d.offset(base, places, type_.element)
 
 

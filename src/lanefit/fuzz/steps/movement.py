@@ -1,5 +1,6 @@
 """Shuffles, inserts, extracts, bitcasts and aggregates."""
 
+from collections.abc import Iterable
 from math import gcd
 
 from lanefit.fuzz.draft import INTEGERS, MOST_LANES, Draft, Term, number
@@ -35,21 +36,21 @@ def structured_shuffle(d: Draft) -> None:
     count = x.type.count
     start, lanes = d.rng.randrange(count), range(count)
     rows = d.one_of(*(n for n in (1, 2, 3, 4, 5, 8, 16) if count % n == 0))
-    mask = d.one_of(
-        lambda: reversed(lanes),
-        lambda: ((n + start) % count for n in lanes),
-        lambda: range(start, start + count),
-        lambda: range(start, d.rng.randint(start + 1, count)),
-        lambda: range(2 * count),
-        lambda: (start for _ in lanes),
-        lambda: (n + count * d.rng.randrange(2) for n in lanes),
-        lambda: (n % rows * (count // rows) + n // rows for n in lanes),
-        lambda: (n // 2 + n % 2 * count for n in range(2 * count)),
-        lambda: (n % count for n in range(rows * count)),
-        lambda: (min(n, count) for n in range(count + start)),
-        lambda: (min(n ^ rows, count - 1) for n in lanes),
+    masks: tuple[Iterable[int], ...] = (
+        reversed(lanes),
+        ((n + start) % count for n in lanes),
+        range(start, start + count),
+        range(start, d.rng.randint(start + 1, count)),
+        range(2 * count),
+        (start for _ in lanes),
+        (n + count * d.rng.randrange(2) for n in lanes),
+        (n % rows * (count // rows) + n // rows for n in lanes),
+        (n // 2 + n % 2 * count for n in range(2 * count)),
+        (n % count for n in range(rows * count)),
+        (min(n, count) for n in range(count + start)),
+        (min(n ^ rows, count - 1) for n in lanes),
     )
-    _shuffled(d, x, list(mask()))
+    _shuffled(d, x, list(d.rng.choice(masks)))
 
 
 @STEPS.step(4)

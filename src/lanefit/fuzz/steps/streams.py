@@ -1,4 +1,4 @@
-"""Counted loops that stream short vectors through memory, in the many ways that they are written."""
+"""Counted loops that stream short vectors through memory, in the many ways of writing one."""
 
 from lanefit.fuzz.draft import Draft, Term, number, size_of
 from lanefit.fuzz.program import Line
