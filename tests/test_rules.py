@@ -121,8 +121,10 @@ def division_by_a_scalar(op, d, x, y):
 
 def division_by_constants(op, d, x, y):
     top = 1 << x.type.bits - 1
-    varying = integers(x.type.element, [3, 7, top - 1, -5] * (x.type.count // 4))
-    for divisor in (3, 7, 14, 16, top - 1, -7, varying):
+    divisors = [3, 7, 14, 16, top - 1, -7]
+    if x.type.count == WIDER_LANES:
+        divisors.append(integers(x.type.element, [3, 7, top - 1, -5] * (WIDER_LANES // 4)))
+    for divisor in divisors:
         y = d.binary("xor", y, d.binary(op, x, divisor))
     return y
 

@@ -6,12 +6,13 @@ import multiprocessing
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from lanefit.errors import LanefitError
 from lanefit.fuzz.generate import generate
 from lanefit.fuzz.program import Program
 from lanefit.fuzz.shrink import shrink
-from lanefit.fuzz.subjects import Batch
+from lanefit.fuzz.subjects import Batch, widest_for
 from lanefit.verifier import Status, Verdict
 
 CASES = 7  # so many inputs go through every style of value that the verifier has
@@ -55,14 +56,21 @@ class Campaign:
             yield from pool.imap(self.check, batches)
 
     def check(self, seeds: range) -> Outcome:
-        programs, outcome = list(map(generate, seeds)), Outcome()
-        batch = Batch(programs, self.cases, optimize=self.optimize)
-        for subject in self.subjects:
-            for seed, program, verdict in zip(seeds, programs, batch.check(subject), strict=True):
-                outcome.counts[subject, verdict.status] += 1
-                if verdict.status in _FAULTS:
-                    outcome.findings.append(Finding(seed, subject, verdict, program))
+        outcome = Outcome()
+        for widest, subjects in groupby(self.subjects, widest_for):
+            programs = [generate(seed, widest) for seed in seeds]
+            batch = self._batch(programs, self.cases)
+            for subject in subjects:
+                for seed, program, verdict in zip(
+                    seeds, programs, batch.check(subject), strict=True
+                ):
+                    outcome.counts[subject, verdict.status] += 1
+                    if verdict.status in _FAULTS:
+                        outcome.findings.append(Finding(seed, subject, verdict, program))
         return outcome
+
+    def _batch(self, programs: Sequence[Program], cases: int) -> Batch:
+        return Batch({each.name: str(each) for each in programs}, cases, optimize=self.optimize)
 
     def shrunk(self, finding: Finding) -> Finding:
         """The smallest program found that fails in the same way."""
@@ -70,7 +78,7 @@ class Campaign:
 
         def fails(program: Program) -> bool:
             nonlocal smallest
-            batch = Batch([program], 2 * self.cases, optimize=self.optimize)
+            batch = self._batch([program], 2 * self.cases)
             try:
                 (verdict,) = batch.check(finding.subject)
             except LanefitError:  # the edit left the program invalid
@@ -79,5 +87,5 @@ class Campaign:
                 smallest = Finding(finding.seed, finding.subject, verdict, program)
             return is_same_fault
 
-        shrink(finding.seed, fails)
+        shrink(finding.seed, finding.program, fails)
         return smallest

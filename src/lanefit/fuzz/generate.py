@@ -28,17 +28,17 @@ def _element(rng: random.Random, lanes: int) -> Type:
     return rng.choice(_USUAL) if is_slow and (lanes > 600 or rng.random() < 0.9) else element
 
 
-def generate(seed: int, lanes: int = 0) -> Program:
+def generate(seed: int, widest: int = MOST_LANES) -> Program:
     """A program is about a few elements and a few kinds of step, so that they meet often.
 
-    `lanes` replaces the width that the seed chooses.
+    `widest` limits the width that the seed chooses.
     """
     rng = random.Random(seed)
     own_lanes = _lanes(rng)
     elements = [_element(rng, own_lanes) for _ in range(rng.choice((1, 1, 2, 3)))]
     favourites = rng.choices(STEPS, [step.weight for step in STEPS], k=rng.choice((2, 4, 20)))
     draft, budget = (
-        Draft(f"seed{seed}", rng, lanes or own_lanes, elements),
+        Draft(f"seed{seed}", rng, min(own_lanes, widest), elements),
         iter(range(_MOST_STEPS)),
     )
     patience = 4 if rng.random() < 0.03 else 1

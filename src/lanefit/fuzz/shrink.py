@@ -9,9 +9,8 @@ _FEWER_LANES = (2, 3, 4, 7, 8, 16, 33, 64, 130, 300)
 _MOST_ATTEMPTS = 300
 
 
-def shrink(seed: int, fails: Callable[[Program], bool]) -> Program:
+def shrink(seed: int, program: Program, fails: Callable[[Program], bool]) -> Program:
     """`fails` must say no to a program that is invalid or has undefined behaviour."""
-    program = generate(seed)
     narrower = (generate(seed, lanes) for lanes in _FEWER_LANES)
     program = next((x for x in narrower if len(str(x)) < len(str(program)) and fails(x)), program)
     tried: set[str] = set()

@@ -6,13 +6,13 @@ layouts that no machine here has.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from lanefit.backend.machine import Machine, Options
 from lanefit.checker.misfits import find_misfits
 from lanefit.errors import LanefitError
-from lanefit.fuzz.program import Program
+from lanefit.fuzz.draft import MOST_LANES
 from lanefit.ir.function import Function
 from lanefit.llvm import client
 from lanefit.pipeline import fit_module, read_module
@@ -57,20 +57,25 @@ INTERPRETED: dict[str, Callable[[str], str]] = {
 }
 
 
-class Batch:
-    """Programs in one module, so that they share a compilation, a link and a process."""
+def widest_for(subject: str) -> int:
+    """The scalarizer does the same at any width, and its output is slow to interpret."""
+    return 37 if subject.startswith("scalarizer") else MOST_LANES
 
-    def __init__(self, programs: Sequence[Program], cases: int, *, optimize: bool = False) -> None:
+
+class Batch:
+    """Programs, by the name of their function, in one module, which is built and started once."""
+
+    def __init__(self, programs: Mapping[str, str], cases: int, *, optimize: bool = False) -> None:
         self._programs, self._cases, self._optimize = programs, cases, optimize
         self._suites: dict[str, Suite] = {}
 
     def _text(self, layout: str) -> str:
         head = f'target datalayout = "{layout}"\n' if layout else ""
-        return head + "\n".join(map(str, self._programs))
+        return head + "\n".join(self._programs.values())
 
     def _suite(self, layout: str = "") -> Suite:
         if layout not in self._suites:
-            names = [program.name for program in self._programs]
+            names = list(self._programs)
             self._suites[layout] = Suite(self._text(layout), functions=names, cases=self._cases)
         return self._suites[layout]
 
@@ -87,8 +92,11 @@ class Batch:
         except Exception as error:  # a fault in the compiler is a finding like any other
             if len(self._programs) == 1:
                 reason = f"it does not compile: {error!r}"
-                return [Verdict(self._programs[0].name, Status.FAILED, reason)]
-            alone = (Batch([p], self._cases, optimize=self._optimize) for p in self._programs)
+                return [Verdict(name, Status.FAILED, reason) for name in self._programs]
+            alone = (
+                Batch({name: text}, self._cases, optimize=self._optimize)
+                for name, text in self._programs.items()
+            )
             return [verdict for each in alone for verdict in each.check(subject)]
         return suite.against(output).verdicts
 
