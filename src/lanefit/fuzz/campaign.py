@@ -12,7 +12,7 @@ from lanefit.errors import LanefitError
 from lanefit.fuzz.generate import generate
 from lanefit.fuzz.program import Program
 from lanefit.fuzz.shrink import shrink
-from lanefit.fuzz.subjects import Batch, widest_for
+from lanefit.fuzz.subjects import INTERPRETED, Batch, widest_for
 from lanefit.verifier import Status, Verdict
 
 CASES = 7  # so many inputs go through every style of value that the verifier has
@@ -75,10 +75,13 @@ class Campaign:
     def shrunk(self, finding: Finding) -> Finding:
         """The smallest program found that fails in the same way."""
         smallest = finding
+        is_crash = finding.verdict.status is Status.FAILED and finding.subject not in INTERPRETED
 
         def fails(program: Program) -> bool:
             nonlocal smallest
             batch = self._batch([program], 2 * self.cases)
+            if is_crash and batch.compiles(finding.subject):
+                return False
             try:
                 (verdict,) = batch.check(finding.subject)
             except LanefitError:  # the edit left the program invalid

@@ -10,14 +10,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from lanefit.backend.machine import Machine, Options
-from lanefit.checker.misfits import find_misfits
+from lanefit.checker.misfits import Misfits
 from lanefit.errors import LanefitError
 from lanefit.fuzz.draft import MOST_LANES
 from lanefit.ir.function import Function
 from lanefit.llvm import client
 from lanefit.pipeline import fit_module, read_module
 from lanefit.scalarizer import scalarize
-from lanefit.select import selector_for
 from lanefit.targets.target import Target
 from lanefit.verifier import Status, Suite, Verdict
 
@@ -26,9 +25,7 @@ _LAYOUTS = {"big-endian": "E-i64:64", "32-bit": "e-p:32:32-i64:64"}
 
 def _require_fit(step: str, function: Function, target: Target) -> None:
     if step == "finish":
-        for type_, inst, excuse in find_misfits(
-            function, selector_for(target.family).policy(target)
-        ):
+        for type_, inst, excuse in Misfits(target, function.data_layout).of(function):
             if not excuse:
                 raise LanefitError(f"{type_} does not fit, in {inst}")
 
@@ -99,6 +96,14 @@ class Batch:
             )
             return [verdict for each in alone for verdict in each.check(subject)]
         return suite.against(output).verdicts
+
+    def compiles(self, target: str) -> bool:
+        """A shortcut past linking and running."""
+        try:
+            self._built(target, self._text(""))
+        except Exception:
+            return False
+        return True
 
     def _built(self, target: str, text: str) -> bytes:
         return _compiled(target, self._as_given(text))
