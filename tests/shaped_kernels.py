@@ -157,29 +157,104 @@ _TRIPLES = {
 
 
 def elements_for(operation):
-    if operation in ANY_ELEMENT:
+    if operation in ANY_ELEMENT or operation not in OPERATIONS:
         return INTEGERS + FLOATS
     return FLOATS if operation in ON_FLOATS else INTEGERS[operation == "bswap" :]
 
 
-def samples(seed, rounds=1):
-    """Every operation on a random element, while the lane counts go through 1 to 40."""
+def samples(seed, rounds=1, chains=20):
+    """Every operation and some chains on a random element. The lane counts cover 1 to 40."""
     chance = random.Random(seed)
     counts = chance.sample(range(1, 41), 40)
-    for n, operation in enumerate([*OPERATIONS] * rounds):
+    for n, operation in enumerate([*OPERATIONS] * rounds + [*range(chains)]):
         yield operation, chance.choice(elements_for(operation)), counts[n % 40]
 
 
+def _bits(element):
+    return _BITS.get(element) or int(element[1:])
+
+
+class _Chain:
+    """Random operations on each other's results, in changing elements and lengths."""
+
+    def __init__(self, element, count, chance):
+        self.chance, self.lines = chance, []
+        self.values = {(count, element): ["%x", "%y"], (count, "i1"): ["%m"]}
+        self.last, self.shape = "%x", (count, element)
+        steps = (self.arithmetic, self.convert, self.convert, self.move, self.recast, self.choose)
+        for _ in range(8):
+            chance.choice(steps)()
+        self.convert(element)
+        self.move(count)
+        self.lines.append(f"%r = select $M %m, $T {self.last}, $T %y")
+
+    @property
+    def type(self):
+        return "<{} x {}>".format(*self.shape)
+
+    def add(self, text, count=None, element=None):
+        self.shape = count or self.shape[0], element or self.shape[1]
+        self.last = f"%c{len(self.lines)}"
+        self.lines.append(f"{self.last} = {text}")
+        self.values.setdefault(self.shape, []).append(self.last)
+
+    def other(self):
+        count, element = self.shape
+        if self.chance.random() < 0.6:
+            return self.chance.choice(self.values[self.shape])
+        pool = self.chance.sample((0, 0, 1, 1, -1, 2, 5), self.chance.choice((1, 4)))
+        lanes = (self.chance.choice(pool) for _ in range(count))
+        spelt = (float(n) if element in FLOATS else n & (1 << _bits(element)) - 1 for n in lanes)
+        return "<" + ", ".join(f"{element} {n}" for n in spelt) + ">"
+
+    def arithmetic(self):
+        ops = "fadd fsub fmul" if self.shape[1] in FLOATS else "add sub mul and or xor"
+        self.add(f"{self.chance.choice(ops.split())} {self.type} {self.last}, {self.other()}")
+
+    def convert(self, new=None):
+        old, new = self.shape[1], new or self.chance.choice(("i1", *INTEGERS, *INTEGERS, *FLOATS))
+        operand, result = f"{self.type} {self.last}", f"<{self.shape[0]} x {new}>"
+        grows, sign = _bits(new) > _bits(old), self.chance.choice("su")
+        if old in FLOATS and new not in FLOATS:
+            self.add(f"call {result} @llvm.fpto{sign}i.sat({operand})", element=new)
+        elif old != new:
+            op = f"{sign.replace('u', 'z')}ext" if grows else "trunc"
+            if new in FLOATS:
+                op = f"{sign}itofp" if old not in FLOATS else "fpext" if grows else "fptrunc"
+            self.add(f"{op} {operand} to {result}", element=new)
+
+    def move(self, count=None):
+        count, own = count or self.chance.randint(1, 40), self.shape[0]
+        mask = _indices(self.chance.choices(range(self.chance.choice((1, own, 2 * own))), k=count))
+        operands = f"{self.type} {self.last}, {self.type} {self.other()}"
+        self.add(f"shufflevector {operands}, <{count} x i32> {mask}", count)
+
+    def recast(self):
+        total, new = self.shape[0] * _bits(self.shape[1]), self.chance.choice(("i1", *INTEGERS))
+        count, rest = divmod(total, _bits(new))
+        if not rest and count <= 80 and self.shape[1] not in FLOATS:  # a NaN's bits are open
+            self.add(f"bitcast {self.type} {self.last} to <{count} x {new}>", count, new)
+
+    def choose(self):
+        type_, value, element, other = self.type, self.last, self.shape[1], self.other()
+        tests = ("fcmp olt", "fcmp une") if element in FLOATS else ("icmp slt", "icmp eq")
+        self.add(f"{self.chance.choice(tests)} {type_} {value}, {self.other()}", element="i1")
+        operands = f"{self.type} {self.last}, {type_} {value}, {type_} {other}"
+        self.add(f"select {operands}", element=element)
+
+
 def kernel(flavour, operation, element, count):
-    """A module whose @kernel stores the operation's result. A shader has globals for buffers."""
-    chance = random.Random(f"{operation} {element} {count}")
-    bits = _BITS.get(element) or int(element[1:])
+    """A module whose @kernel stores the operation's result. A shader has globals for buffers.
+
+    An operation that is a number is the seed of a random chain.
+    """
+    chance, bits = random.Random(f"{operation} {element} {count}"), _bits(element)
     head = "define spir_kernel void" if flavour == "opencl" else "define void"
     parameters, globals_ = "$P noalias $OUT, $P noalias $A, $P noalias $B", ""
     if flavour == "vulkan":
         parameters = ""
         globals_ = "\n".join(_global(name, element, count, chance) for name in ("$A", "$B", "$OUT"))
-    body = OPERATIONS[operation]
+    body = OPERATIONS.get(operation) or "\n".join(_Chain(element, count, chance).lines)
     helpers = "\n".join(text for name, text in _HELPERS.items() if name in body)
     attributes = '"hlsl.numthreads"="1,1,1" "hlsl.shader"="compute"' * (flavour == "vulkan")
     text = f"""target triple = "{_TRIPLES[flavour]}"
@@ -233,7 +308,7 @@ def _global(name, element, count, chance):
 
 def with_probe(shader, element, count):
     """The shader with a function that runs it and copies out its result."""
-    size = count * (_BITS.get(element) or int(element[1:])) // 8
+    size = count * _bits(element) // 8
     return f"""{shader}
 define void @probe(ptr %result) {{
   call void @kernel()

@@ -47,8 +47,8 @@ def _refuse_what_has_no_form(module: Module, target: Target, *, shader: bool) ->
                 if not target.fits(vector, vector.bits):
                     raise LanefitError(
                         f"@{function.name} keeps a {vector}, which the target '{target.name}'"
-                        " lacks: only a plain access, and the signature of an internal function"
-                        " whose address is not taken, can be split"
+                        " lacks; only a function that is internal, and whose address is not"
+                        " taken, can pass it in pieces"
                     )
         for inst in function.instructions() if shader else ():
             if inst.op in _SINGLE_PRECISION_ONLY and inst.type.element is f64:

@@ -24,7 +24,9 @@ class Cuts(ExactPolicy):
     @staticmethod
     @cache
     def of(min_bits: int, load_store: bool, variable_insert_extract: bool) -> Cuts:
-        target = Target("scalarizer", register_bits=max(8, min_bits), mask_registers=True)
+        target = Target(
+            "scalarizer", register_bits=max(8, min_bits), mask_registers=True, native={}
+        )
         return Cuts(target, min_bits, load_store, variable_insert_extract)
 
     def longest_piece(self, lanes: int, bits: int) -> int:

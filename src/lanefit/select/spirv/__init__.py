@@ -5,7 +5,7 @@ from dataclasses import replace
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
 from lanefit.select import restricted
-from lanefit.select.spirv import access_chains, operations, pointers, storage
+from lanefit.select.spirv import access_chains, operations, pointers, storage, volatile
 from lanefit.targets.spirv import is_for_shaders
 from lanefit.targets.target import Target
 
@@ -15,8 +15,8 @@ def _prepare(module: Module, target: Target) -> Module:
         module = pointers.inline_pointer_users(module)
     storage.retype_module(module, target)
     for definition in module.definitions():
-        if is_for_shaders(module.triple) and not definition.mentions_vectors():
-            access_chains.follow_declared_types(definition.open(), target)
+        if not definition.mentions_vectors():  # it may still reach into a global that held some
+            _finish(definition.open(), target)
             definition.close()
     return module
 
@@ -34,7 +34,10 @@ def _finish(function: Function, target: Target) -> None:
 SELECTOR = replace(
     restricted.SELECTOR,
     whole=operations.RULES + restricted.SELECTOR.whole,
-    skips=frozenset({"lift chains", "fuse", "lift", "homes", "slice", "hoist", "schedule"}),
+    handlers=volatile.HANDLERS + restricted.SELECTOR.handlers,
+    skips=frozenset(
+        {"lift chains", "fuse", "lift", "homes", "slice", "hoist", "schedule", "unroll"}
+    ),
     prepare=_prepare,
     finish=_finish,
 )

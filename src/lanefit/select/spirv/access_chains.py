@@ -14,9 +14,10 @@ from typing import NoReturn
 
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.errors import LanefitError
+from lanefit.expand.arithmetic import COMPOSITES
 from lanefit.ir import build
 from lanefit.ir.build import as_integers, bitcast, resize
-from lanefit.ir.constants import zero
+from lanefit.ir.constants import item_of, number, zero
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.function import Function
 from lanefit.ir.pieces import join
@@ -25,20 +26,28 @@ from lanefit.ir.types import (
     PointerType,
     StructType,
     Type,
+    array,
     i1,
     i8,
+    i32,
     integer,
     member,
     member_count,
 )
-from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.values import Instruction, Items, Number, Value
 from lanefit.normalize import algebra
 from lanefit.rewrite import DONE, Rewriter
 from lanefit.select import unrolling
+from lanefit.select.spirv import volatile
 from lanefit.select.spirv.pointers import Variables, count_pointer_phis, holds_struct
 from lanefit.targets.target import Target
 
-_RULES = algebra.RULES + unrolling.RULES.only(["extractelement"])
+_RULES = (
+    algebra.RULES + unrolling.RULES.only(["extractelement"]) + COMPOSITES.only(["extractvalue"])
+)
+_BLOCK_MOVES = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
+_LONGEST_MOVE = 4096  # bytes
+_ATOMIC = ("ordered.load", "ordered.store", "atomicrmw", "cmpxchg")
 _UNSHARED_SPACES = (0, 10)  # the Function and Private storage classes
 Terms = tuple[tuple[Value, int], ...]  # 32-bit indices, each with the bytes that one step moves
 
@@ -77,21 +86,62 @@ class _Chains(Rewriter):
         self._variables = variables
 
     def visit(self, inst: Instruction) -> None:
-        if inst.op in ("load", "store") and inst.block:
-            inst.operands = [each.resolved() for each in inst.operands]
-            if self._variables.behind(pointer_of(inst)):
-                self.replace(inst, self.emit(self._through(inst, pointer_of(inst), (), 0)))
-                return
-        super().visit(inst)
+        inst.operands = [each.resolved() for each in inst.operands]
+        access = volatile.as_plain(inst) or inst
+        if inst.block and access.op in ("load", "store") and self._is_traced(pointer_of(access)):
+            self.replace(inst, self._follow(access))
+        elif inst.op in _BLOCK_MOVES and (words := self._moved_words(inst)):
+            self.replace(inst, self._follow(build.store(words, inst.operands[0], 1)))
+        else:
+            if inst.op in _ATOMIC and inst.block:
+                self._readdress(inst)
+            super().visit(inst)
 
-    def _through(self, inst: Instruction, pointer: Value, terms: Terms, offset: int) -> Value:
-        """The access, at a distance from a pointer. A choice of pointers becomes a branch."""
+    @property
+    def _is_volatile(self) -> bool:
+        return bool(volatile.as_plain(self.origin))
+
+    def _is_traced(self, pointer: Value) -> bool:
+        return bool(self._variables.behind(pointer))
+
+    def _follow(self, access: Instruction) -> Value:
+        return self.emit(self._through(access, pointer_of(access), (), 0))
+
+    def _moved_words(self, call: Instruction) -> Value | None:
+        """What a short memcpy, memmove or memset of constants stores."""
+        destination, source, length, is_volatile = call.operands
+        size = number(length) or 0
+        if not (0 < size <= _LONGEST_MOVE and self._is_traced(destination)) or number(is_volatile):
+            return None
+        words = array(size, i8) if size % 4 else array(size // 4, i32)
+        if isinstance(source, Number):
+            return Items(words, [Number(words.item, source.value * 0x01010101)] * words.length)
+        if source.type.is_pointer and self._is_traced(source):
+            return self._follow(build.load(words, source, 1))
+        return None
+
+    def _readdress(self, atomic: Instruction) -> None:
+        """An atomic access cannot be cut, so only a member of its own type will do."""
+        position = int(atomic.op == "ordered.store")
+        type_ = atomic.type if atomic.op == "ordered.load" else atomic.operands[1 - position].type
+        base, terms, offset = self._traced(atomic.operands[position], (), 0)
+        if declared := self._variables.declared_type(base):
+            found = self._descend(_Place(base, declared, (), declared, terms, offset), type_)
+            if found.type is type_ and not (found.terms or found.offset):
+                atomic.operands[position] = self.emit(found.address())
+
+    def _traced(self, pointer: Value, terms: Terms, offset: int) -> tuple[Value, Terms, int]:
         base, steps = self._variables.unwound(pointer)
         for index, scale in steps:
             if isinstance(index, Number):
                 offset += index.signed * scale
             elif scale:
                 terms += ((self.emit(resize(index, 32, signed=True)), scale),)
+        return base, terms, offset
+
+    def _through(self, inst: Instruction, pointer: Value, terms: Terms, offset: int) -> Value:
+        """The access, at a distance from a pointer. A choice of pointers becomes a branch."""
+        base, terms, offset = self._traced(pointer, terms, offset)
         if declared := self._variables.declared_type(base):
             return self._access(inst, _Place(base, declared, (), declared, terms, offset))
         condition, *arms = base.operands
@@ -168,7 +218,9 @@ class _Chains(Rewriter):
         for n in range(member_count(type_)):
             at = self.data_layout.member_offset(type_, n)
             if stored:
-                part = build.store_part(inst, build.extract_value(stored, n), at)
+                part = build.store_part(
+                    inst, item_of(stored, n) or build.extract_value(stored, n), at
+                )
             else:
                 part = build.load_part(inst, member(type_, n), at)
             results.append(self._access(part, place + at))
@@ -183,7 +235,7 @@ class _Chains(Rewriter):
             access.align = 1
         else:
             access.name, access.metadata = inst.name, inst.remade(inst.type, ()).metadata
-        return self.emit(access)
+        return self.emit(volatile.make_volatile(access) if self._is_volatile else access)
 
     def _scalar(
         self, inst: Instruction, start: _Place, type_: Type, stored: Value | None, at: int

@@ -92,6 +92,15 @@ def access_odd_integer(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
+@_FITTED.on("zext")
+def mask_instead_of_truncating(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM would do the same, but give the mask a wrong type."""
+    (x,) = inst.operands
+    if x.op != "trunc" or _is_odd(inst.type, context):
+        return None
+    return resize(x.operands[0], inst.type.bits) & (1 << x.type.bits) - 1
+
+
 _LOWERING = (
     algebra.RULES
     + unrolling.RULES.only(["extractelement"])
