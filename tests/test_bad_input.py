@@ -128,6 +128,7 @@ def test_a_bad_call_gets_one_message(tmp_path, arguments, status, message):
     [
         ({"cpu": "nonesuch"}, "unknown CPU 'nonesuch'"),
         ({"features": "+aes,-nonesuch"}, "unknown feature '-nonesuch'"),
+        ({"cpu": "help"}, "-mcpu=help` lists them"),
         ({"features": "aes"}, "the feature 'aes' needs a sign"),
     ],
 )

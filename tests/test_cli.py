@@ -124,6 +124,13 @@ def test_a_closed_pipe_is_left_quietly():
     assert (done.returncode, done.stderr) == (1, b"")
 
 
+def test_a_build_may_have_closed_the_standard_streams(tmp_path):
+    (tmp_path / "k.ll").write_text(SOURCE)
+    command = [sys.executable, "-m", "lanefit", "legalize", "k.ll", "-o", "out.ll"]
+    subprocess.run(command, cwd=tmp_path, preexec_fn=lambda: os.closerange(0, 3), check=True)
+    assert (tmp_path / "out.ll").read_text() == lanefit.legalize(SOURCE)
+
+
 def test_compiling_imports_nothing_heavy(tmp_path):
     (tmp_path / "k.ll").write_text(SOURCE)
     program = (

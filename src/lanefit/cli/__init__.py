@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = _parser(arguments).parse_args(arguments)
         status: int = options.run(options)
-        sys.stdout.flush()
+        print(end="", flush=True)  # unlike sys.stdout.flush(), harmless if there is no such stream
     except LanefitError as error:
         _complain(str(error))
         return 2 if isinstance(error, UsageError) else 1

@@ -42,7 +42,11 @@ def target_settings(options: argparse.Namespace) -> dict[str, str]:
 def read_input(name: str) -> Source:
     """Also starts the LLVM worker, so that it loads while the compiler is imported."""
     client.start()
-    return Source("<stdin>", sys.stdin.buffer.read()) if name == "-" else Source.of(Path(name))
+    if name != "-":
+        return Source.of(Path(name))
+    if sys.stdin is None:
+        raise InputError([Diagnostic("<stdin>", "it is closed")])
+    return Source("<stdin>", sys.stdin.buffer.read())
 
 
 def write_output(name: str | None, data: bytes) -> None:

@@ -47,7 +47,8 @@ class _Worker:
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as the process does
         reader, writer = os.pipe()
         self._lifeline = io.FileIO(writer, "w")
-        passed = [reader] if sys.platform == "linux" else []
+        is_free = reader > 2  # else a standard stream was closed, and the worker's would replace it
+        passed = [reader] if is_free and sys.platform == "linux" else []
         script = os.path.join(os.path.dirname(__file__), "worker.py")
         # Unbuffered, so that a forked child holds no part of a request that it might send again.
         self.process = subprocess.Popen(
@@ -211,15 +212,15 @@ def check_machine(triple: str, cpu: str, features: str) -> None:
     for feature in filter(None, features.split(",")):
         if feature[0] not in "+-":
             raise UsageError(f"the feature '{feature}' needs a sign: +{feature} or -{feature}")
+    listing = f"`llc -mtriple={triple} -mcpu=help` lists them"
+    if cpu == "help" or "+help" in features.split(","):
+        raise UsageError(f"lanefit has no list of CPUs and features; {listing}")
     with _lock:
         _request("try_machine", triple, cpu, features)
         log = start().log()
     if unknown := _UNRECOGNIZED.search(log):
         kind = "CPU" if unknown[2] == "processor" else "feature"
-        raise UsageError(
-            f"unknown {kind} '{unknown[1]}' for {triple.partition('-')[0]};"
-            f" `llc -mtriple={triple} -mcpu=help` lists them"
-        )
+        raise UsageError(f"unknown {kind} '{unknown[1]}' for {triple.partition('-')[0]}; {listing}")
 
 
 def promote_stack_slots(text: str, positions: list[int]) -> str:
