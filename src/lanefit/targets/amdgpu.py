@@ -91,6 +91,7 @@ _AMDGPU = Target(
     smallest_register_bits=32,
     elements=ELEMENTS | {half},
     mask_registers=True,
+    fuses_loops=False,
     extending_loads=False,
     native={op: elements | {half} for op, elements in GENERIC_OPERATIONS.items()},
     shuffles=ShuffleCosts(in_block=_MOVES, across_blocks=_MOVES, two_sources=_MOVES, blend=_MOVES),

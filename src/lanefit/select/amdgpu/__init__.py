@@ -1,0 +1,60 @@
+"""AMDGPU: a register budget for each kernel, exact pieces, and an order that lasts."""
+
+from functools import lru_cache
+
+from lanefit.ir import build, edit
+from lanefit.ir.function import Function
+from lanefit.ir.types import void
+from lanefit.ir.values import Block
+from lanefit.layout.layout import Layout, Policy
+from lanefit.select.amdgpu.budget import within_budget
+from lanefit.select.amdgpu.indexing import index_in_registers
+from lanefit.select.amdgpu.packed_bytes import pack_bytes
+from lanefit.select.common import Selector
+from lanefit.targets.target import Target
+
+_COORDINATES = ("llvm.amdgcn.workitem.id.", "llvm.amdgcn.workgroup.id.")
+
+
+class ExactPieces(Policy):
+    """Each dword is computed on its own, so a padded or a repeated lane would be extra work."""
+
+    @lru_cache(maxsize=1024)  # noqa: B019 - policies are few and small
+    def plain(self, count: int, bits: int) -> Layout:
+        if bits < 32:
+            return super().plain(count, bits)
+        return Layout(tuple(self.exact_runs(0, count, bits)), bits)
+
+
+def _refine(function: Function, target: Target) -> Target:
+    for inst in function.instructions():
+        if inst.op.startswith(_COORDINATES):
+            inst.template = inst.callee = None  # as a call that was read, it might write memory
+    return within_budget(function, target)
+
+
+def _keep_order(block: Block, target: Target) -> None:
+    """Puts scheduling barriers in a block that loads more than the registers hold.
+
+    LLVM's scheduler would otherwise lift the loads above the work that frees their registers.
+    """
+    sizes = [target.registers_for(i.type) * (i.op == "load") for i in block.instructions]
+    if sum(sizes) <= target.registers // 2:
+        return
+    instructions, block.instructions = block.instructions, []
+    in_flight = 0.0
+    for inst, size in zip(instructions, sizes, strict=True):
+        if size and in_flight >= max(1, target.spare_registers // 2):
+            edit.place(build.call("llvm.amdgcn.sched.barrier", void, build.word(0)), block, inst)
+            in_flight = 0
+        in_flight += size
+        block.append(inst)
+
+
+def _finish(function: Function, target: Target) -> None:
+    pack_bytes(function, target)
+    for block in function.blocks:
+        _keep_order(block, target)
+
+
+SELECTOR = Selector(policy=ExactPieces, refine=_refine, lower=index_in_registers, finish=_finish)
