@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from lanefit.errors import LanefitError
+from lanefit.errors import LanefitError, UsageError
 from lanefit.llvm import client
 from lanefit.targets.target import Target
 
@@ -22,6 +22,22 @@ def chip_name(text: str, target: Target) -> str:
     return target.cpu or str(stated[0])
 
 
-def emit(text: str, triple: str, target: Target, options: Options, *, assembly: bool) -> bytes:
+def generate(
+    text: str, triple: str, target: Target, options: Options, *, assembly: bool
+) -> tuple[bytes, dict[str, int]]:
+    """The code, and the spills of each kernel that its metadata does not count."""
     cpu = chip_name(text, target)
-    return client.emit(text, triple, cpu, target.features, assembly=assembly)
+    if options.regalloc == "llvm":
+        return client.emit(text, triple, cpu, target.features, assembly=assembly), {}
+    if options.regalloc != "lanefit":
+        raise UsageError(f"unknown allocator '{options.regalloc}'; there are llvm and lanefit")
+    from lanefit.backend.amdgpu.allocator import allocate
+    from lanefit.backend.amdgpu.llc import Llc
+
+    llc = Llc(cpu, target.features)
+    allocated = allocate(llc.select(text), cpu, target.features)
+    return llc.finish(allocated.mir, assembly=assembly), allocated.spills
+
+
+def emit(text: str, triple: str, target: Target, options: Options, *, assembly: bool) -> bytes:
+    return generate(text, triple, target, options, assembly=assembly)[0]

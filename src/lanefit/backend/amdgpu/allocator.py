@@ -1,0 +1,117 @@
+"""lanefit's register allocator, from MIR with virtual registers to MIR without.
+
+SGPRs go first, since they spill into VGPRs. VGPRs spill into AGPRs, and then into scratch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from lanefit.backend.amdgpu import mir, writing
+from lanefit.backend.amdgpu.planning.checker import find_fault
+from lanefit.backend.amdgpu.planning.liveness import Liveness
+from lanefit.backend.amdgpu.planning.planner import plan_registers
+from lanefit.backend.amdgpu.planning.program import Action, Dword, Plan, Refusal
+from lanefit.backend.amdgpu.planning.slots import Slot, assign_slots, slot_count
+from lanefit.backend.amdgpu.reading import SGPR, VGPR, Reading
+from lanefit.backend.amdgpu.spill_code import SpillCode
+from lanefit.errors import LanefitError
+from lanefit.targets.amdgpu import CHIPS, Budget, Chip, chip_for
+
+_RESERVED = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg", "sgprForEXECCopy")
+_SGPRS_AT_FULL_OCCUPANCY = 88  # on gfx9, with room for vcc and a scratch descriptor
+_ELBOW_ROOM = 4  # registers beyond the pressure, without which tuples would keep moving
+_VGPRS_FOR_A_LANE_REGISTER = 12  # the share of a full budget that spilled SGPRs may take
+_UNLIMITED = 1 << 20
+
+
+@dataclass(frozen=True)
+class Allocated:
+    mir: str
+    spills: dict[str, int]  # the dwords that each function stores, counted in the code
+
+
+def allocate(text: str, cpu: str, features: str) -> Allocated:
+    spills = {}
+
+    def edit(function: mir.Function, attributes: dict[str, str]) -> None:
+        name, all_features = function.setting("name"), attributes.get("target-features", features)
+        try:
+            if attributes.get("target-cpu", cpu) not in CHIPS:
+                raise Refusal(f"its chip is none of {', '.join(CHIPS)}")
+            chip = chip_for(attributes.get("target-cpu", cpu), all_features)
+            if not chip.scratch_instructions and "+enable-flat-scratch" in all_features:
+                raise Refusal("it asks for flat scratch")
+            spills[name] = _allocate(function, chip, chip.budget(attributes))
+        except Refusal as reason:
+            raise LanefitError(
+                f"--regalloc lanefit cannot allocate @{name}: {reason}; use --regalloc llvm"
+            ) from None
+
+    return Allocated(mir.edit_functions(text, edit), spills)
+
+
+def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
+    reading = Reading(function, even_tuples=chip.unified)
+    scalars, vectors = Liveness(reading.programs[SGPR]), Liveness(reading.programs[VGPR])
+    if len(scalars.order) < len(scalars.program.segments):
+        raise Refusal("it has an unreachable block")
+    reserved = {each for name in _RESERVED for each in mir.numbered(function.setting(name))}
+
+    *sgprs, spare_sgpr = _sgpr_pool(function, reserved, scalars.pressure())
+    sgpr_plan, pressure = plan_registers(scalars, sgprs), vectors.pressure()
+    rows = -(-slot_count(assign_slots(sgpr_plan, scalars, _UNLIMITED), near=True) // chip.wave)
+    share = max(1, budget.vgprs // _VGPRS_FOR_A_LANE_REGISTER)
+    is_staged = rows > max(share + 1, budget.vgprs - pressure)  # staging takes a VGPR too
+    rows = share if is_staged else rows
+    sgpr_slots = _checked_slots(sgpr_plan, scalars, sgprs, rows * chip.wave)
+
+    set_aside = rows + is_staged
+    roomy = chip.registers_at(chip.waves_with(pressure + set_aside))
+    vgprs = range(min(budget.vgprs, roomy) - set_aside)
+    vgpr_plan = plan_registers(vectors, vgprs)
+    if any(vgpr_plan.transfers()) and roomy < budget.vgprs:  # alignment can waste a few
+        vgprs = range(min(budget.vgprs, roomy + 2 * _ELBOW_ROOM) - set_aside)
+        vgpr_plan = plan_registers(vectors, vgprs)
+    vgpr_slots = _checked_slots(vgpr_plan, vectors, vgprs, budget.agprs)
+
+    first_unused, sgpr_area = (
+        max(1, vgpr_plan.registers_used()),
+        4 * slot_count(vgpr_slots, near=False),
+    )
+    code = SpillCode(
+        wave=chip.wave,
+        even_tuples=chip.unified,
+        descriptor="" if chip.scratch_instructions else function.setting("scratchRSrcReg"),
+        spare_sgpr=mir.tuple_name(SGPR, spare_sgpr),
+        exec_copy=function.setting("sgprForEXECCopy"),
+        lane_vgprs=first_unused,
+        staging_vgpr=first_unused + rows,
+        sgpr_area=sgpr_area,
+        slots={SGPR: sgpr_slots, VGPR: vgpr_slots},
+        constants=reading.constants,
+    )
+    plans: Mapping[str, Plan] = {SGPR: sgpr_plan, VGPR: vgpr_plan}
+    writing.write_code(reading, plans, code)
+    writing.write_live_ins(function, reserved)
+    sgpr_bytes = 4 * -(-slot_count(sgpr_slots, near=False) // chip.wave)
+    writing.write_header(function, sgpr_area + sgpr_bytes)
+    return sum(s.action is Action.STORE for plan in plans.values() for _, s in plan.transfers())
+
+
+def _sgpr_pool(function: mir.Function, reserved: set[writing.Register], pressure: int) -> list[int]:
+    """LLVM sets the last SGPRs of the budget aside for a copy of exec."""
+    _, end = next(mir.numbered(function.setting("sgprForEXECCopy")))
+    if pressure + 2 * _ELBOW_ROOM <= _SGPRS_AT_FULL_OCCUPANCY:
+        end = min(end, _SGPRS_AT_FULL_OCCUPANCY)
+    return [number for number in range(end) if (SGPR, number) not in reserved]
+
+
+def _checked_slots(
+    plan: Plan, liveness: Liveness, pool: Sequence[int], near_slots: int
+) -> dict[Dword, Slot]:
+    slots = assign_slots(plan, liveness, near_slots)
+    if fault := find_fault(liveness.program, plan, slots, pool):
+        raise Refusal(f"its allocation failed the check ({fault})")
+    return slots

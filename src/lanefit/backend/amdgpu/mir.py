@@ -1,0 +1,140 @@
+"""As much of MIR's text as the allocator must read and change."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+_FUNCTION = re.compile(r"^---\n(name:.*?)^\.\.\.$", re.MULTILINE | re.DOTALL)
+_OPCODE = re.compile(r"(?:^| )([A-Z]\w*)")
+_REGISTER = re.compile(
+    r"((?:(?:implicit-def|implicit|undef|dead|killed|early-clobber|renamable|internal) )*)"
+    r"(?:%(\d+)(?:\.(\w+))?(?::\w+)?|\$(\w+))(?:\([sp<][^)]*\))?"
+)
+_NUMBERED = re.compile(r"([sva]gpr)(\d+)")
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A register among an instruction's operands."""
+
+    start: int
+    end: int
+    flags: tuple[str, ...]
+    is_result: bool
+    virtual: int | None
+    subregister: str
+    physical: str
+
+    @property
+    def is_implicit(self) -> bool:
+        return "implicit" in self.flags or "implicit-def" in self.flags
+
+
+class Instruction:
+    def __init__(self, line: str) -> None:
+        # What follows the operands may hold the user's names, which are not to be searched.
+        operands_end = re.search(r",? debug-location | :: |$", line)
+        assert operands_end
+        self.text, self.rest = line[: operands_end.start()], line[operands_end.start() :]
+        searched = re.sub(r'"[^"]*"|@[\w.$]+|%stack\.[\w.$]+', lambda m: "_" * len(m[0]), self.text)
+        opcode = _OPCODE.search(searched)
+        self.opcode = opcode[1] if opcode else ""
+        results_end = opcode.start() if opcode else 0
+        self.mentions = [
+            Mention(
+                *match.span(),
+                tuple(match[1].split()),
+                match.start() < results_end or "implicit-def" in match[1],
+                int(match[2]) if match[2] else None,
+                match[3] or "",
+                match[4] or "",
+            )
+            for match in _REGISTER.finditer(searched)
+        ]
+
+    def with_registers(self, name_of: Callable[[Mention], str]) -> str:
+        """The line with each register for which there is a name replaced."""
+        text = self.text
+        for mention in reversed(self.mentions):
+            if name := name_of(mention):
+                stale = {"dead", "killed", "undef"} if mention.is_result else {"killed"}
+                flags = [flag for flag in mention.flags if flag not in stale]
+                text = text[: mention.start] + " ".join([*flags, name]) + text[mention.end :]
+        return text + self.rest
+
+
+@dataclass(eq=False)
+class Block:
+    heading: str
+    successor_line: str = ""
+    live_in: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+
+    @property
+    def number(self) -> int:
+        return int(re.findall(r"\d+", self.heading)[0])
+
+    @property
+    def successors(self) -> list[int]:
+        return [int(each) for each in re.findall(r"%bb\.(\d+)", self.successor_line)]
+
+    def __str__(self) -> str:
+        live_in = "liveins: " + ", ".join(self.live_in) if self.live_in else ""
+        lines = [*filter(None, (self.successor_line, live_in)), "", *self.lines]
+        return f"  {self.heading}\n" + "".join(f"    {line}\n" for line in lines) + "\n"
+
+
+class Function:
+    def __init__(self, text: str) -> None:
+        self.header, _, body = text.partition("\nbody:")
+        self.blocks: list[Block] = []
+        for line in filter(None, map(str.strip, body.splitlines()[1:])):
+            if line.startswith("bb."):
+                self.blocks.append(Block(line))
+            elif line.startswith("successors:"):
+                self.blocks[-1].successor_line = line
+            elif line.startswith("liveins:"):
+                self.blocks[-1].live_in = re.findall(r"\$\w+", line)
+            else:
+                self.blocks[-1].lines.append(line)
+
+    def setting(self, name: str) -> str:
+        match = re.search(rf"^ *{name}: *(.*)", self.header, re.MULTILINE)
+        return match[1].strip("'") if match else ""
+
+    def set(self, name: str, value: str) -> None:
+        """Replaces a setting, with the list under it if it has one."""
+        pattern = re.compile(rf"^( *){name}:.*(?:\n\1 .*)*", re.MULTILINE)
+        self.header = pattern.sub(lambda match: f"{match[1]}{name}: {value}", self.header, count=1)
+
+    def register_classes(self) -> dict[int, str]:
+        listed = re.findall(r"- \{ id: (\d+), class: (\w+)", self.header)
+        return {int(number): name for number, name in listed}
+
+    def __str__(self) -> str:
+        return f"{self.header}\nbody: |\n" + "".join(map(str, self.blocks))
+
+
+def edit_functions(text: str, edit: Callable[[Function, dict[str, str]], None]) -> str:
+    """Calls `edit` with each function and the string attributes that it has in the IR."""
+    groups = dict(re.findall(r"^  attributes #(\d+) = (.*)", text, re.MULTILINE))
+    headers = iter(re.findall(r"^  define (?!available_externally).*", text, re.MULTILINE))
+
+    def edited(match: re.Match[str]) -> str:
+        group = re.search(r" #(\d+)", re.sub(r'"[^"]*"', "", next(headers)))
+        attributes = re.findall(r'"([^"]*)"(?:="([^"]*)")?', groups[group[1]] if group else "")
+        edit(function := Function(match[1]), dict(attributes))
+        return f"---\n{function}..."
+
+    return _FUNCTION.sub(edited, text)
+
+
+def numbered(name: str) -> Iterator[tuple[str, int]]:
+    """The file and the number of each register in a tuple such as `sgpr4_sgpr5`."""
+    return ((file, int(number)) for file, number in _NUMBERED.findall(name))
+
+
+def tuple_name(file: str, first: int, count: int = 1) -> str:
+    return "$" + "_".join(f"{file}{number}" for number in range(first, first + count))
