@@ -1,0 +1,113 @@
+"""Runs AMDGPU kernels in the emulator, checks their results, and counts their scratch traffic.
+
+    python benchmarks/amdgpu_spills.py                   the kernels in amdgpu_kernels/
+    python benchmarks/amdgpu_spills.py --generated 200   that many generated kernels
+
+Traffic is the bytes of scratch that one work-item's instructions load and store. It exits with 1
+if a build by lanefit fails or is wrong. It needs llc-22.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from amdgpu.assembly import EmulationError
+from amdgpu.builds import BUILDS, resources_of
+from amdgpu.generator import generate
+from amdgpu.running import SUITE, checked_run
+
+from lanefit import LanefitError
+
+OURS = ("lanefit", "lanefit+ra")
+# Each pair is the same MIR, allocated by LLVM and by lanefit.
+SAME_MIR = {"as written": ("llc same", "llc+ra"), "once fitted": ("lanefit same", "lanefit+ra")}
+
+
+def measure(kernel, builds, work_items):
+    """By build: the traffic and the resources, or what went wrong."""
+    results = {}
+    for name in builds:
+        try:
+            assembly = BUILDS[name](kernel)
+            traffic = checked_run(kernel, assembly, work_items).scratch_bytes
+            results[name] = traffic, resources_of(kernel, assembly)
+        except (LanefitError, EmulationError, AssertionError) as error:
+            results[name] = " ".join(str(error).split())[:200]
+    return results
+
+
+def cell(result):
+    if isinstance(result, str):
+        return "failed"
+    return f"{result[0]}/{result[1].scratch}/{result[1].occupancy}"
+
+
+def against_llc(table):
+    """The peer is the better of llc's schedules, on each measure apart."""
+    for build in OURS:
+        ours = theirs = kernels = 0
+        worse = {"more traffic": [], "more scratch": [], "lower occupancy": []}
+        for name, results in table.items():
+            peers = [results[p] for p in ("llc", "llc minreg") if isinstance(results.get(p), tuple)]
+            if not peers or isinstance(results[build], str):
+                continue
+            traffic, used = results[build]
+            least = min(peer[0] for peer in peers)
+            ours, theirs, kernels = ours + traffic, theirs + least, kernels + 1
+            worse["more traffic"] += [name] * (traffic > least)
+            worse["more scratch"] += [name] * (used.scratch > min(p[1].scratch for p in peers))
+            worse["lower occupancy"] += [name] * (
+                used.occupancy < max(p[1].occupancy for p in peers)
+            )
+        counts = ", ".join(f"{len(names)} with {what}" for what, names in worse.items())
+        share = ours / max(theirs, 1)
+        print(f"{build}: {share:.3f}x llc's traffic over {kernels} kernels; {counts}")
+
+
+def allocator_alone(table):
+    for label, names in SAME_MIR.items():
+        rows = ([results.get(name, "") for name in names] for results in table.values())
+        pairs = [(a[0], b[0]) for a, b in rows if isinstance(a, tuple) and isinstance(b, tuple)]
+        if spilling := [(theirs, ours) for theirs, ours in pairs if theirs and ours]:
+            theirs, ours = map(sum, zip(*spilling, strict=True))
+            mean = geometric_mean(b / a for a, b in spilling)
+            print(
+                f"allocator alone, {label}: {ours / theirs:.3f}x in total and {mean:.3f}x by"
+                f" geometric mean, over {len(spilling)} kernels where both use scratch;"
+                f" {sum(b > a for a, b in pairs)} of {len(pairs)} are worse"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--generated", type=int, metavar="N")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--work-items", type=int, default=64)
+    parser.add_argument("--only-ours", action="store_true", help="checks, and compares nothing")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + (options.generated or 0))
+    builds = OURS if options.only_ours else list(BUILDS)
+    print(f"{'traffic/scratch/waves':22}" + "".join(f"{name:>16}" for name in builds))
+    table = {}
+    for kernel in map(generate, seeds) if seeds else SUITE:
+        results = table[kernel.name] = measure(kernel, builds, options.work_items)
+        print(f"{kernel.name:22}" + "".join(f"{cell(r):>16}" for r in results.values()), flush=True)
+    failures = [
+        (name, build, result)
+        for name, results in table.items()
+        for build, result in results.items()
+        if isinstance(result, str)
+    ]
+    for failure in failures:
+        print(*failure, sep=": ")
+    if not options.only_ours:
+        against_llc(table)
+        allocator_alone(table)
+    return any(build in OURS for _, build, _ in failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
