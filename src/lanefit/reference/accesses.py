@@ -12,6 +12,7 @@ from lanefit.reference.lanes import Array, Datum, Lanes, any_poison, joined, spl
 from lanefit.reference.memory import READ, WRITTEN, Region
 from lanefit.reference.steps import State, Step, defines
 from lanefit.reference.transfer import load, read_lanes, store, track_slack, write_lanes
+from lanefit.reference.vectors import REDUCERS
 
 
 @defines("getelementptr")
@@ -107,7 +108,7 @@ def _store(step: Step, value: Datum, pointer: Lanes) -> None:
     store(step.state, step.number(pointer, "address"), step.subject, value, step.align)
 
 
-_UPDATES = {"max": "smax", "min": "smin", "fmax": "maxnum", "fmin": "minnum"}
+_UPDATES = {"max": "smax", "min": "smin", "usub_sat": "usub.sat", **REDUCERS}
 
 
 @defines("atomicrmw")

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from lanefit.ir import types
-from lanefit.ir.constants import lane_numbers
-from lanefit.ir.data_layout import align_up
 from lanefit.ir.module import Module
 from lanefit.ir.scanner import NAME
 from lanefit.ir.types import Type
 from lanefit.ir.values import Constant, Items, Number, Symbol, Value
 from lanefit.reference.faults import Unsupported
 from lanefit.reference.lanes import Datum, Lanes, all_poison, joined, splat, storage
-from lanefit.reference.memory import FILLED, FIRST_GLOBAL, FIRST_LOCAL, Region
+from lanefit.reference.memory import FILLED, FIRST_GLOBAL, FIRST_LOCAL, Region, barely_aligned
 from lanefit.reference.steps import State, Step, meaning
 from lanefit.reference.transfer import is_aggregate, store
 from lanefit.reference.vectors import arbitrary
@@ -30,9 +28,22 @@ _GAP = 1 << 16
 @dataclass(frozen=True)
 class Variable:
     type: Type
+    pointer: Type
+    align: int
     constant: bool
+    public: bool
     initializer: Constant | None
-    is_input: bool  # its value is for other modules to set: it is only declared, or public and zero
+
+    @property
+    def is_blank(self) -> bool:
+        if isinstance(self.initializer, Symbol):
+            return self.initializer.text in ("zeroinitializer", "undef")
+        return self.initializer == Number(self.type, 0)
+
+    @property
+    def is_input(self) -> bool:
+        """Whether it is for other modules to set: it is only declared, or public and blank."""
+        return not self.initializer or (self.is_blank and self.public and not self.constant)
 
 
 class Constants:
@@ -52,9 +63,7 @@ class Constants:
     def is_fixed(self, constant: Value) -> bool:
         """Whether the value names no global, so that evaluating it once is enough."""
         if isinstance(constant, Items):
-            return (constant.type.bits > 0 and lane_numbers(constant) is not None) or all(
-                map(self.is_fixed, constant.items)
-            )
+            return all(map(self.is_fixed, constant.items))
         return not (isinstance(constant, Symbol) and "@" in constant.text)
 
     def value(self, constant: Value) -> Any:
@@ -118,26 +127,26 @@ class Constants:
         if name not in self._variables:
             _, words, kind, rest = self._lines[name].groups()
             scanner = self._module.scanner(rest)
-            type_ = scanner.type()
-            initializer = (
-                scanner.constant(type_)
-                if scanner.accept(" ") and "extern" not in words.replace("externally", "")
-                else None
+            type_, declared = scanner.type(), re.search("external |extern_weak", words)
+            initializer = scanner.constant(type_) if not declared and scanner.accept(" ") else None
+            space = re.search(r"addrspace\((\d+)\)", words)
+            align = re.search(r", align (\d+)", rest[scanner.at :])
+            self._variables[name] = Variable(
+                type_,
+                types.pointer(int(space[1]) if space else 0),
+                int(align[1]) if align else self._state.layout.alignment(type_),
+                kind == "constant",
+                not re.search("internal|private", words),
+                initializer,
             )
-            blank = bool(
-                re.match(r" (zeroinitializer|0|undef|0\.0+e\+00)(,|$)", rest[len(type_.text) :])
-            )
-            public = kind == "global" and not re.search("internal|private", words)
-            is_input = initializer is None or (blank and public)
-            self._variables[name] = Variable(type_, kind == "constant", initializer, is_input)
         return self._variables[name]
 
-    def _address(self, name: str, size: int) -> int:
+    def _address(self, name: str, size: int = 0, align: int = 16) -> int:
         if name not in self._addresses:
-            if self._end + size > FIRST_LOCAL:
+            address = barely_aligned(self._end + _GAP, align)
+            if address + size > FIRST_LOCAL:
                 raise Unsupported(f"a global as large as {name}")
-            self._addresses[name] = self._end
-            self._end = align_up(self._end + size + _GAP, _GAP)
+            self._addresses[name], self._end = address, address + size
         return self._addresses[name]
 
     def function_at(self, address: int) -> str | None:
@@ -145,10 +154,14 @@ class Constants:
 
     def _global(self, type_: Type, name: str) -> Datum:
         if name not in self._lines:  # a function
-            return splat(type_, self._address(name, 0))
+            return splat(type_, self._address(name))
         if self._lines[name][3] == "alias":
-            scanner = self._module.scanner(self._lines[name][4].rpartition(", ptr @")[2])
-            return self._global(type_, f"@{scanner.name()}")
+            scanner = self._module.scanner(self._lines[name][4])
+            scanner.type()
+            scanner.expect(", ")
+            aliasee = scanner.typed_constant() if scanner.at_type() else scanner.constant(type_)
+            pointer: Datum = self.value(aliasee)
+            return pointer
         memory = self._state.memory
         if name not in memory.globals:
             self._create(name, self.variable(name))
@@ -156,7 +169,7 @@ class Constants:
 
     def _create(self, name: str, variable: Variable) -> None:
         memory, size = self._state.memory, self._state.layout.size(variable.type)
-        address = self._address(name, size)
+        address = self._address(name, size, variable.align)
         region = memory.globals[name] = memory.insert(
             Region(name, address, address, address + size)
         )
@@ -166,12 +179,18 @@ class Constants:
         elif variable.initializer is None:
             raise Unsupported(f"{name}, which the module does not define")
         else:
-            if not (
-                isinstance(variable.initializer, Symbol)
-                and variable.initializer.text == "zeroinitializer"
-            ):
+            if not variable.is_blank:
                 mattered = memory.addresses_matter
-                store(self._state, address, variable.type, self.value(variable.initializer))
+                store(self._state, address, *self._contents(variable.initializer))
                 memory.addresses_matter = mattered
             region.initial[:], region.use[:] = region.data, FILLED
         region.constant = variable.constant
+
+    def _contents(self, initializer: Constant) -> tuple[Type, Datum]:
+        """A table of plain numbers is stored in one step, as a vector."""
+        value, type_ = self.value(initializer), initializer.type
+        item = type_.item if isinstance(type_, types.ArrayType) and value else types.void
+        if item.count or not item.bits or self._state.layout.size(item) * 8 != item.bits:
+            return type_, value
+        table = types.vector(len(value), item)
+        return table, joined(table, value)

@@ -26,10 +26,9 @@ from lanefit.reference.slack import (
     ulps,
     unless_moderate,
 )
-from lanefit.reference.steps import Step, defines
+from lanefit.reference.steps import REWRITES, Step, defines
 
 LIBRARY_ULPS = 4  # what vector math libraries promise
-_REWRITES = frozenset({"reassoc", "contract", "arcp", "afn"})
 _ARITHMETIC: dict[str, Formula] = {
     "fadd": operator.add,
     "fsub": operator.sub,
@@ -71,7 +70,7 @@ def _rewriting(step: Step, result: Array, *values: Array) -> Array:
 
 
 def _freedom(step: Step) -> Formula | None:
-    return None if _REWRITES.isdisjoint(step.flags) else partial(_rewriting, step)
+    return None if REWRITES.isdisjoint(step.flags) else partial(_rewriting, step)
 
 
 def _uncertain(x: Lanes) -> Array:
@@ -235,6 +234,12 @@ def _extreme(step: Step, x: Lanes, y: Lanes) -> Lanes:
     least, ignores_nan = step.op.startswith("min"), step.op.endswith("num")
     either_way = step.op in ("minnum", "maxnum")  # with zeros of both signs, or a signalling NaN
 
+    if x.type.bits > 64:
+        pairs = zip(rationals.values_of(x), rationals.values_of(y), strict=True)
+        chosen = [(min if least else max)(pair) for pair in pairs]
+        special = rationals.is_special(x) | rationals.is_special(y)
+        return step.left_open(rationals.rounded(step, chosen, x, y), special)
+
     def formula(a: Array, b: Array) -> Array:
         first = np.where(a == b, np.signbit(a) == least, a < b if least else a > b)
         return np.where(first | np.isnan(b if ignores_nan else a), a, b)
@@ -260,7 +265,9 @@ def _compare(step: Step, x: Lanes, y: Lanes) -> Lanes:
     if x.type.bits > 64:
         a, b = (np.array(rationals.values_of(each), object) for each in (x, y))
         result = integers(step.type, _holds(step.predicate, a, b), x, y)
-        return step.left_open(result, np.full(len(x), bool(step.flags)))
+        return step.left_open(
+            result, (rationals.is_special(x) | rationals.is_special(y)) & bool(step.flags)
+        )
     a, b = reals(x), reals(y)
     result = integers(step.type, _holds(step.predicate, a, b), x, y).spoiled(excluded(step, a, b))
     for c, d in corners((x, y), (a, b)):

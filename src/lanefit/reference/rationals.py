@@ -12,7 +12,7 @@ import numpy as np
 from lanefit.ir.types import Type, precision
 from lanefit.reference.faults import Unsupported
 from lanefit.reference.lanes import Array, Lanes, any_poison, storage
-from lanefit.reference.steps import Step
+from lanefit.reference.steps import REWRITES, Step
 
 Real = Fraction | float  # a float only for zeros, infinities and NaNs
 
@@ -61,18 +61,22 @@ def values_of(lanes: Lanes) -> list[Real]:
     return [value_of(lanes.type.element, bits) for bits in lanes.bits.tolist()]
 
 
-def is_nan(values: Sequence[Real]) -> Array:
-    return np.array([isinstance(value, float) and math.isnan(value) for value in values])
+def is_special(lanes: Lanes) -> Array:
+    """Zeros, infinities and NaNs."""
+    return np.array([isinstance(value, float) for value in values_of(lanes)])
 
 
 def rounded(step: Step, values: Sequence[Real], *operands: Lanes) -> Lanes:
     """Nothing here tracks slack, so a lane that would have some is left open."""
     element = step.type.element
     bits = np.array([bits_of(element, value) for value in values], storage(element.bits))
-    loose = is_nan(values) | bool(step.flags)
-    for operand in operands:
-        loose |= operand.slacks() > 0
-    return step.left_open(Lanes(step.type, bits, any_poison(operands, len(bits))), loose)
+    result = Lanes(step.type, bits, any_poison(operands, len(bits)))
+    loose = np.array([isinstance(value, float) and math.isnan(value) for value in values])
+    for x in (result, *operands):
+        loose |= x.slacks() > 0
+        if step.flags and x.type.is_float:
+            loose |= is_special(x) | (not REWRITES.isdisjoint(step.flags))
+    return step.left_open(result, loose)
 
 
 def _stand_in(value: Real) -> Any:

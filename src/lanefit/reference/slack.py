@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 
+from lanefit.reference import rationals
 from lanefit.reference.formats import decode, encode, format_of, nearest, reals, ulp
 from lanefit.reference.lanes import Array, Lanes, any_poison, some
 from lanefit.reference.steps import Step
@@ -93,6 +94,8 @@ def flagged(step: Step, lanes: Lanes) -> Lanes:
     """A float that was only moved, under the fast-math flags of the instruction that moved it."""
     if not (step.flags and lanes.type.is_float):
         return lanes
+    if lanes.type.bits > 64:
+        return step.left_open(lanes, rationals.is_special(lanes))
     values = reals(lanes)
     lanes = lanes.spoiled(excluded(step, values))
     if "nsz" not in step.flags or step.state.concrete:

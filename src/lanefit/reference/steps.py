@@ -17,6 +17,7 @@ from lanefit.reference.memory import Memory
 Meaning = Callable[..., Any]  # takes the step, then the operands
 MEANINGS: dict[str, Meaning] = {}
 FAMILIES: dict[str, Meaning] = {}  # by a prefix of the name
+REWRITES = frozenset({"reassoc", "contract", "arcp", "afn"})  # flags that may change a number
 _M = TypeVar("_M", bound=Meaning)
 
 

@@ -6,14 +6,16 @@ import random
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
 import numpy as np
 
+from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.function import Function
-from lanefit.ir.values import Block, Number
+from lanefit.ir.types import StructType, Type, void
+from lanefit.ir.values import Block, Instruction, Number
 from lanefit.reference import (
     Datum,
     Fault,
@@ -46,11 +48,11 @@ class Case:
     memory: Memory  # as the reference left it; each region also knows its initial bytes
     result: Datum | None
 
+    def variables(self) -> list[Region]:
+        return [each for each in self.memory.globals.values() if each.fill or not each.constant]
+
     def regions(self) -> list[Region]:
-        variables = (
-            each for each in self.memory.globals.values() if each.fill or not each.constant
-        )
-        return [*self.memory.buffers, *variables]
+        return self.memory.buffers + self.variables()
 
     def shows_something(self) -> bool:
         """Whether any bit of the results is settled, so that a run could be wrong."""
@@ -70,6 +72,35 @@ class Cases:
     blocks: set[Block] = field(default_factory=set)  # those that some case ran, callees' too
     entered: set[str] = field(default_factory=set)  # the functions that some case ran
 
+    def instructions(self) -> Iterator[Instruction]:
+        return (inst for block in self.blocks for inst in block.instructions)
+
+    def hold_in(self, layout: DataLayout) -> bool:
+        """Whether the cases would come out the same under that data layout."""
+        own = self.function.data_layout
+        if own is layout:
+            return True
+        if not self.found or own.big_endian != layout.big_endian:
+            return False
+        if any(case.memory.globals or case.memory.addresses_matter for case in self.found):
+            return False
+        if any("byval" in each.attributes for each in self.function.arguments):
+            return False
+        types = {_laid_out(inst) for inst in self.instructions()}
+        return all(_shape(own, each) == _shape(layout, each) for each in types)
+
+
+def _laid_out(inst: Instruction) -> Type:
+    """The type whose size matters to an instruction."""
+    if "store" in inst.op or "scatter" in inst.op:
+        return inst.operands[0].type
+    return inst.subject or (inst.type if "load" in inst.op or "gather" in inst.op else void)
+
+
+def _shape(layout: DataLayout, type_: Type) -> Hashable:
+    offsets = tuple(layout.field_offsets(type_)) if isinstance(type_, StructType) else ()
+    return layout.size(type_), offsets, tuple(_shape(layout, each) for each in type_.members())
+
 
 def leaves(datum: Datum | None) -> Iterator[Lanes]:
     if isinstance(datum, Lanes):
@@ -85,6 +116,13 @@ def extent(region: Region) -> tuple[int, int]:
     ends = [region.start + int(used[0]), region.start + int(used[-1]) + 1] if len(used) else []
     ends += region.promised
     return (min(ends), max(ends)) if ends else (region.address, region.address)
+
+
+def why_uncallable(function: Function) -> str:
+    words = " ".join([function.prefix, *(each.attributes for each in function.arguments)])
+    if function.variadic:
+        return "it has variable arguments"
+    return f"it uses {special[0]}" if (special := _UNCALLABLE.search(words)) else ""
 
 
 def observe(
@@ -192,10 +230,8 @@ class Search:
         return case
 
     def run(self, wanted: int, on_case: Callable[[int], None]) -> Cases:
-        cases, function = Cases(self._name, self.function), self.function
-        words = " ".join([function.prefix, *(each.attributes for each in function.arguments)])
-        if function.variadic or _UNCALLABLE.search(words):
-            cases.obstacle = "it has variable arguments, or cannot be called in the ordinary way"
+        cases = Cases(self._name, self.function, obstacle=why_uncallable(self.function))
+        if cases.obstacle:
             return cases
         faults: list[Fault] = []
         budget = wanted * self._steps

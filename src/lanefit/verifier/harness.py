@@ -8,35 +8,26 @@ The frame holds the arguments, room for the result, and the module's variables.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lanefit.backend import constructors
 from lanefit.ir.data_layout import align_up
 from lanefit.ir.function import Function
-from lanefit.ir.module import Module
-from lanefit.ir.scanner import NAME, unquoted
-from lanefit.ir.types import void
+from lanefit.ir.types import Type, void
 
 ENTRY = "lanefit_run"
 _SLOT = 128  # the alignment of everything in the frame
 _CONVENTION = re.compile(r"\b(?:\w+cc|cc ?\d+|zeroext|signext|inreg)\b")
-_MACHINE_ATTRIBUTES = ("target-cpu", "target-features", "min-legal-vector-width")
+_MACHINE_ATTRIBUTES = ("target-cpu", "target-features", "min-legal-vector-width", "use-soft-float")
 _DEVICE_CONVENTION = re.compile(
     r"(?m)^((?:define|declare| .*\bcall)\b[^@(\n]*?) (?:spir|ptx|amdgpu)_\w+"
-)
-_DECLARED_FUNCTION = re.compile(
-    r"(?m)^declare((?: !\w+ !\d+)*+) (?:(?:extern_weak|dso_local|hidden|protected|dllimport) )*+"
-    r"(?![^@\n]*@llvm\.)"
-)
-_DECLARED_VARIABLE = re.compile(
-    rf"(?m)^(@{NAME} = )(?:external|extern_weak) ((?:[\w()]+ )*?)(?:global|constant) (.*)"
 )
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
+    pointer: Type
     size: int
     is_input: bool
 
@@ -81,15 +72,11 @@ def _caller(number: int, frame: Frame) -> str:
     return "\n  ".join([header, *lines, "ret void\n}\n"])
 
 
-def _arm(number: int, frame: Frame, module: Module) -> str:
+def _arm(number: int, frame: Frame) -> str:
     """Repeats the call. Variables go in and out through the frame, and are then put back."""
     before, after = [], []
     for n, (variable, offset) in enumerate(frame.variables.items()):
-        line = next(
-            module.lines(f"{re.escape(variable.name)} = ((?:[\\w()]+ )*?)(?:global|constant) ")
-        )
-        space = re.search(r"addrspace\(\d+\)", line[1])
-        own = f"ptr {space[0] if space else ''} {variable.name}"
+        own = f"{variable.pointer} {variable.name}"
         slot, saved = f"%slot{number}.{n}", f"%saved{number}.{n}"
 
         def copy(to: str, source: str, size: int = variable.size) -> str:
@@ -116,37 +103,17 @@ def _arm(number: int, frame: Frame, module: Module) -> str:
     return "\n  ".join(lines) + "\n"
 
 
-def _self_contained(module: Module, kept: Collection[str] | None) -> str:
-    """The text without the bodies that no case runs, and without anything for others to define."""
-    parts = []
-    for part in module.parts:
-        if isinstance(part, str):
-            parts.append(part)
-            continue
-        name = unquoted(module.parse_function(part.header).name)
-        needed = kept is None or name in kept or module.takes_block_addresses
-        parts.append(part.text if needed else f"{part.header}\n  unreachable\n}}")
-
-    def defined(line: re.Match[str]) -> str:
-        type_ = module.scanner(line[3]).type()
-        rest = line[3][len(type_.text) :]
-        return f"{line[1]}{line[2]}global {type_} zeroinitializer{rest}"
-
-    text = _DECLARED_VARIABLE.sub(defined, constructors.without_lists("".join(parts)))
-    return _DECLARED_FUNCTION.sub(r"declare\1 extern_weak ", text)
-
-
-def harnessed(module: Module, frames: Sequence[Frame], kept: Collection[str] | None = None) -> str:
-    """The module's text with the entry point. `kept` names the functions that may run."""
+def harnessed(text: str, frames: Sequence[Frame]) -> str:
+    """A module's text with the entry point, which numbers functions as `frames` does."""
     labels = " ".join(f"i32 {n}, label %start{n}" for n in range(len(frames)))
     text = "\n".join(
         [
-            _self_contained(module, kept),
+            text,
             *(_caller(n, frame) for n, frame in enumerate(frames)),
             f"define void @{ENTRY}(i32 %function, ptr %frame, i32 %repeats) nounwind {{",
             "  %never = icmp eq i32 %repeats, 0",
             f"  switch i32 %function, label %start0 [ {labels} ]",
-            *(_arm(n, frame, module) for n, frame in enumerate(frames)),
+            *(_arm(n, frame) for n, frame in enumerate(frames)),
             "}\n",
         ]
     )

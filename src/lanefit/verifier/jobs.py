@@ -14,7 +14,7 @@ import numpy as np
 from lanefit.ir.data_layout import align_up
 from lanefit.ir.types import void
 from lanefit.reference import Datum, Lanes, Memory, Region
-from lanefit.reference.memory import END
+from lanefit.reference.memory import BUFFER_SPAN, END
 from lanefit.reference.steps import State
 from lanefit.reference.transfer import load, store
 from lanefit.verifier.cases import Case, extent
@@ -30,8 +30,10 @@ def _shift(region: Region, placement: str) -> int:
     (low, high), align = extent(region), region.alignment
     if placement == "end":
         return -high % PAGE // align * align
+    if placement == "apart":  # for timing: on cache lines, and not all in the same cache sets
+        return align_up((region.address // BUFFER_SPAN % 8 + 1) * 1088, align)
     to_start = -(low % PAGE // align * align)
-    return {"start": to_start, "skewed": to_start + align}.get(placement, 0)
+    return to_start + align if placement == "skewed" else to_start
 
 
 def _moved(x: Datum, memory: Memory, shifts: Mapping[Region, int]) -> Datum:
@@ -59,7 +61,8 @@ class Trial:
 
     @staticmethod
     def of(number: int, frame: Frame, case: Case, placement: str) -> Trial:
-        shifts = {region: _shift(region, placement) for region in case.memory.buffers}
+        pinned = case.memory.addresses_matter
+        shifts = {each: 0 if pinned else _shift(each, placement) for each in case.memory.buffers}
         state, held = _frame_state(frame, bytes(frame.size))
         parameters = frame.function.arguments
         for parameter, offset, x in zip(parameters, frame.arguments, case.arguments, strict=True):
@@ -105,4 +108,4 @@ class Trial:
 def trials(number: int, frame: Frame, case: Case) -> list[Trial]:
     """A case whose results depend on its addresses stays where the reference had it."""
     movable = case.memory.buffers and not case.memory.addresses_matter
-    return [Trial.of(number, frame, case, each) for each in (PLACEMENTS if movable else ("as is",))]
+    return [Trial.of(number, frame, case, each) for each in PLACEMENTS[: 3 if movable else 1]]

@@ -2,15 +2,42 @@
 
 from __future__ import annotations
 
+import re
+import zlib
+from functools import partial
+
 import numpy as np
 
 from lanefit.ir.data_layout import align_up
-from lanefit.reference import Interpreter, Memory, OutOfSteps, Region, UndefinedBehaviour
+from lanefit.ir.module import Module
+from lanefit.reference import (
+    Interpreter,
+    Lanes,
+    Memory,
+    OutOfSteps,
+    Region,
+    Step,
+    UndefinedBehaviour,
+)
 from lanefit.reference.memory import FILLED
+from lanefit.reference.steps import Meaning
 from lanefit.verifier.cases import Case, extent
 from lanefit.verifier.differences import Difference, image, in_memory, in_result, pointing
 
 _STEPS = 20_000_000
+_WORK_ITEM = re.compile(
+    r"(?i)llvm\..*\.(?:[ntcag]*id|size)\.[xyz]|_Z\d+(?:get_|__spirv_BuiltIn)\w+"
+)
+
+
+def work_items(module: Module) -> dict[str, Meaning]:
+    """Meanings for the functions that tell a GPU's thread where it is: small fixed numbers."""
+
+    def place(name: str, step: Step, *axis: Lanes) -> int:
+        return 1 + zlib.crc32(f"{name}{axis}".encode()) % 7
+
+    names = (match[1] for match in module.lines(r"declare [^@\n]*\bi\d+ @([\w.]+)\("))
+    return {name: partial(place, name) for name in names if _WORK_ITEM.fullmatch(name)}
 
 
 def _set(region: Region, original: Region) -> Region:

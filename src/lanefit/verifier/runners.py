@@ -37,6 +37,7 @@ from lanefit.targets.target import Target
 from lanefit.verifier.harness import ENTRY
 
 PAGE = 1 << 16  # the largest of any runner
+_DRIVER_FAILED = 99  # its exit status when it cannot load the code
 _HERE = Path(__file__).parent
 _DEATHS = {
     signal.SIGSEGV: "accesses memory that it may not, or with an alignment that it lacks",
@@ -142,9 +143,6 @@ def _death(status: int, words: str) -> str:
     if status == _DRIVER_FAILED:
         raise LinkError(words.strip())
     return f"ends the process with status {status}: {words.strip()[:200]}"
-
-
-_DRIVER_FAILED = 99
 
 
 class _Server:

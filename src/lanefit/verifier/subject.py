@@ -14,6 +14,7 @@ from lanefit.llvm import client
 from lanefit.reference import Interpreter
 from lanefit.reference.steps import Meaning
 from lanefit.source import Source
+from lanefit.targets.target import Target
 from lanefit.verifier.cases import Case
 from lanefit.verifier.harness import Frame, Variable
 from lanefit.verifier.runners import Runner, runner_for
@@ -26,12 +27,16 @@ def read(source: Source, triple: str = "") -> Module:
         return checker.read(source, triple, opaque=True)
 
 
-def choose_runner(source: Source, original: Module, options: Options) -> Runner | None:
+def settled_target(source: Source, original: Module, options: Options) -> Target:
     with source.reporting():
         machine, header = Machine(options), Module(f'\ntarget triple = "{original.triple}"')
         header.triple = header.triple or machine.default_triple
         machine.retarget(header)  # settles the target, and refuses one of another architecture
-        return runner_for(machine.target, original.triple)
+        return machine.target
+
+
+def choose_runner(source: Source, original: Module, options: Options) -> Runner | None:
+    return runner_for(settled_target(source, original, options), original.triple)
 
 
 class Subject:
@@ -54,22 +59,26 @@ class Subject:
                 raise UsageError(f"no function is named '{name}'; the module defines: {known}")
         return names or list(defined)
 
-    def frame(self, name: str, cases: Iterable[Case]) -> Frame:
-        variables = {
-            region.name: Variable(region.name, region.high - region.low, bool(region.fill))
-            for case in cases
-            for region in case.regions()
-            if region.name in case.memory.globals
-        }
-        function = self.module.parse_function(self.interpreter.definitions[name].header)
-        return Frame(function, list(variables.values()))
+    def frame(self, name: str, cases: Iterable[Case], *, public_only: bool = False) -> Frame:
+        regions = {each.name: each for case in cases for each in case.variables()}
+        variables = [
+            Variable(symbol, known.pointer, region.high - region.low, bool(region.fill))
+            for symbol, region in regions.items()
+            if (known := self.interpreter.constants.variable(symbol)).public or not public_only
+        ]
+        return Frame(
+            self.module.parse_function(self.interpreter.definitions[name].header), variables
+        )
 
     def _as_given(self, text: str, options: Options) -> str:
         """With neither a triple nor a target, functions are compiled for this very machine."""
         return text if self._stated or options.target else _SETTINGS.sub("", text)
 
-    def by_lanefit(self, text: str, options: Options, *, assembly: bool = False) -> bytes:
-        return api.compile(self._as_given(text, options), **asdict(options), assembly=assembly)
+    def by_lanefit(self, text: str, options: Options) -> bytes:
+        return api.compile(self._as_given(text, options), **asdict(options))
+
+    def fitted(self, text: str, options: Options) -> str:
+        return api.write_legalized(self._as_given(text, options), options).decode()
 
     def retargeted(self, text: str, options: Options) -> tuple[str, tuple[str, str, str]]:
         """For plain LLVM: the text with the target's features; its triple, CPU and features."""
