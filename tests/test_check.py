@@ -177,6 +177,11 @@ define void @llvm.mine() { ret void }
     ]
 
 
+def test_a_backslash_in_a_name_need_not_start_an_escape():
+    source = calling("%x = add i8 %x, 1").replace("@f", '@"dir\\zz"')
+    assert messages(source)[0].startswith("3:3: error: Only PHI nodes")
+
+
 def test_mutated_text_never_raises():
     tokens, draw = re.findall(r"\s+|[\w.%@]+|.", FAULTY.replace("pmaxsd", "x")), random.Random(0)
     for _ in range(60):
