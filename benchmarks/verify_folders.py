@@ -14,6 +14,7 @@ from pathlib import Path
 
 from lanefit import LanefitError
 from lanefit.llvm import client
+from lanefit.source import Source
 from lanefit.targets import registry
 from lanefit.verifier import Status, verify
 
@@ -21,6 +22,17 @@ from lanefit.verifier import Status, verify
 def is_for_this_cpu(path: Path) -> bool:
     triple = re.search(r'(?m)^\s*target triple\s*=\s*"(.+?)"', path.read_text(errors="replace"))
     return not triple or registry.same_architecture(triple[1], client.host()[0])
+
+
+def without_foreign_cpu(path: Path) -> Source:
+    """Some files have no triple, but name another architecture's CPU in their attributes."""
+    data = path.read_bytes()
+    try:
+        for cpu in set(re.findall(rb'"target-cpu"="([\w.-]+)"', data)):
+            client.check_machine(client.host()[0], cpu.decode(), "")
+    except LanefitError:
+        data = re.sub(rb'"target-(?:cpu|features)"="[^"]*"', b'"for-this-cpu"', data)
+    return Source(str(path), data)
 
 
 def main() -> int:
@@ -43,7 +55,10 @@ def main() -> int:
                 continue
             try:
                 report = verify(
-                    path, options.target, cases=options.cases, witness=not options.no_witness
+                    without_foreign_cpu(path) if is_for_this_cpu(path) else path,
+                    options.target,
+                    cases=options.cases,
+                    witness=not options.no_witness,
                 )
             except LanefitError as error:
                 files["refused"] += 1

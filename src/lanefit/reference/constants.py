@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,16 @@ class Variable:
         return not self.initializer or (self.is_blank and self.public and not self.constant)
 
 
+@lru_cache(maxsize=64)
+def _string(text: str) -> bytes:
+    """The bytes of `c"..."`."""
+    return re.sub(
+        rb"\\(\\|..)",
+        lambda escape: b"\\" if escape[1] == b"\\" else bytes([int(escape[1], 16)]),
+        text[2:-1].encode(),
+    )
+
+
 class Constants:
     """A global gets its address when first named, and its contents anew in each memory."""
 
@@ -64,7 +74,8 @@ class Constants:
         """Whether the value names no global, so that evaluating it once is enough."""
         if isinstance(constant, Items):
             return all(map(self.is_fixed, constant.items))
-        return not (isinstance(constant, Symbol) and "@" in constant.text)
+        text = constant.text if isinstance(constant, Symbol) else ""
+        return "@" not in text or text.startswith('c"')
 
     def value(self, constant: Value) -> Any:
         if constant in self._values:
@@ -106,9 +117,7 @@ class Constants:
 
     def _expression(self, type_: Type, text: str) -> Datum:
         if text.startswith('c"'):
-            escaped = re.findall(r"\\\\|\\..|.", text[2:-1])
-            codes = (int(each[1:], 16) if len(each) == 3 else ord(each[0]) for each in escaped)
-            return tuple(splat(types.i8, code) for code in codes)
+            return tuple(splat(types.i8, code) for code in _string(text))
         head = re.match(r"(\w+)((?: [a-z]+)*)(?: inrange\(.*?\))? \(", text)
         if not head or head[1] in ("shufflevector", "splat", "ptrauth"):
             raise Unsupported("inline assembly" if text.startswith("asm") else f"{text[:40]}")
@@ -188,6 +197,10 @@ class Constants:
 
     def _contents(self, initializer: Constant) -> tuple[Type, Datum]:
         """A table of plain numbers is stored in one step, as a vector."""
+        if isinstance(initializer, Symbol) and initializer.text.startswith('c"'):
+            codes = np.frombuffer(_string(initializer.text), np.uint8).astype(np.uint64)
+            string = Lanes(types.vector(len(codes), types.i8), codes)
+            return string.type, string
         value, type_ = self.value(initializer), initializer.type
         item = type_.item if isinstance(type_, types.ArrayType) and value else types.void
         if item.count or not item.bits or self._state.layout.size(item) * 8 != item.bits:

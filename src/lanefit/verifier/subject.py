@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from lanefit import api, checker
 from lanefit.backend.machine import Machine, Options
-from lanefit.errors import UsageError
+from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.module import Module
 from lanefit.llvm import client
 from lanefit.reference import Interpreter
@@ -36,7 +36,16 @@ def settled_target(source: Source, original: Module, options: Options) -> Target
 
 
 def choose_runner(source: Source, original: Module, options: Options) -> Runner | None:
-    return runner_for(settled_target(source, original, options), original.triple)
+    runner = runner_for(settled_target(source, original, options), original.triple)
+    if runner is None:
+        return None
+    stated = {match[1] for match in original.lines(r'attributes .*"target-cpu"="([^"]+)"')}
+    for cpu in sorted(stated):
+        try:
+            client.check_machine(runner.triple, cpu, "")
+        except LanefitError as error:
+            raise source.located(LanefitError(str(error))) from None
+    return runner
 
 
 class Subject:
