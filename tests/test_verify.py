@@ -117,6 +117,13 @@ def test_faults_in_other_ir_are_found(fault):
     assert says(verdict, words), verdict
 
 
+def test_a_function_that_observes_addresses_still_meets_a_guard_page():
+    text = SCALE.replace("ret void", "%address = ptrtoint ptr %in to i64\nret void")
+    old, new, words = FAULTS["a read past the end"]
+    report = Suite(text).run(build=lambda text: lanefit.compile(text.replace(old, new)))
+    assert says(report.findings[0], words)
+
+
 def function(body, signature="<4 x i8> @f(<4 x i8> %x)"):
     return f"define {signature} {{\n{body}\nret {signature.partition(' @')[0]} %r\n}}\n"
 

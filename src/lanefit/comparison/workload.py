@@ -15,9 +15,10 @@ from lanefit.ir.types import i8
 from lanefit.ir.values import Argument
 from lanefit.reference import Datum, Fault, Interpreter, Lanes, OutOfSteps, UndefinedBehaviour
 from lanefit.reference.memory import END, FIRST_BUFFER, READ, WRITTEN
-from lanefit.verifier.cases import Case, Search, extent, observe, why_uncallable
+from lanefit.verifier.cases import Case, extent, observe
 from lanefit.verifier.differences import spelled
 from lanefit.verifier.inputs import Inputs, Style
+from lanefit.verifier.search import Search, why_uncallable
 
 _COUNTS = (1, 3, 16, 64, 256, 1024, 4096)  # tried in turn for integers that are not given
 _STYLES = [Style("few", kind, "positive") for kind in ("random", "nonzero", "small", "few", "tiny")]

@@ -126,9 +126,9 @@ class Memory:
         self.buffers.append(self.insert(Region(name, address, address, address + len(data))))
         return self.buffers[-1].hold(data)
 
-    def add_unbounded(self, fill: Filler, name: str) -> Region:
+    def add_unbounded(self, fill: Filler, name: str, shift: int = 0) -> Region:
         """A buffer that is as large as the program takes it to be, within a few megabytes."""
-        address = self._next_buffer(BUFFER_SPAN)
+        address = self._next_buffer(BUFFER_SPAN) + shift
         low = address - BUFFER_LEAD // 2
         self.buffers.append(
             self.insert(Region(name, address, low, low + BUFFER_SPAN - BUFFER_LEAD))

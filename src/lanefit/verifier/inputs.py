@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -63,6 +63,7 @@ class Inputs:
         self._layout, self._style = layout, style
         self._constants = np.array(constants or [0], object)
         self.random = np.random.default_rng(seed)
+        self.shifts: Iterator[int] = iter(())  # of each new buffer from the start of a page
         self.memory = Memory()
         self.memory.set_global = self._set_global
 
@@ -70,7 +71,7 @@ class Inputs:
         region.fill = self.fill
 
     def buffer(self, name: str) -> Region:
-        return self.memory.add_unbounded(self.fill, name)
+        return self.memory.add_unbounded(self.fill, name, next(self.shifts, 0))
 
     def _random_bits(self, width: int, count: int) -> Array:
         words = self.random.bit_generator.random_raw(count)

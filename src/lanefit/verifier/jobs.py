@@ -17,7 +17,7 @@ from lanefit.reference import Datum, Lanes, Memory, Region
 from lanefit.reference.memory import BUFFER_SPAN, END
 from lanefit.reference.steps import State
 from lanefit.reference.transfer import load, store
-from lanefit.verifier.cases import Case, extent
+from lanefit.verifier.cases import Case, extent, shift_to_page_end
 from lanefit.verifier.differences import Difference, image, in_memory, in_result
 from lanefit.verifier.harness import Frame
 from lanefit.verifier.runners import PAGE, Job, Reply, Segment
@@ -27,9 +27,9 @@ PLACEMENTS = ("end", "start", "skewed")
 
 
 def _shift(region: Region, placement: str) -> int:
-    (low, high), align = extent(region), region.alignment
+    low, align = extent(region)[0], region.alignment
     if placement == "end":
-        return -high % PAGE // align * align
+        return shift_to_page_end(region)
     if placement == "apart":  # for timing: on cache lines, and not all in the same cache sets
         return align_up((region.address // BUFFER_SPAN % 8 + 1) * 1088, align)
     to_start = -(low % PAGE // align * align)

@@ -14,11 +14,12 @@ from lanefit.ir.function import Function
 from lanefit.reference import Interpreter, Unsupported
 from lanefit.reference.steps import Meaning
 from lanefit.source import IR, Source
-from lanefit.verifier.cases import Cases, Search
+from lanefit.verifier.cases import Cases
 from lanefit.verifier.execution import Builder, Execution, judged
 from lanefit.verifier.replay import replay, work_items
 from lanefit.verifier.report import Report, Status, Verdict
 from lanefit.verifier.runners import ILLEGAL_INSTRUCTION
+from lanefit.verifier.search import Search
 from lanefit.verifier.subject import Subject, choose_runner, read
 
 CASES = 24

@@ -1,0 +1,196 @@
+"""Finds inputs on which a function is well defined."""
+
+from __future__ import annotations
+
+import random
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+
+import numpy as np
+
+from lanefit.ir.function import Function
+from lanefit.ir.scanner import NAME, unquoted
+from lanefit.ir.values import Number
+from lanefit.reference import (
+    Datum,
+    Fault,
+    Interpreter,
+    OutOfSteps,
+    UndefinedBehaviour,
+    Unsupported,
+)
+from lanefit.reference.interpreter import LANES_A_STEP
+from lanefit.reference.lanes import splat
+from lanefit.reference.memory import BUFFER_LEAD
+from lanefit.reference.promises import Promises
+from lanefit.verifier.cases import Case, Cases, extent, observe, shift_to_page_end
+from lanefit.verifier.inputs import FLOATS, INTEGERS, SCALARS, Inputs, Style
+
+_ATTEMPTS_A_CASE = 4
+_STEPS_A_CASE = 2_000  # besides a few passes over the function
+_LONG_RUN = 1_000_000  # allowed when no input ends sooner
+_SPARSE = 1 << 20
+_UNIQUE = re.compile(r"\b(?:noalias|sret|byval)\b")
+_UNCALLABLE = re.compile(
+    r"\b(?:inalloca|preallocated|swifterror|available_externally|x86_intrcc)\b"
+)
+
+
+def why_uncallable(function: Function) -> str:
+    words = " ".join([function.prefix, *(each.attributes for each in function.arguments)])
+    if function.variadic:
+        return "it has variable arguments"
+    return f"it uses {special[0]}" if (special := _UNCALLABLE.search(words)) else ""
+
+
+class Search:
+    """Tries styles of input in turn, and soon gives up those that the function is undefined on."""
+
+    def __init__(self, interpreter: Interpreter, name: str, seed: int) -> None:
+        self._interpreter, self._name = interpreter, name
+        self.function = function = interpreter.function(name)
+        self._seed = [seed % (1 << 64), zlib.crc32(name.encode())]
+        self._random = random.Random(str(self._seed))
+        self._promises = [Promises.of(each.attributes) for each in function.arguments]
+        numbers = {
+            operand.value
+            for inst in function.instructions()
+            for operand in inst.operands
+            if isinstance(operand, Number) and operand.type.is_int
+        }
+        self._constants = sorted({n + step for n in numbers for step in (-1, 0, 1)})
+        self._sharers = self._pointers_that_may_overlap()
+        self._alignment, self._reach = 1, 0  # the greatest so far, to choose overlaps by
+        self._doubts: Counter[tuple[int, str]] = Counter()
+        size = sum(1 + inst.type.count // LANES_A_STEP for inst in function.instructions())
+        self._steps = _STEPS_A_CASE + 6 * size
+
+    def _pointers_that_may_overlap(self) -> list[int]:
+        """None if alias metadata, or a callee's parameters, might promise otherwise."""
+        defined, names = self._interpreter.definitions, [self._name]
+        for name in names:
+            mentioned = set(map(unquoted, re.findall(f"@({NAME})", defined[name].text)))
+            names += (mentioned & defined.keys()).difference(names)
+        text = "".join(defined[name].text for name in names)
+        if len(set(re.findall(r"!tbaa !\d+", text))) > 1 or re.search("!noalias|!invariant", text):
+            return []
+        if any(_UNIQUE.search(defined[name].header) for name in names[1:]):
+            return []
+        return [
+            place
+            for place, each in enumerate(self.function.arguments)
+            if each.type.is_pointer and not each.type.count and not _UNIQUE.search(each.attributes)
+        ]
+
+    def _style(self, attempt: int) -> Style:
+        kinds = []
+        for axis, choices in enumerate((SCALARS, INTEGERS, FLOATS)):
+            kind = choices[attempt % len(choices)]
+            if self._doubts[axis, kind]:
+                weights = [0.2 ** min(self._doubts[axis, each], 6) for each in choices]
+                kind = self._random.choices(choices, weights)[0]
+            kinds.append(kind)
+        return Style(*kinds)
+
+    def inputs(self, style: Style, attempt: int = 0) -> Inputs:
+        return Inputs(self.function.data_layout, style, [*self._seed, attempt], self._constants)
+
+    def arguments(
+        self, inputs: Inputs, given: Mapping[int, Datum] | None = None, *, overlap: bool = False
+    ) -> list[Datum]:
+        values = dict(given or {})
+        if overlap and len(self._sharers) > 1:
+            choice = random.Random(int(inputs.random.integers(1 << 32)))
+            group = choice.sample(self._sharers, choice.randint(2, len(self._sharers)))
+            address = inputs.buffer(f"%{self.function.arguments[group[0]].name}").address
+            for place in group:
+                offset = self._overlap(choice) if place != group[0] else 0
+                values[place] = splat(self.function.arguments[place].type, address + offset)
+        return [
+            values[n] if n in values else inputs.argument(each.type, f"%{each.name}", promises)
+            for n, (each, promises) in enumerate(
+                zip(self.function.arguments, self._promises, strict=True)
+            )
+        ]
+
+    def _overlap(self, choice: random.Random) -> int:
+        """Zero, a few elements, or anything up to the size of the buffers, either way."""
+        most = max(1, min(self._reach, BUFFER_LEAD // 4) // self._alignment)
+        steps = choice.choice([0, 1, choice.randint(1, min(most, 16)), choice.randint(1, most)])
+        return choice.choice([-1, 1]) * steps * self._alignment
+
+    def _observe(self, style: Style, attempt: int, shifts: Sequence[int] = ()) -> Case:
+        inputs = self.inputs(style, attempt)
+        inputs.shifts = iter(shifts)
+        with np.errstate(all="ignore"):
+            arguments = self.arguments(inputs, overlap=attempt % 3 == 2)
+        return observe(self._interpreter, self._name, arguments, inputs.memory, self._steps)
+
+    def _attempt(self, style: Style, attempt: int) -> Case:
+        case = self._observe(style, attempt)
+        if case.memory.addresses_matter and attempt % 2:
+            # Its buffers cannot be moved to a guard page afterwards, so it runs again there.
+            case = self._observe(style, attempt, list(map(shift_to_page_end, case.memory.buffers)))
+        for region in case.memory.buffers:
+            low, high = extent(region)
+            if high - low > _SPARSE and np.count_nonzero(region.use) < (high - low) // 16:
+                raise UndefinedBehaviour("its accesses are spread over megabytes")
+            self._alignment = max(self._alignment, region.alignment)
+            self._reach = max(self._reach, high - low)
+        return case
+
+    def run(self, wanted: int, on_case: Callable[[int], None]) -> Cases:
+        cases = Cases(self._name, self.function, obstacle=why_uncallable(self.function))
+        if cases.obstacle:
+            return cases
+        faults: list[Fault] = []
+        budget = wanted * self._steps
+        for attempt in count():
+            found = len(cases.found)
+            if found == wanted or attempt >= max(32, wanted * _ATTEMPTS_A_CASE):
+                break
+            timeouts = sum(isinstance(fault, OutOfSteps) for fault in faults)
+            if not found and (timeouts > 4 or sum(isinstance(f, Unsupported) for f in faults) > 5):
+                break
+            if budget < 0 and found >= 3:
+                break
+            style = self._style(attempt)
+            if not found and timeouts >= 3:
+                self._steps, style = _LONG_RUN, Style("few", "few", "ordinary")
+            self._try(cases, style, attempt, faults)
+            budget -= self._steps - self._interpreter.steps_left
+            on_case(len(cases.found))
+        if not cases.found:
+            cases.obstacle = _explanation(faults)
+        return cases
+
+    def _try(self, cases: Cases, style: Style, attempt: int, faults: list[Fault]) -> None:
+        kinds = list(enumerate((style.scalars, style.integers, style.floats)))
+        try:
+            case = self._attempt(style, attempt)
+        except Fault as fault:
+            faults.append(fault.with_traceback(None))
+            self._doubts.update(kinds + kinds[:1] * 2 * isinstance(fault, OutOfSteps))
+            return
+        if not case.shows_something():
+            self._doubts.update(kinds)
+            if not cases.found or attempt % 2:  # a few are kept: they must not write or fault
+                return
+        else:
+            for kind in kinds:
+                self._doubts[kind] = 0
+        cases.found.append(case)
+        cases.blocks |= self._interpreter.visited
+        cases.entered |= self._interpreter.entered
+
+
+def _explanation(faults: list[Fault]) -> str:
+    if unsupported := [fault for fault in faults if isinstance(fault, Unsupported)]:
+        return f"the reference cannot interpret {unsupported[0]}"
+    if not faults:
+        return "it returns and stores nothing that is defined"
+    commonest = Counter(map(str, faults)).most_common(1)[0][0]
+    return f"no input was found on which it has a defined result; mostly, {commonest}"
