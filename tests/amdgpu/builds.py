@@ -42,4 +42,5 @@ BUILDS = {
 
 
 def resources_of(kernel, assembly):
-    return resources(assembly.decode(), chip_for(kernel.cpu, kernel.features))["k"]
+    (used,) = resources(assembly.decode(), chip_for(kernel.cpu, kernel.features)).values()
+    return used

@@ -19,7 +19,7 @@ from lanefit.backend.amdgpu.spill_code import SpillCode
 from lanefit.errors import LanefitError
 from lanefit.targets.amdgpu import CHIPS, Budget, Chip, chip_for
 
-_RESERVED = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg", "sgprForEXECCopy")
+_FRAME = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg")
 _SGPRS_AT_FULL_OCCUPANCY = 88  # on gfx9, with room for vcc and a scratch descriptor
 _ELBOW_ROOM = 4  # registers beyond the pressure, without which tuples would keep moving
 _VGPRS_FOR_A_LANE_REGISTER = 12  # the share of a full budget that spilled SGPRs may take
@@ -57,9 +57,9 @@ def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
     scalars, vectors = Liveness(reading.programs[SGPR]), Liveness(reading.programs[VGPR])
     if len(scalars.order) < len(scalars.program.segments):
         raise Refusal("it has an unreachable block")
-    reserved = {each for name in _RESERVED for each in mir.numbered(function.setting(name))}
+    reserved = {each for name in _FRAME for each in mir.numbered(function.setting(name))}
 
-    *sgprs, spare_sgpr = _sgpr_pool(function, reserved, scalars.pressure())
+    sgprs, spare_sgpr, exec_copy = _sgprs(function, scalars.pressure())
     sgpr_plan, pressure = plan_registers(scalars, sgprs), vectors.pressure()
     rows = -(-slot_count(assign_slots(sgpr_plan, scalars, _UNLIMITED), near=True) // chip.wave)
     share = max(1, budget.vgprs // _VGPRS_FOR_A_LANE_REGISTER)
@@ -85,7 +85,7 @@ def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
         even_tuples=chip.unified,
         descriptor="" if chip.scratch_instructions else function.setting("scratchRSrcReg"),
         spare_sgpr=mir.tuple_name(SGPR, spare_sgpr),
-        exec_copy=function.setting("sgprForEXECCopy"),
+        exec_copy=mir.tuple_name(SGPR, exec_copy, chip.wave // 32),
         lane_vgprs=first_unused,
         staging_vgpr=first_unused + rows,
         sgpr_area=sgpr_area,
@@ -100,12 +100,18 @@ def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
     return sum(s.action is Action.STORE for plan in plans.values() for _, s in plan.transfers())
 
 
-def _sgpr_pool(function: mir.Function, reserved: set[writing.Register], pressure: int) -> list[int]:
-    """LLVM sets the last SGPRs of the budget aside for a copy of exec."""
-    _, end = next(mir.numbered(function.setting("sgprForEXECCopy")))
+def _sgprs(function: mir.Function, pressure: int) -> tuple[list[int], int, int]:
+    """Those to allocate, one for swaps and offsets, and the first of a pair for saving exec.
+
+    LLVM's own copy of exec marks the end of the budget, but may overlap the scratch descriptor.
+    """
+    *_, (_, last) = mir.numbered(function.setting("sgprForEXECCopy"))
     if pressure + 2 * _ELBOW_ROOM <= _SGPRS_AT_FULL_OCCUPANCY:
-        end = min(end, _SGPRS_AT_FULL_OCCUPANCY)
-    return [number for number in range(end) if (SGPR, number) not in reserved]
+        last = min(last, _SGPRS_AT_FULL_OCCUPANCY - 1)
+    taken = {number for name in _FRAME for _, number in mir.numbered(function.setting(name))}
+    pair = max(first for first in range(0, last, 2) if taken.isdisjoint((first, first + 1)))
+    *pool, spare = (number for number in range(pair) if number not in taken)
+    return pool, spare, pair
 
 
 def _checked_slots(

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lanefit.backend.amdgpu.planning.liveness import Liveness, until_stable
-from lanefit.backend.amdgpu.planning.program import Action, Dword, Plan, Segment, Step
+from lanefit.backend.amdgpu.planning.program import Action, Dword, Plan, Segment, Step, register_of
 
 
 def place_stores(plan: Plan, liveness: Liveness) -> Plan:
@@ -11,7 +11,31 @@ def place_stores(plan: Plan, liveness: Liveness) -> Plan:
         _drop_repeated_stores(plan, liveness)
         _store_at_birth(plan, liveness, _cheaper_at_birth(plan, liveness))
         _drop_repeated_stores(plan, liveness)
+        for segment in liveness.order:
+            _gather_stores(plan, segment)
     return plan
+
+
+def _gather_stores(plan: Plan, segment: Segment) -> None:
+    """A store joins an earlier one of the same tuple if its register is unchanged since then."""
+    lists = plan.steps[segment]
+    unchanged_from: dict[int, int] = {}
+    last_store: dict[int, int] = {}
+    for position, steps in enumerate(lists):
+        for step in [step for step in steps if step.action is Action.STORE]:
+            earlier = last_store.get(register_of(step.other), -1)
+            if unchanged_from.get(step.register, 0) <= earlier < position:
+                steps.remove(step)
+                lists[earlier].append(step)
+            else:
+                last_store[register_of(step.other)] = position
+        changed = [step.register for step in steps if step.action is not Action.STORE]
+        changed += [step.other for step in steps if step.action is Action.SWAP]
+        for operation in segment.body[position : position + 1]:
+            changed += [plan.registers[operation][value] for value in operation.written]
+        unchanged_from.update(dict.fromkeys(changed, position + 1))
+    for steps in lists:  # the stores come first, as before
+        steps.sort(key=lambda step: (0, step.other) if step.action is Action.STORE else (1, 0))
 
 
 def _cheaper_at_birth(plan: Plan, liveness: Liveness) -> set[Dword]:
