@@ -19,6 +19,7 @@ ENTRY = "lanefit_run"
 _SLOT = 128  # the alignment of everything in the frame
 _CONVENTION = re.compile(r"\b(?:\w+cc|cc ?\d+|zeroext|signext|inreg)\b")
 _MACHINE_ATTRIBUTES = ("target-cpu", "target-features", "min-legal-vector-width", "use-soft-float")
+_STRING_OR_MAIN = re.compile(r'("[^"\n]*")|@main(?![-\w$.])')
 _DEVICE_CONVENTION = re.compile(
     r"(?m)^((?:define|declare| .*\bcall)\b[^@(\n]*?) (?:spir|ptx|amdgpu)_\w+"
 )
@@ -68,12 +69,25 @@ def _caller(number: int, frame: Frame) -> str:
     attributes = "".join(
         f' "{key}"="{stated[key]}"' for key in _MACHINE_ATTRIBUTES if key in stated
     )
-    header = f"define internal void @lanefit.call.{number}(ptr %frame) nounwind{attributes} {{"
-    return "\n  ".join([header, *lines, "ret void\n}\n"])
+    body = "\n  ".join(lines)
+    return f"""
+define internal void @lanefit.call.{number}(ptr %frame, i32 %repeats) nounwind{attributes} {{
+entry:
+  %never = icmp eq i32 %repeats, 0
+  br i1 %never, label %end, label %again
+again:
+  %left = phi i32 [ %repeats, %entry ], [ %next, %again ]
+  {body}
+  %next = sub i32 %left, 1
+  %done = icmp eq i32 %next, 0
+  br i1 %done, label %end, label %again
+end:
+  ret void
+}}"""
 
 
 def _arm(number: int, frame: Frame) -> str:
-    """Repeats the call. Variables go in and out through the frame, and are then put back."""
+    """Variables go in and out through the frame, and are then put back as they were."""
     before, after = [], []
     for n, (variable, offset) in enumerate(frame.variables.items()):
         own = f"{variable.pointer} {variable.name}"
@@ -89,14 +103,7 @@ def _arm(number: int, frame: Frame) -> str:
     lines = [
         f"start{number}:",
         *before,
-        f"br i1 %never, label %end{number}, label %loop{number}",
-        f"loop{number}:",
-        f"%left{number} = phi i32 [ %repeats, %start{number} ], [ %next{number}, %loop{number} ]",
-        f"call void @lanefit.call.{number}(ptr %frame)",
-        f"%next{number} = sub i32 %left{number}, 1",
-        f"%done{number} = icmp eq i32 %next{number}, 0",
-        f"br i1 %done{number}, label %end{number}, label %loop{number}",
-        f"end{number}:",
+        f"call void @lanefit.call.{number}(ptr %frame, i32 %repeats)",
         *after,
         "ret void",
     ]
@@ -111,11 +118,11 @@ def harnessed(text: str, frames: Sequence[Frame]) -> str:
             text,
             *(_caller(n, frame) for n, frame in enumerate(frames)),
             f"define void @{ENTRY}(i32 %function, ptr %frame, i32 %repeats) nounwind {{",
-            "  %never = icmp eq i32 %repeats, 0",
             f"  switch i32 %function, label %start0 [ {labels} ]",
             *(_arm(n, frame) for n, frame in enumerate(frames)),
             "}\n",
         ]
     )
     # The driver has a main of its own, and a CPU has no conventions for kernels and shaders.
-    return _DEVICE_CONVENTION.sub(r"\1", re.sub(r"@main(?![-\w$.])", "@lanefit.main", text))
+    text = _STRING_OR_MAIN.sub(lambda match: match[1] or "@lanefit.main", text)
+    return _DEVICE_CONVENTION.sub(r"\1", text)
