@@ -111,7 +111,7 @@ def test_lines_of_the_source(tmp_path):
     assert re.search(r"k\.c:3 +lane by lane +sin of <20 x float>", table)
 
 
-@pytest.mark.parametrize("target", ["sse2", "avx512", "neon", "wasm", "gfx942"])
+@pytest.mark.parametrize("target", ["sse2", "avx512", "neon", "wasm", "hvx", "gfx942", "opencl"])
 def test_explaining_does_not_change_the_code(target):
     ir = ROOT / "examples" / "buckets.ll"
 
