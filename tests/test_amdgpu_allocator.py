@@ -4,11 +4,12 @@ import os
 import re
 
 import pytest
-
-import lanefit
 from amdgpu.builds import BUILDS, allocated_as_written, resources_of
 from amdgpu.generator import CHIPS, Kernel, generate, wrap
 from amdgpu.running import SUITE, checked_run
+from tools import CASES, lanefit_cli, tool
+
+import lanefit
 from lanefit.backend.amdgpu import mir
 from lanefit.backend.amdgpu.llc import Llc
 from lanefit.backend.amdgpu.planning.checker import find_fault
@@ -17,7 +18,6 @@ from lanefit.backend.amdgpu.planning.planner import plan_registers
 from lanefit.backend.amdgpu.planning.program import Action
 from lanefit.backend.amdgpu.planning.slots import assign_slots
 from lanefit.backend.amdgpu.reading import VGPR, Reading
-from tools import CASES, lanefit_cli, tool
 
 every_chip = pytest.mark.parametrize("chip", CHIPS, ids="".join)
 
@@ -127,9 +127,9 @@ def test_vgprs_go_to_agprs_before_scratch(cpu):
 
 @every_chip
 def test_only_the_excess_is_spilled_and_in_the_widest_pieces(chip):
-    body = f"""
-      %three = load volatile <3 x i32>, ptr addrspace(1) %pi{carried(43)}
-      store volatile <3 x i32> %three, ptr addrspace(1) %po"""
+    pieces = list(enumerate(f"<{lanes} x i32>" for lanes in (1, 2, 3, *[4] * 10)))
+    body = "".join(f"%x{n} = load volatile {t}, ptr addrspace(1) %pi\n" for n, t in pieces)
+    body += "".join(f"store volatile {t} %x{n}, ptr addrspace(1) %po\n" for n, t in pieces[::-1])
     executed, assembly = run_alone(body, budget(24, chip[0]), chip)
     stores = {name for name in executed if re.match("(scratch|buffer)_store", name)}
     assert len(stores) == (1 if chip[0] == "gfx90a" else 4), stores

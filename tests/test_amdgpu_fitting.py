@@ -3,14 +3,14 @@
 import re
 
 import pytest
-
-import lanefit
 from amdgpu.assembly import EmulationError
 from amdgpu.builds import BUILDS, resources_of
 from amdgpu.generator import Kernel, generate, wrap
 from amdgpu.running import SUITE, checked_run, emulate
-from lanefit.targets.amdgpu import Budget, chip_for
 from tools import CASES, lanefit_cli, tool
+
+import lanefit
+from lanefit.targets.amdgpu import Budget, chip_for
 
 CPUS = ("gfx90a", "gfx942", "gfx1100")
 BY_NAME = {kernel.name: kernel for kernel in SUITE}
