@@ -14,6 +14,7 @@ import pytest
 import lanefit
 from lanefit import LanefitError
 from lanefit.llvm import client
+from lanefit.targets import x86
 
 # LLVM takes far longer over this than a test waits.
 SLOW = """define void @f(ptr %p) {
@@ -127,6 +128,14 @@ def test_the_worker_ends_when_its_caller_is_killed(busy_caller):
     caller, worker = busy_caller
     caller.kill()
     wait_until(lambda: processor_ticks(worker) is None)
+
+
+def test_the_hosts_listed_features_are_those_that_llvm_derives():
+    triple, cpu, features = client.host()
+    if not triple.startswith("x86"):
+        pytest.skip("the host is not x86")
+    derived = client.implied_features(triple, cpu, f"{features},+sse2", x86.FEATURES)
+    assert client.implied_features(triple, cpu, features, x86.FEATURES) == derived
 
 
 def test_an_abort_while_parsing_spares_the_caller():

@@ -1,6 +1,8 @@
 """The command line. Each command is a module with `add_arguments` and `run`, imported when used."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -24,6 +26,9 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 is success, 1 a fault in the input or a finding, 2 a wrong call."""
+    if arguments is None:  # the process is ours, and its modules are no garbage, even at exit
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = _with_attached_features(list(sys.argv[1:] if arguments is None else arguments))
     try:
         options = _parser(arguments).parse_args(arguments)

@@ -265,4 +265,7 @@ def host() -> tuple[str, str, str]:
 def implied_features(
     triple: str, cpu: str, features: str, candidates: tuple[str, ...]
 ) -> frozenset[str]:
+    signs = {each[1:]: each[:1] for each in features.split(",")}
+    if signs.keys() >= set(candidates) and (triple, cpu, features) == host():  # it lists them all
+        return frozenset(name for name in candidates if signs[name] == "+")
     return frozenset(_request("implied_features", triple, cpu, features, list(candidates)))

@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _BITCODE_ALLOWANCE = 2 << 30
+_finished: list[Any] = []  # modules to free once the client has its answer and can go on
 
 
 def _escape(error: UnicodeError) -> tuple[str, int]:
@@ -38,6 +39,7 @@ def _parse_unverified(source: bytes | str) -> Any:
 
 def _parse(source: bytes | str) -> Any:
     module = _parse_unverified(source)
+    _finished.append(module)
     try:
         module.verify()
     except UnicodeDecodeError as error:  # llvmlite decodes the message, raw names and all
@@ -246,6 +248,7 @@ def serve() -> None:
             reply = False, "out of memory"
         pickle.dump(reply, replies)
         replies.flush()
+        _finished.clear()
     os._exit(0)  # LLVM's destructors only cost time
 
 
