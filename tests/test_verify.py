@@ -53,7 +53,7 @@ FAULTS = {
     "no care for overlap": (
         LOAD,
         f"store volatile i8 0, ptr %to\n{LOAD}",
-        "%in = %out",
+        "%in = %out|%out = %in",
     ),
 }
 
@@ -122,6 +122,24 @@ def test_a_function_that_observes_addresses_still_meets_a_guard_page():
     old, new, words = FAULTS["a read past the end"]
     report = Suite(text).run(build=lambda text: lanefit.compile(text.replace(old, new)))
     assert says(report.findings[0], words)
+
+
+def test_inputs_reach_switch_cases_and_the_loops_over_pointer_ranges():
+    (verdict,) = lanefit.verify("""
+      define <6 x i16> @f(ptr %begin, ptr %end, i32 %kind) {
+      entry:
+        switch i32 %kind, label %done [ i32 12345, label %loop ]
+      loop:
+        %p = phi ptr [ %begin, %entry ], [ %next, %loop ]
+        %x = load <6 x i16>, ptr %p, align 2
+        %next = getelementptr inbounds i8, ptr %p, i64 12
+        %more = icmp ult ptr %next, %end
+        br i1 %more, label %loop, label %done
+      done:
+        %r = phi <6 x i16> [ zeroinitializer, %entry ], [ %x, %loop ]
+        ret <6 x i16> %r
+      }""").verdicts
+    assert (verdict.status, verdict.notes) == (Status.SAME, [])
 
 
 def function(body, signature="<4 x i8> @f(<4 x i8> %x)"):

@@ -22,6 +22,7 @@ from lanefit.verifier.search import Search, why_uncallable
 
 _COUNTS = (1, 3, 16, 64, 256, 1024, 4096)  # tried in turn for integers that are not given
 _STYLES = [Style("few", kind, "positive") for kind in ("random", "nonzero", "small", "few", "tiny")]
+_SPAN = 15 << 10  # bytes between a pointer and its end pointer: a multiple of most strides
 _CACHE_BYTES = 32 << 10
 _LONGEST_CHECK = 1_000_000  # interpreted instructions
 
@@ -38,14 +39,16 @@ class Workload:
 
     def description(self, function: Function) -> str:
         words = []
-        for parameter, x in zip(function.arguments, self.case.arguments, strict=True):
+        for place, parameter in enumerate(function.arguments):
+            x = self.case.arguments[place]
             value = parameter.type.text
             if isinstance(x, Lanes) and not x.type.count:
                 value = spelled(x.type, int(x.bits[0]))
                 if x.type.is_pointer and (region := self.case.memory.find(int(x.bits[0]))):
                     low, high = extent(region)
-                    value = f"{high - low} bytes"
-            words.append(f"{parameter.name}={value}")
+                    offset = int(x.bits[0]) - region.address
+                    value = f"{region.name}+{offset}" if offset else f"{high - low} bytes"
+            words.append(f"{place if parameter.name.isdigit() else parameter.name}={value}")
         return ", ".join(words)
 
 
@@ -113,8 +116,10 @@ class Chooser:
         given = {
             n: self._given(inputs, parameters[n], x) for n, x in {**counts, **self._values}.items()
         }
+        starts = self._search.hints.ends.values()
+        span = min((self._sizes[n] for n in starts if n in self._sizes), default=_SPAN)
         given |= {n: self._sized(inputs, parameters[n], size) for n, size in self._sizes.items()}
-        arguments, interpreter = self._search.arguments(inputs, given), self._interpreter
+        arguments, interpreter = self._search.arguments(inputs, given, span), self._interpreter
         try:
             case = observe(interpreter, self._name, arguments, inputs.memory, _LONGEST_CHECK)
         except Fault as fault:

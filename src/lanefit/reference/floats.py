@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from lanefit.ir.types import Type, f64, member
+from lanefit.ir.types import Type, f64, member, precision
 from lanefit.reference import rationals
-from lanefit.reference.formats import format_of, is_signalling, nearest, reals, to_odd
+from lanefit.reference.formats import encode, format_of, is_signalling, nearest, reals, to_odd
 from lanefit.reference.integers import RELATIONS
 from lanefit.reference.lanes import Array, Lanes, any_poison, integers
 from lanefit.reference.slack import (
@@ -277,6 +277,10 @@ def _compare(step: Step, x: Lanes, y: Lanes) -> Lanes:
 
 def classes(x: Lanes) -> Array:
     """Each lane's class, as its bit in the mask of `llvm.is.fpclass`."""
+    if x.type.bits > 64:
+        quiet = x.bits >> precision(x.type) - 2 & 1 != 0
+        stand_ins = Lanes(f64, encode(f64, rationals.doubles_of_the_same_class(x)))
+        return np.where(np.isnan(reals(stand_ins)), 1 + quiet, classes(stand_ins))
     format_, values = format_of(x.type.element), reals(x)
     normal = format_.smallest / format_.epsilon
     rank = (values != 0).astype(np.int64) + (abs(values) >= normal) + np.isinf(values)
@@ -288,4 +292,6 @@ def classes(x: Lanes) -> Array:
 def _classify(step: Step, x: Lanes, tested: Lanes) -> Lanes:
     mask = step.number(tested)
     result = integers(step.type, classes(x) & mask != 0, x)
+    if x.slack is None:
+        return result
     return step.left_open(result, x.slacks() > 0 if mask & 3 in (1, 2) else _uncertain(x))

@@ -66,6 +66,13 @@ def is_special(lanes: Lanes) -> Array:
     return np.array([isinstance(value, float) for value in values_of(lanes)])
 
 
+def doubles_of_the_same_class(lanes: Lanes) -> Array:
+    least_normal = Fraction(2) ** (1 - _fields(lanes.type.element)[2] // 2)
+    values = values_of(lanes)
+    scales = [5e-324 if -least_normal < value < least_normal else 1 for value in values]
+    return np.asarray(np.array(list(map(_stand_in, values))) * scales)
+
+
 def rounded(step: Step, values: Sequence[Real], *operands: Lanes) -> Lanes:
     """Nothing here tracks slack, so a lane that would have some is left open."""
     element = step.type.element

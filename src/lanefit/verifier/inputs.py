@@ -16,6 +16,7 @@ from lanefit.reference.formats import encode, format_of
 from lanefit.reference.lanes import Array, packed, storage, wrapped
 from lanefit.reference.promises import Promises
 from lanefit.reference.transfer import is_aggregate
+from lanefit.verifier.hints import Hints
 
 # The kinds of value on each axis of a style.
 SCALARS = ("few", "small", "medium", "mixed")
@@ -57,11 +58,10 @@ def _special_floats(element: Type) -> Array:
 class Inputs:
     """One case's source of values."""
 
-    def __init__(
-        self, layout: DataLayout, style: Style, seed: Sequence[int], constants: Sequence[int]
-    ) -> None:
+    def __init__(self, layout: DataLayout, style: Style, seed: Sequence[int], hints: Hints) -> None:
         self._layout, self._style = layout, style
-        self._constants = np.array(constants or [0], object)
+        self._constants = np.array(hints.constants or [0], object)
+        self._thresholds = np.array(hints.thresholds, object)
         self.random = np.random.default_rng(seed)
         self.shifts: Iterator[int] = iter(())  # of each new buffer from the start of a page
         self.memory = Memory()
@@ -149,6 +149,12 @@ class Inputs:
         count = type_.count or 1
         if type_.is_int and not type_.count:
             bits = self._integers(type_.bits, 1, self._style.scalars)
+            if (
+                self._style.scalars != "few"
+                and len(self._thresholds)
+                and self.random.random() < 0.4
+            ):
+                bits = wrapped(self._among(self._thresholds, 1), type_.bits)
         else:
             bits = self._lanes(type_.element, count, name)
         if promises and promises.ranges:

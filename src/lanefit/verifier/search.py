@@ -12,12 +12,11 @@ from itertools import count
 import numpy as np
 
 from lanefit.ir.function import Function
-from lanefit.ir.scanner import NAME, unquoted
-from lanefit.ir.values import Number
 from lanefit.reference import (
     Datum,
     Fault,
     Interpreter,
+    Lanes,
     OutOfSteps,
     UndefinedBehaviour,
     Unsupported,
@@ -27,13 +26,14 @@ from lanefit.reference.lanes import splat
 from lanefit.reference.memory import BUFFER_LEAD
 from lanefit.reference.promises import Promises
 from lanefit.verifier.cases import Case, Cases, extent, observe, shift_to_page_end
+from lanefit.verifier.hints import Hints
 from lanefit.verifier.inputs import FLOATS, INTEGERS, SCALARS, Inputs, Style
 
 _ATTEMPTS_A_CASE = 4
 _STEPS_A_CASE = 2_000  # besides a few passes over the function
 _LONG_RUN = 1_000_000  # allowed when no input ends sooner
+_SPANS = (0, 7, 64, 100, 192, 960, 3072)  # of bytes; the longer ones suit many strides
 _SPARSE = 1 << 20
-_UNIQUE = re.compile(r"\b(?:noalias|sret|byval)\b")
 _UNCALLABLE = re.compile(
     r"\b(?:inalloca|preallocated|swifterror|available_externally|x86_intrcc)\b"
 )
@@ -55,35 +55,11 @@ class Search:
         self._seed = [seed % (1 << 64), zlib.crc32(name.encode())]
         self._random = random.Random(str(self._seed))
         self._promises = [Promises.of(each.attributes) for each in function.arguments]
-        numbers = {
-            operand.value
-            for inst in function.instructions()
-            for operand in inst.operands
-            if isinstance(operand, Number) and operand.type.is_int
-        }
-        self._constants = sorted({n + step for n in numbers for step in (-1, 0, 1)})
-        self._sharers = self._pointers_that_may_overlap()
+        self.hints = Hints.of(function, interpreter.definitions)
         self._alignment, self._reach = 1, 0  # the greatest so far, to choose overlaps by
         self._doubts: Counter[tuple[int, str]] = Counter()
         size = sum(1 + inst.type.count // LANES_A_STEP for inst in function.instructions())
         self._steps = _STEPS_A_CASE + 6 * size
-
-    def _pointers_that_may_overlap(self) -> list[int]:
-        """None if alias metadata, or a callee's parameters, might promise otherwise."""
-        defined, names = self._interpreter.definitions, [self._name]
-        for name in names:
-            mentioned = set(map(unquoted, re.findall(f"@({NAME})", defined[name].text)))
-            names += (mentioned & defined.keys()).difference(names)
-        text = "".join(defined[name].text for name in names)
-        if len(set(re.findall(r"!tbaa !\d+", text))) > 1 or re.search("!noalias|!invariant", text):
-            return []
-        if any(_UNIQUE.search(defined[name].header) for name in names[1:]):
-            return []
-        return [
-            place
-            for place, each in enumerate(self.function.arguments)
-            if each.type.is_pointer and not each.type.count and not _UNIQUE.search(each.attributes)
-        ]
 
     def _style(self, attempt: int) -> Style:
         kinds = []
@@ -96,37 +72,41 @@ class Search:
         return Style(*kinds)
 
     def inputs(self, style: Style, attempt: int = 0) -> Inputs:
-        return Inputs(self.function.data_layout, style, [*self._seed, attempt], self._constants)
+        return Inputs(self.function.data_layout, style, [*self._seed, attempt], self.hints)
 
     def arguments(
-        self, inputs: Inputs, given: Mapping[int, Datum] | None = None, *, overlap: bool = False
+        self, inputs: Inputs, given: Mapping[int, Datum], span: int, *, overlap: bool = False
     ) -> list[Datum]:
-        values = dict(given or {})
-        if overlap and len(self._sharers) > 1:
+        """`span` is the distance from a pointer to one that seems to end its range."""
+        values, parameters, sharers = dict(given), self.function.arguments, self.hints.sharers
+        if overlap and len(sharers) > 1:
             choice = random.Random(int(inputs.random.integers(1 << 32)))
-            group = choice.sample(self._sharers, choice.randint(2, len(self._sharers)))
-            address = inputs.buffer(f"%{self.function.arguments[group[0]].name}").address
+            group = choice.sample(sharers, choice.randint(2, len(sharers)))
+            address = inputs.buffer(f"%{parameters[group[0]].name}").address
             for place in group:
                 offset = self._overlap(choice) if place != group[0] else 0
-                values[place] = splat(self.function.arguments[place].type, address + offset)
-        return [
-            values[n] if n in values else inputs.argument(each.type, f"%{each.name}", promises)
-            for n, (each, promises) in enumerate(
-                zip(self.function.arguments, self._promises, strict=True)
-            )
-        ]
+                values[place] = splat(parameters[place].type, address + offset)
+        for place, each in enumerate(parameters):
+            start = values.get(self.hints.ends.get(place, -1))
+            if isinstance(start, Lanes) and place not in given:
+                values[place] = splat(each.type, int(start.bits[0]) + span)
+            elif place not in values:
+                values[place] = inputs.argument(each.type, f"%{each.name}", self._promises[place])
+        return [values[place] for place in range(len(parameters))]
 
     def _overlap(self, choice: random.Random) -> int:
         """Zero, a few elements, or anything up to the size of the buffers, either way."""
         most = max(1, min(self._reach, BUFFER_LEAD // 4) // self._alignment)
         steps = choice.choice([0, 1, choice.randint(1, min(most, 16)), choice.randint(1, most)])
+        steps = steps if self._reach else choice.choice(_SPANS)  # perhaps a range's two ends
         return choice.choice([-1, 1]) * steps * self._alignment
 
     def _observe(self, style: Style, attempt: int, shifts: Sequence[int] = ()) -> Case:
         inputs = self.inputs(style, attempt)
         inputs.shifts = iter(shifts)
         with np.errstate(all="ignore"):
-            arguments = self.arguments(inputs, overlap=attempt % 3 == 2)
+            span = int(inputs.random.choice(_SPANS))
+            arguments = self.arguments(inputs, {}, span, overlap=attempt % 3 == 2)
         return observe(self._interpreter, self._name, arguments, inputs.memory, self._steps)
 
     def _attempt(self, style: Style, attempt: int) -> Case:
