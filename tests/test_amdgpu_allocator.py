@@ -127,7 +127,7 @@ def test_vgprs_go_to_agprs_before_scratch(cpu):
 
 @every_chip
 def test_only_the_excess_is_spilled_and_in_the_widest_pieces(chip):
-    pieces = list(enumerate(f"<{lanes} x i32>" for lanes in (1, 2, 3, *[4] * 10)))
+    pieces = list(enumerate(f"<{lanes} x i32>" for lanes in (3, 3, 3, 1, 2, 2, *[4] * 8)))
     body = "".join(f"%x{n} = load volatile {t}, ptr addrspace(1) %pi\n" for n, t in pieces)
     body += "".join(f"store volatile {t} %x{n}, ptr addrspace(1) %po\n" for n, t in pieces[::-1])
     executed, assembly = run_alone(body, budget(24, chip[0]), chip)
@@ -202,7 +202,7 @@ def test_constants_are_made_again_and_never_stored():
 
 def test_checker_notices_a_missing_step():
     liveness, plan = planned(generate(1), 24)
-    slots, missed = assign_slots(plan, liveness, 0), []
+    (plan, slots), missed = assign_slots(plan, liveness, 0), []
     assert not find_fault(liveness.program, plan, slots, range(24))
     for steps, step in (every := all_steps(plan)):
         steps.pop(position := steps.index(step))

@@ -12,8 +12,8 @@ from lanefit.backend.amdgpu import mir, writing
 from lanefit.backend.amdgpu.planning.checker import find_fault
 from lanefit.backend.amdgpu.planning.liveness import Liveness
 from lanefit.backend.amdgpu.planning.planner import plan_registers
-from lanefit.backend.amdgpu.planning.program import Action, Dword, Plan, Refusal
-from lanefit.backend.amdgpu.planning.slots import Slot, assign_slots, slot_count
+from lanefit.backend.amdgpu.planning.program import Action, Plan, Refusal
+from lanefit.backend.amdgpu.planning.slots import Slots, assign_slots, slot_count
 from lanefit.backend.amdgpu.reading import SGPR, VGPR, Reading
 from lanefit.backend.amdgpu.spill_code import SpillCode
 from lanefit.errors import LanefitError
@@ -61,11 +61,11 @@ def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
 
     sgprs, spare_sgpr, exec_copy = _sgprs(function, scalars.pressure())
     sgpr_plan, pressure = plan_registers(scalars, sgprs), vectors.pressure()
-    rows = -(-slot_count(assign_slots(sgpr_plan, scalars, _UNLIMITED), near=True) // chip.wave)
+    rows = -(-slot_count(assign_slots(sgpr_plan, scalars, _UNLIMITED)[1], near=True) // chip.wave)
     share = max(1, budget.vgprs // _VGPRS_FOR_A_LANE_REGISTER)
     is_staged = rows > max(share + 1, budget.vgprs - pressure)  # staging takes a VGPR too
     rows = share if is_staged else rows
-    sgpr_slots = _checked_slots(sgpr_plan, scalars, sgprs, rows * chip.wave)
+    sgpr_plan, sgpr_slots = _checked(sgpr_plan, scalars, sgprs, rows * chip.wave)
 
     set_aside = rows + is_staged
     roomy = chip.registers_at(chip.waves_with(pressure + set_aside))
@@ -74,7 +74,7 @@ def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
     if any(vgpr_plan.transfers()) and roomy < budget.vgprs:  # alignment can waste a few
         vgprs = range(min(budget.vgprs, roomy + 2 * _ELBOW_ROOM) - set_aside)
         vgpr_plan = plan_registers(vectors, vgprs)
-    vgpr_slots = _checked_slots(vgpr_plan, vectors, vgprs, budget.agprs)
+    vgpr_plan, vgpr_slots = _checked(vgpr_plan, vectors, vgprs, budget.agprs)
 
     first_unused, sgpr_area = (
         max(1, vgpr_plan.registers_used()),
@@ -114,10 +114,10 @@ def _sgprs(function: mir.Function, pressure: int) -> tuple[list[int], int, int]:
     return pool, spare, pair
 
 
-def _checked_slots(
+def _checked(
     plan: Plan, liveness: Liveness, pool: Sequence[int], near_slots: int
-) -> dict[Dword, Slot]:
-    slots = assign_slots(plan, liveness, near_slots)
+) -> tuple[Plan, Slots]:
+    plan, slots = assign_slots(plan, liveness, near_slots)
     if fault := find_fault(liveness.program, plan, slots, pool):
         raise Refusal(f"its allocation failed the check ({fault})")
-    return slots
+    return plan, slots

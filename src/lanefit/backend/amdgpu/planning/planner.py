@@ -19,19 +19,25 @@ Unwelcome = dict[Segment, set[Dword]]  # by loop header: what is to enter the lo
 
 
 def plan_registers(liveness: Liveness, pool: Sequence[int]) -> Plan:
-    """A value that a loop evicts before using it was not worth a register on the way in. That
-    shows only afterwards, so the walk is repeated with what the last one learned.
+    """A plan with a store at every eviction; `place_stores` thins them out.
+
+    A value that a loop evicts before using it was not worth a register on the way in. That shows
+    only afterwards, so the walk is repeated with what the last one learned.
     """
     unwelcome: Unwelcome = defaultdict(set)
     plans = []
     for _ in range(_ROUNDS):
         planner = _Planner(liveness, pool, unwelcome)
-        plans.append(place_stores(planner.run(), liveness))
+        plans.append(planner.run())
         if not planner.regrets:
             break
         for header, values in planner.regrets.items():
             unwelcome[header] |= values
-    return min(plans, key=lambda plan: sum(liveness.weight(s) for s, _ in plan.transfers()))
+
+    def traffic(plan: Plan) -> int:
+        return sum(liveness.weight(s) for s, _ in place_stores(plan, liveness).transfers())
+
+    return min(plans, key=traffic) if len(plans) > 1 else plans[0]
 
 
 class _Planner:
@@ -197,7 +203,7 @@ class _Planner:
 
     def _evict(self, values: Iterable[Dword]) -> None:
         for value in sorted(values):
-            if value not in self._saved and value not in self._program.constants:
+            if value not in self._program.constants:
                 self._steps.append(Step(Action.STORE, self._file.where[value], value))
             self._saved.add(value)
             self._file.release(value)

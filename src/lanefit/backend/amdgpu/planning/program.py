@@ -103,6 +103,11 @@ class Plan:
     # The steps before each operation of a segment's body, and last those before its tail.
     steps: dict[Segment, list[list[Step]]] = field(default_factory=dict)
 
+    def copy(self) -> Plan:
+        """With steps of its own."""
+        steps = {segment: list(map(list, lists)) for segment, lists in self.steps.items()}
+        return Plan(self.registers, steps)
+
     def walk(self, segment: Segment) -> Iterator[Step | Operation]:
         *early, last = self.steps[segment]
         for steps, operation in zip(early, segment.body, strict=True):

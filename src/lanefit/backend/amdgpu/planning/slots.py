@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lanefit.backend.amdgpu.planning.liveness import Liveness, until_stable
 from lanefit.backend.amdgpu.planning.program import Action, Dword, Plan, Segment, Step, register_of
+from lanefit.backend.amdgpu.planning.stores import place_stores
 
 Lifetimes = dict[Dword, int]  # a bit for each load or store at which the slot is in use
 
@@ -19,39 +20,66 @@ class Slot(NamedTuple):
     number: int
 
 
-def assign_slots(plan: Plan, liveness: Liveness, near_slots: int) -> dict[Dword, Slot]:
-    """The near slots go to the dwords with the most traffic for the time that they hold one."""
-    lifetimes, traffic = _lifetimes(plan, liveness), Counter[Dword]()
+Slots = dict[Dword, Slot]
+
+
+def assign_slots(plan: Plan, liveness: Liveness, near_slots: int) -> tuple[Plan, Slots]:
+    """Places the stores too. A slot that is kept after a load saves the next store, but when near
+    slots run short it may be better to free them at each load. Both ways are tried.
+    """
+    keeping = place_stores(plan, liveness)
+    options = [(keeping, _with_far_slots(keeping, liveness, _near(keeping, liveness, near_slots)))]
+    if near_slots and slot_count(options[0][1], near=False):
+        near = _near(plan, liveness, near_slots)
+        freeing = place_stores(plan, liveness, fixed=near)
+        options.append((freeing, _with_far_slots(freeing, liveness, near)))
+
+    def far_traffic(option: tuple[Plan, Slots]) -> int:
+        traffic = _traffic(option[0], liveness)
+        return sum(traffic[value] for value, slot in option[1].items() if not slot.near)
+
+    return min(options, key=far_traffic)
+
+
+def _traffic(plan: Plan, liveness: Liveness) -> Counter[Dword]:
+    traffic = Counter[Dword]()
     for segment, step in plan.transfers():
         traffic[step.other] += liveness.weight(segment)
-    slots: dict[Dword, Slot] = {}
-    busy: dict[Slot, int] = defaultdict(int)
+    return traffic
 
-    def is_free(value: Dword, slot: Slot) -> bool:
-        return not busy[slot] & lifetimes[value]
 
-    def take(value: Dword, slot: Slot) -> None:
-        slots[value] = slot
-        busy[slot] |= lifetimes[value]
-
+def _near(plan: Plan, liveness: Liveness, available: int) -> Slots:
+    """They go to the dwords with the most traffic for the time that they hold one."""
+    lifetimes, traffic = _lifetimes(plan, liveness), _traffic(plan, liveness)
+    slots: Slots = {}
+    busy: dict[int, int] = defaultdict(int)
     for value in sorted(traffic, key=lambda v: (lifetimes[v].bit_count() / traffic[v], v)):
-        near = (Slot(True, number) for number in range(near_slots))
-        if slot := next((each for each in near if is_free(value, each)), None):
-            take(value, slot)
-    # What is left of one register lies side by side, so that one access can move it.
-    groups = [list(each) for _, each in groupby(sorted(traffic.keys() - slots.keys()), register_of)]
-    for values in sorted(groups, key=lambda each: -len(each)):
-        start = next(
-            start
-            for start in count()
-            if all(is_free(value, Slot(False, n)) for n, value in enumerate(values, start))
-        )
-        for number, value in enumerate(values, start):
-            take(value, Slot(False, number))
+        for number in range(available):
+            if not busy[number] & lifetimes[value]:
+                slots[value] = Slot(True, number)
+                busy[number] |= lifetimes[value]
+                break
     return slots
 
 
-def slot_count(slots: dict[Dword, Slot], *, near: bool) -> int:
+def _with_far_slots(plan: Plan, liveness: Liveness, near: Slots) -> Slots:
+    """What is left of one register lies side by side, so that one access can move it."""
+    lifetimes, slots = _lifetimes(plan, liveness), dict(near)
+    busy: dict[int, int] = defaultdict(int)
+    far = sorted({step.other for _, step in plan.transfers()} - near.keys())
+    for values in sorted((list(each) for _, each in groupby(far, register_of)), key=len)[::-1]:
+        start = next(
+            start
+            for start in count()
+            if not any(busy[n] & lifetimes[value] for n, value in enumerate(values, start))
+        )
+        for number, value in enumerate(values, start):
+            slots[value] = Slot(False, number)
+            busy[number] |= lifetimes[value]
+    return slots
+
+
+def slot_count(slots: Slots, *, near: bool) -> int:
     return 1 + max((slot.number for slot in slots.values() if slot.near == near), default=-1)
 
 

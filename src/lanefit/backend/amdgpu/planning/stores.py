@@ -1,22 +1,26 @@
 """Decides when spilled values are stored: where they are evicted, or as soon as they are made."""
 
 from collections import Counter
+from collections.abc import Container
 
 from lanefit.backend.amdgpu.planning.liveness import Liveness, until_stable
 from lanefit.backend.amdgpu.planning.program import Action, Dword, Plan, Segment, Step, register_of
 
 
-def place_stores(plan: Plan, liveness: Liveness) -> Plan:
+def place_stores(plan: Plan, liveness: Liveness, fixed: Container[Dword] = ()) -> Plan:
+    """A copy with as few stores as will do. Those of the `fixed` values stay as they are."""
+    plan = plan.copy()
     if any(plan.transfers()):
-        _drop_repeated_stores(plan, liveness)
-        _store_at_birth(plan, liveness, _cheaper_at_birth(plan, liveness))
-        _drop_repeated_stores(plan, liveness)
+        _drop_repeated_stores(plan, liveness, fixed)
+        early = {value for value in _cheaper_at_birth(plan, liveness) if value not in fixed}
+        _store_at_birth(plan, liveness, early)
+        _drop_repeated_stores(plan, liveness, fixed)
         for segment in liveness.order:
-            _gather_stores(plan, segment)
+            _gather_stores(plan, segment, fixed)
     return plan
 
 
-def _gather_stores(plan: Plan, segment: Segment) -> None:
+def _gather_stores(plan: Plan, segment: Segment, fixed: Container[Dword]) -> None:
     """A store joins an earlier one of the same tuple if its register is unchanged since then."""
     lists = plan.steps[segment]
     unchanged_from: dict[int, int] = {}
@@ -24,7 +28,10 @@ def _gather_stores(plan: Plan, segment: Segment) -> None:
     for position, steps in enumerate(lists):
         for step in [step for step in steps if step.action is Action.STORE]:
             earlier = last_store.get(register_of(step.other), -1)
-            if unchanged_from.get(step.register, 0) <= earlier < position:
+            if (
+                unchanged_from.get(step.register, 0) <= earlier < position
+                and step.other not in fixed
+            ):
                 steps.remove(step)
                 lists[earlier].append(step)
             else:
@@ -57,7 +64,7 @@ def _store_at_birth(plan: Plan, liveness: Liveness, values: set[Dword]) -> None:
             following[:0] = [Step(Action.STORE, plan.registers[operation][v], v) for v in born]
 
 
-def _drop_repeated_stores(plan: Plan, liveness: Liveness) -> None:
+def _drop_repeated_stores(plan: Plan, liveness: Liveness, fixed: Container[Dword]) -> None:
     """A store is needed only if, on some path, the value has changed since the last one."""
     changed_at_end: dict[Segment, set[Dword]] = {}
 
@@ -67,7 +74,7 @@ def _drop_repeated_stores(plan: Plan, liveness: Liveness) -> None:
         groups = [*([operation] for operation in segment.body), segment.tail]
         for steps, operations in zip(plan.steps[segment], groups, strict=True):
             for step in [step for step in steps if step.action is Action.STORE]:
-                if dropping and step.other not in changed:
+                if dropping and step.other not in changed and step.other not in fixed:
                     del steps[len(steps) - 1 - steps[::-1].index(step)]
                 changed.discard(step.other)
             for operation in operations:
