@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from lanefit import expand, fit
+from lanefit import expand, fit, parallel
 from lanefit.backend.machine import Machine
 from lanefit.fuse import fuse_iterations
 from lanefit.ir.function import Function
-from lanefit.ir.module import Module
+from lanefit.ir.module import Definition, Module
 from lanefit.layout.homes import give_homes
 from lanefit.layout.layout import Policy
 from lanefit.lift import lift, lift_chains
@@ -71,11 +71,22 @@ def fit_module(module: Module, machine: Machine, observe: Observer | None = None
         machine.retarget(module)
         split_internal_signatures(module, lambda each: _policy_for(machine.target_for(each)))
         module = selector_for(machine.target.family).prepare(module, machine.target)
-        for definition in module.definitions():
-            if definition.mentions_vectors() and (target := machine.target_for(definition)):
-                fit_function(definition.open(), target, observe)
-                definition.close()
-                gc.collect(0)
+        targets = {
+            definition: target
+            for definition in module.definitions()
+            if definition.mentions_vectors() and (target := machine.target_for(definition))
+        }
+
+        def fit_one(definition: Definition) -> None:
+            fit_function(definition.open(), targets[definition], observe)
+            definition.close()
+            gc.collect(0)
+
+        if observe:
+            for definition in targets:
+                fit_one(definition)
+        else:
+            parallel.for_each(list(targets), fit_one)
         return str(module)
 
 

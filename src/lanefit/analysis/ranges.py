@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from lanefit.intrinsics import portable
 from lanefit.ir.constants import lane_numbers
-from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.values import Instruction, Items, Number, Symbol, Value
 
 Bounds = tuple[int, int]
 
@@ -65,7 +65,8 @@ def _bounds(value: Value) -> Bounds:
 
 
 def _constant_bounds(value: Value) -> Bounds:
-    if (lanes := lane_numbers(value)) is None:
+    has_undef = isinstance(value, Items) and Symbol(value.type.element, "undef") in value.items
+    if has_undef or (lanes := lane_numbers(value)) is None:
         return limits(value.type.bits, signed=False)
     signed = [Number(value.type, lane).signed for lane in set(lanes)]
     readings = (min(lanes), max(lanes)), (min(signed), max(signed))

@@ -45,6 +45,8 @@ class Memory:
 
     def span_around(self, position: int) -> tuple[int, int]:
         """The longest stretch that was read and holds this position."""
+        if len(self._spans) == 1:
+            return self._spans[0]
         return next(span for span in self._spans if span[0] <= position < span[1])
 
     def window(self, type_: Type, start: int, mask: Value | None = None) -> Window:
@@ -134,4 +136,4 @@ def _untidiness(want: Want) -> tuple[int, int, bool]:
 
 
 def sources_of(want: Iterable[Lane]) -> list[Source]:
-    return list(dict.fromkeys(lane[0] for lane in want if lane))
+    return list(dict(filter(None, want)))

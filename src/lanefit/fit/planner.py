@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
 
 from lanefit.fit import windows
 from lanefit.fit.lanes import Lane, Memory, Want, sources_of
@@ -90,12 +92,25 @@ class Planner:
 
     def _permute(self, wants: list[Want]) -> list[Value]:
         shuffler = self.shuffler
-        plans = [[self._direct(want) for want in wants]]
-        if len(wants) > 1 and shuffler.cost(plans[0]) > len(wants):
-            if any(map(_reads_memory, wants)):
-                plans.append([windows.on_grid(shuffler, want) for want in wants])
-            plans += Network(shuffler, self._direct).plans(wants)
-        return shuffler.cheapest(plans)
+        if plan := self._one_by_one(wants, self._direct, len(wants) if len(wants) > 1 else inf):
+            return plan
+        networks = list(Network(shuffler, self._direct).plans(wants))
+        limit = min(map(shuffler.cost, networks), default=inf)
+        plans = [self._one_by_one(wants, self._direct, limit)]
+        if any(map(_reads_memory, wants)):
+            plans.append(self._one_by_one(wants, partial(windows.on_grid, shuffler), limit))
+        return shuffler.cheapest([*filter(None, plans), *networks])
+
+    def _one_by_one(
+        self, wants: list[Want], way: Callable[[Want], Value], limit: float
+    ) -> list[Value] | None:
+        """Gives up once the plan costs more than `limit`, as most of a transpose's would."""
+        plan: list[Value] = []
+        while len(plan) < len(wants):
+            plan += map(way, wants[len(plan) : len(plan) * 3 // 2 + 1])
+            if self.shuffler.cost(plan) > limit:
+                return None
+        return plan
 
     def _direct(self, want: Want) -> Value:
         if want not in self._direct_plans:

@@ -59,11 +59,14 @@ class Shuffler:
 
     def shuffle(self, want: Want) -> Value:
         """One shuffle of at most two registers, which may differ in length."""
-        sources = _registers(want)
+        return self._shuffle(want, _registers(want))
+
+    def _shuffle(self, want: Want, sources: list[Value]) -> Value:
         if not sources:
             return poison(vector(len(want), self.element))
         lanes = max(2, *(source.type.count for source in sources))
-        mask = [-1 if not lane else lane[1] + lanes * (lane[0] != sources[0]) for lane in want]
+        starts: dict[Source, int] = {sources[-1]: lanes, sources[0]: 0}
+        mask = [starts[lane[0]] + lane[1] if lane else -1 for lane in want]
         in_place = sources[0].type.count == len(mask) and matches(tuple(mask), range(len(mask)))
         if len(sources) == 1 and in_place:
             return sources[0]
@@ -72,8 +75,8 @@ class Shuffler:
             for source in sources
         ]
         width = max(lanes, len(mask))
-        priced = [n + (width - lanes) * (n >= lanes) for n in mask] + [-1] * (width - len(mask))
-        cost = self.costs.of(tuple(priced), self.bits)
+        priced = mask if width == lanes else [n + (width - lanes) * (n >= lanes) for n in mask]
+        cost = self.costs.of((*priced, *[-1] * (width - len(mask))), self.bits)
         if isinstance(sources[-1], Window) and mask == list(range(2 * lanes)):
             cost = min(cost, self.costs.join_load)
         return self.step(build.shuffle(padded[0], mask, *padded[1:]), cost)
@@ -98,11 +101,11 @@ class Shuffler:
         """A tree of shuffles in which each lane goes straight to its final place."""
         sources = _registers(want)
         if len(sources) <= 2:
-            return self.shuffle(want)
+            return self._shuffle(want, sources)
         middle, lanes = (len(sources) + 1) // 2, list(want)
         for half in (set(sources[:middle]), set(sources[middle:])):
             if len(half) > 1:
-                own = tuple(lane if lane and lane[0] in half else None for lane in want)
+                own = tuple([lane if lane and lane[0] in half else None for lane in want])
                 part = self.merged(own)
                 lanes = [(part, n) if own[n] else lane for n, lane in enumerate(lanes)]
         return self.shuffle(tuple(lanes))

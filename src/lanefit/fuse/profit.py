@@ -99,6 +99,8 @@ def _unrolled(lanes: int, body: Body, types: list[Type], target: Target) -> int:
 
 def _along_the_stream(body: Body, types: list[Type], target: Target) -> Width | None:
     count, full = types[0].count, target.register_bits // min(map(_lane_bits, types))
+    if 0 < target.most_fused_iterations * count < full:
+        return Width(Fraction(target.most_fused_iterations))
     lanes = _unrolled(full, body, types, target)
     if count % full == 0 and 2 * count > lanes:
         return None
@@ -122,6 +124,7 @@ def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | 
         (fill for fill, type_ in zip(fills, types, strict=True) if not type_.count), default=1
     )
     iterations = max(vector_fill, scalar_fill)
+    iterations = min(iterations, target.most_fused_iterations or iterations)
     apart = _LOOP_COST + sum(_cost_alone(inst, target) for inst in body.data)
     together = _LOOP_COST + sum(_cost_fused(inst, iterations, target) for inst in body.data)
     if (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import count
 
@@ -85,6 +85,7 @@ class Module:
         self._structs: dict[str, StructType] = {}
         self._new_groups: dict[str, str] = {}
         self._tables: dict[Constant, Symbol] = {}
+        self._number_offset = 0
 
     def _setting(self, name: str) -> str:
         match = re.search(rf'\ntarget {name} = "(.*)"', self._outside)
@@ -123,12 +124,24 @@ class Module:
             self.global_names.add(name[0])
             self.parts.append(f"\n{line}\n")
 
+    def number_apart(self, copy: int) -> None:
+        """Gives this one of several forked copies its own numbers for new nodes and groups."""
+        self._number_offset = copy << 26
+
+    def adopt(self, parts: Iterable[str]) -> None:
+        """Adds the parts that a forked copy of the module added."""
+        for part in parts:
+            if part.startswith(("\n!", "\nattributes ")):
+                self.parts.append(part)
+            else:
+                self.declare(part.strip("\n"))
+
     def constant_table(self, lanes: Constant) -> Symbol:
         """A global array with the lanes of a constant vector, aligned for any register."""
         if lanes not in self._tables:
             items = Items(array(lanes.type.count, lanes.type.element), lanes_of(lanes) or ())
-            name = self.unused_name("lanefit.table")
             initializer = f"{items.type} {write_constant(items)}"
+            name = f"lanefit.table.{_digest(initializer)}"  # the same whichever function asks first
             self.declare(f"@{name} = private unnamed_addr constant {initializer}, align 128")
             self._tables[lanes] = Symbol(ptr, f"@{name}")
         return self._tables[lanes]
@@ -197,7 +210,8 @@ class Module:
 
     def _group_for(self, text: str) -> str:
         if text not in self._new_groups:
-            group = self._new_groups[text] = str(len(self._groups))  # LLVM numbers them from 0
+            # LLVM numbers them from 0.
+            group = self._new_groups[text] = str(len(self._groups) + self._number_offset)
             self._groups[group] = text
             self.parts.append(f"\nattributes #{group} = {{ {text} }}\n")
         return self._new_groups[text]
@@ -205,7 +219,7 @@ class Module:
     def metadata_node(self, body: str) -> str:
         """Adds a node and returns its reference. `!self` in the body stands for the node."""
         self._last_node += 1
-        node = f"!{self._last_node}"
+        node = f"!{self._last_node + self._number_offset}"
         self.parts.append(f"\n{node} = {body.replace('!self', node)}\n")
         return node
 
@@ -221,6 +235,12 @@ class Module:
         text = "".join(part if isinstance(part, str) else part.text for part in self.parts)
         mentions = Counter(_INTRINSIC.findall(text))
         return _WIDE_DECLARATION.sub(lambda line: line[0] if mentions[line[1]] > 1 else "", text)
+
+
+def _digest(text: str) -> str:
+    from hashlib import blake2b  # slow to import, and seldom needed
+
+    return blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def _blank_strings(text: str) -> str:

@@ -6,7 +6,15 @@ from itertools import accumulate
 
 from lanefit.intrinsics import portable
 from lanefit.ir import build
-from lanefit.ir.constants import is_poison, is_undefined, item_of, number, poison, vector_of
+from lanefit.ir.constants import (
+    is_poison,
+    is_undefined,
+    item_of,
+    lane_numbers,
+    number,
+    poison,
+    vector_of,
+)
 from lanefit.ir.types import vector
 from lanefit.ir.values import Constant, Instruction, Value
 from lanefit.rewrite import Rewriter, Rules
@@ -214,9 +222,8 @@ def steps(inst: Instruction, context: Rewriter) -> Value | None:
 def constant_blend(inst: Instruction, context: Rewriter) -> Value | None:
     condition, chosen, otherwise = inst.operands
     count = condition.type.count
-    if not (count and item_of(condition, 0)):
+    if not (count and (taken := lane_numbers(condition))):
         return None
-    taken = (number(item_of(condition, n) or condition) for n in range(count))
     return build.shuffle(
         chosen, (n if bit else count + n for n, bit in enumerate(taken)), otherwise
     )

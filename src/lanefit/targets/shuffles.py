@@ -53,6 +53,13 @@ def butterfly_masks(step: Butterfly, lanes: int, bits: int) -> tuple[Mask, Mask]
     return mask(0), mask(1)
 
 
+@cache
+def _patterns(steps: tuple[Butterfly, ...], lanes: int, bits: int) -> list[tuple[Mask, Mask]]:
+    """Each mask of these butterflies, and what it does when both registers are the same."""
+    masks = (mask for step in steps for mask in butterfly_masks(step, lanes, bits) or ())
+    return [(mask, tuple(lane % lanes for lane in mask)) for mask in masks]
+
+
 def _any_width(cost: float) -> Costs:
     return {1: cost}
 
@@ -91,11 +98,9 @@ class ShuffleCosts:
     def _special(self, mask: Mask, bits: int) -> float:
         lanes = len(mask)
         swapped = tuple(lane if lane < 0 else (lane + lanes) % (2 * lanes) for lane in mask)
-        for step in self.butterflies:
-            for pattern in butterfly_masks(step, lanes, bits) or ():
-                doubled = [lane % lanes for lane in pattern]
-                if matches(mask, pattern) or matches(swapped, pattern) or matches(mask, doubled):
-                    return 1
+        for pattern, doubled in _patterns(self.butterflies, lanes, bits):
+            if matches(mask, pattern) or matches(swapped, pattern) or matches(mask, doubled):
+                return 1
         for candidate in (mask, swapped):
             if len({lane - n for n, lane in enumerate(candidate) if lane >= 0}) == 1:
                 return _cost_at(self.window, bits)
@@ -122,7 +127,10 @@ def _cost_at(costs: Costs, bits: int) -> float:
 
 
 def matches(mask: Mask, pattern: Mask | range | list[int]) -> bool:
-    return all(lane < 0 or lane == wanted for lane, wanted in zip(mask, pattern, strict=True))
+    for lane, wanted in zip(mask, pattern):  # noqa: B905, SIM110 - the planner's innermost loop
+        if lane != wanted and lane >= 0:
+            return False
+    return True
 
 
 def coarsened(mask: Mask) -> Mask | None:

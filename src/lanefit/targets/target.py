@@ -59,6 +59,7 @@ class Target:
     shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
     gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
     slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
+    most_fused_iterations: int = 0  # where filling a register takes more than most loops run
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
 
     # By operation, the elements on which it is best left to LLVM or to `select`. For a portable
