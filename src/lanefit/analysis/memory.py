@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lanefit.intrinsics import traits
 from lanefit.ir.data_layout import DataLayout
+from lanefit.ir.module import TABLE_PREFIX
 from lanefit.ir.types import StructType, void
 from lanefit.ir.values import Argument, Instruction, Number, Symbol, Value
 
@@ -115,6 +116,8 @@ def _distinct(one: Value, other: Value) -> bool:
         traced = that.op not in ("getelementptr", "phi", "select", "llvm.ptrmask")
         if isinstance(this, Instruction) and this.private and traced:
             return True
+        if isinstance(this, Symbol) and this.text.startswith(f"@{TABLE_PREFIX}") and traced:
+            return True  # nothing writes it, and nothing else points into it
         is_global = isinstance(that, Symbol) and that.text.startswith("@")
         if _is_own_object(this) and (
             isinstance(that, Argument) or is_global or that.op == "alloca"

@@ -17,6 +17,7 @@ from lanefit.ir.types import StructType, Type, array, ptr
 from lanefit.ir.values import Constant, Items, Symbol
 from lanefit.ir.writer import write_constant, write_function
 
+TABLE_PREFIX = "lanefit.table."
 _FIXED_VECTOR = re.compile(r"<\d+ x ")
 _NAMED = re.compile(rf"%({NAME})")
 _GROUP = re.compile(r" #(\d+)")
@@ -141,7 +142,7 @@ class Module:
         if lanes not in self._tables:
             items = Items(array(lanes.type.count, lanes.type.element), lanes_of(lanes) or ())
             initializer = f"{items.type} {write_constant(items)}"
-            name = f"lanefit.table.{_digest(initializer)}"  # the same whichever function asks first
+            name = f"{TABLE_PREFIX}{_digest(initializer)}"  # the same whichever function asks first
             self.declare(f"@{name} = private unnamed_addr constant {initializer}, align 128")
             self._tables[lanes] = Symbol(ptr, f"@{name}")
         return self._tables[lanes]
