@@ -8,10 +8,12 @@ from runnable import CPUS, require
 from tools import ROOT, run, tool
 
 import lanefit
+from lanefit import reference
 from lanefit.fuzz import subjects
 from lanefit.fuzz.campaign import Campaign
 from lanefit.fuzz.generate import generate
 from lanefit.fuzz.subjects import INTERPRETED, Batch
+from lanefit.ir.module import Module
 from lanefit.verifier import Status
 
 SUBJECTS = (*CPUS, *INTERPRETED)
@@ -41,6 +43,20 @@ def test_regression(path):
     require(subject)
     (verdict,) = Batch({"kernel": text}, cases=24).check(subject)
     assert verdict.status is Status.SAME, verdict
+
+
+def test_a_mask_over_an_undef_lane_is_kept():
+    """The verifier counts undef as poison, so this takes one concrete run."""
+    text = """define <2 x i32> @kernel(<2 x i32> %x) {
+      %low = and <2 x i32> %x, splat (i32 15)
+      %sum = add <2 x i32> %low, <i32 1, i32 undef>
+      %byte = and <2 x i32> %sum, splat (i32 255)
+      ret <2 x i32> %byte
+    }"""
+    fitted = Module(lanefit.legalize(text, "generic128"))
+    first, second = reference.run(fitted, "kernel", [2, 2], concrete=True).value.numbers()
+    assert first == 3
+    assert second <= 255
 
 
 def test_a_seed_gives_the_same_program_in_every_process():

@@ -8,7 +8,7 @@ from lanefit.fuzz.steps import STEPS
 from lanefit.ir.types import Type, f32, i1, i8, i16, i32, integer
 
 _USUAL = (*INTEGERS, *FLOATS, i8, i8, i16, i32, i32, f32)
-_ODD = tuple(map(integer, (1, 1, 1, 2, 3, 4, 4, 4, 7, 12, 17, 24, 24, 33, 48, 65, 128, 128)))
+_ODD = tuple(map(integer, (1, 1, 1, 2, 3, 4, 4, 4, 7, 12, 17, 24, 24, 33, 48, 61, 65, 128, 128)))
 # The longest vectors of each class of programs, and how common the class is.
 _WIDTHS = {8: 26, 20: 24, 70: 28, 300: 15, 1100: 5.5, MOST_LANES: 1.5}
 _MOST_STEPS = 10  # those inside loops and branches included

@@ -1,0 +1,119 @@
+"""Plants faults in a copy of the engine, one at a time, and counts those that the tests catch.
+
+python benchmarks/planted_faults.py [WORD]      only the faults whose description has WORD
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+QUICK_SUITE = ["tests/test_fuzz.py", "tests/test_rules.py"]
+
+
+class Fault(NamedTuple):
+    description: str
+    file: str
+    right: str
+    wrong: str
+    likely: str  # the tests to try first, as pytest's -k; it only saves time
+
+
+FAULTS = [
+    Fault("a reduction is padded with the wrong value", "intrinsics/traits.py",
+          '"llvm.umin": -1, ', "", "generated"),
+    Fault("a divisor's padding may trap", "fit/lanewise.py",
+          "layout.filled if traits.may_trap(inst) else layout", "layout", "generic"),
+    Fault("a masked access keeps its padding lanes on", "fit/masks.py",
+          "build.select(real, piece, 0) if PADDING in group else piece", "piece", "generated"),
+    Fault("a sum counts overlapping lanes twice", "fit/reductions.py",
+          "if op in traits.IDEMPOTENT and not any(", "if not any(", "generated"),
+    Fault("a load reads one lane too far", "fit/windows.py",
+          "start + len(want) <= high:", "start + len(want) <= high + 1:", "generated"),
+    Fault("loads are shared across a store", "fit/fitter.py",
+          "if traits.may_write(inst):\n            self.memories = {}", "pass", "generated"),
+    Fault("a lane map is off by one", "fit/movement.py",
+          "lanes[place] = _lane_for", "lanes[place - 1] = _lane_for", "generated"),
+    Fault("a piece claims the whole store's alignment", "ir/build.py",
+          "offset(whole.operands[1], at)])\n    part.align = alignment_at(whole.align, at)",
+          "offset(whole.operands[1], at)])\n    part.align = whole.align", "generated"),
+    Fault("slicing drops its overlap test", "slice/straight.py",
+          "self._guards += [(load, sink) for load in endangered]", "pass", "generated"),
+    Fault("a slice loop forgets the lanes that are left", "slice/loop.py",
+          "        tail.copy()", "        pass", "generated"),
+    Fault("fused iterations drop their overlap test", "fuse/body.py",
+          "body.checks.append((write, other))", "pass", "generated"),
+    Fault("the scheduler moves a load past a store", "tidy/schedule.py",
+          "                self._before_write(inst)\n", "", "generated"),
+    Fault("a load is hoisted over a store in its loop", "tidy/hoist.py",
+          "always_runs and not any(", "always_runs or not any(", "generated"),
+    Fault("a stack home is taken to hold an old value", "layout/homes.py",
+          "if self._holds.get(home) is not value:", "if home not in self._holds:", "generated"),
+    Fault("the range of a remainder is one too small", "analysis/ranges.py",
+          "max(divisor[1] - 1, 0)", "max(divisor[1] - 2, 0)", "generated"),
+    Fault("an average is lifted without its rounding", "lift/idioms.py",
+          "or number(terms[2]) != 1:", "or number(terms[2]) is None:", "generated"),
+    Fault("a pair of byte products may saturate", "lift/dots.py",
+          "min(127, 128 - abs(partner))", "min(127, 129 - abs(partner))", "rules and sse4"),
+    Fault("a quotient's correction is off by one", "expand/division.py",
+          'compare("uge", remainder, y)', 'compare("ugt", remainder, y)', "rules and sse2"),
+    Fault("ties round away from even", "expand/small_floats.py",
+          "+ (bits >> dropped & 1) >> dropped", "+ 1 >> dropped", "rules and sse2"),
+    Fault("big-endian truncation keeps the high half", "fit/widths.py",
+          "fitter.data_layout.big_endian", "False", "big-endian"),
+]  # fmt: skip
+
+
+def first_failure(tree: Path, selection: str) -> str:
+    """The name of the first test that fails, if any."""
+    command = [sys.executable, "-m", "pytest", "-xq", "-rf", "--tb=no", "-k", selection]
+    environment = {**os.environ, "PYTHONPATH": str(tree / "src")}
+    done = subprocess.run(
+        [*command, *QUICK_SUITE],
+        cwd=tree,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode > 1:
+        sys.exit(f"pytest did not run the tests:\n{done.stdout}{done.stderr}")
+    failed = (line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED"))
+    return next(failed, "")
+
+
+def catcher(tree: Path, fault: Fault) -> str:
+    path = tree / "src" / "lanefit" / fault.file
+    original = path.read_text()
+    path.write_text(original.replace(fault.right, fault.wrong, 1))
+    try:
+        return first_failure(tree, fault.likely) or first_failure(tree, f"not ({fault.likely})")
+    finally:
+        path.write_text(original)
+
+
+def main() -> int:
+    faults = [each for each in FAULTS if " ".join(sys.argv[1:]) in each.description]
+    for fault in faults:
+        if fault.right not in (ROOT / "src" / "lanefit" / fault.file).read_text():
+            sys.exit(f"{fault.file} no longer has the place for '{fault.description}'")
+    caught = 0
+    with tempfile.TemporaryDirectory() as folder:
+        tree = Path(folder)
+        for part in ("src", "tests"):
+            shutil.copytree(ROOT / part, tree / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "pyproject.toml", tree)
+        for fault in faults:
+            test = catcher(tree, fault)
+            caught += bool(test)
+            print(f"{fault.description}: {test or 'MISSED'}", flush=True)
+    print(f"{caught} of {len(faults)} faults caught")
+    return int(caught < len(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
