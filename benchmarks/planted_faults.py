@@ -68,12 +68,12 @@ FAULTS = [
 ]  # fmt: skip
 
 
-def first_failure(tree: Path, selection: str) -> str:
+def first_failure(tree: Path, *selection: str) -> str:
     """The name of the first test that fails, if any."""
-    command = [sys.executable, "-m", "pytest", "-xq", "-rf", "--tb=no", "-k", selection]
+    command = [sys.executable, "-m", "pytest", "-xq", "-rf", "--tb=no", *selection]
     environment = {**os.environ, "PYTHONPATH": str(tree / "src")}
     done = subprocess.run(
-        [*command, *QUICK_SUITE],
+        command,
         cwd=tree,
         env=environment,
         capture_output=True,
@@ -91,7 +91,8 @@ def catcher(tree: Path, fault: Fault) -> str:
     original = path.read_text()
     path.write_text(original.replace(fault.right, fault.wrong, 1))
     try:
-        return first_failure(tree, fault.likely) or first_failure(tree, f"not ({fault.likely})")
+        orders = fault.likely, f"not ({fault.likely})"
+        return next(filter(None, (first_failure(tree, "-k", k, *QUICK_SUITE) for k in orders)), "")
     finally:
         path.write_text(original)
 
@@ -101,7 +102,7 @@ def main() -> int:
     for fault in faults:
         if fault.right not in (ROOT / "src" / "lanefit" / fault.file).read_text():
             sys.exit(f"{fault.file} no longer has the place for '{fault.description}'")
-    caught = 0
+    catchers = []
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder)
         for part in ("src", "tests"):
@@ -109,10 +110,12 @@ def main() -> int:
         shutil.copy(ROOT / "pyproject.toml", tree)
         for fault in faults:
             test = catcher(tree, fault)
-            caught += bool(test)
+            catchers += [test] if test else []
             print(f"{fault.description}: {test or 'MISSED'}", flush=True)
-    print(f"{caught} of {len(faults)} faults caught")
-    return int(caught < len(faults))
+        if catchers and (test := first_failure(tree, *set(catchers))):
+            sys.exit(f"{test} fails without any fault")
+    print(f"{len(catchers)} of {len(faults)} faults caught")
+    return int(len(catchers) < len(faults))
 
 
 if __name__ == "__main__":

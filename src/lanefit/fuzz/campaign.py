@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from lanefit.errors import LanefitError
-from lanefit.fuzz.generate import generate
 from lanefit.fuzz.program import Program
 from lanefit.fuzz.shrink import shrink
-from lanefit.fuzz.subjects import INTERPRETED, Batch, widest_for
+from lanefit.fuzz.subjects import INTERPRETED, Batch, generator_for
 from lanefit.verifier import Status, Verdict
 
 CASES = 7  # so many inputs go through every style of value that the verifier has
@@ -57,8 +56,8 @@ class Campaign:
 
     def check(self, seeds: range) -> Outcome:
         outcome = Outcome()
-        for widest, subjects in groupby(self.subjects, widest_for):
-            programs = [generate(seed, widest) for seed in seeds]
+        for generate, subjects in groupby(self.subjects, generator_for):
+            programs = list(map(generate, seeds))
             batch = self._batch(programs, self.cases)
             for subject in subjects:
                 for seed, program, verdict in zip(

@@ -6,13 +6,16 @@ layouts that no machine here has.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import signal
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 from lanefit.backend.machine import Machine, Options
 from lanefit.checker.misfits import Misfits
 from lanefit.errors import LanefitError
-from lanefit.fuzz.draft import MOST_LANES
+from lanefit.fuzz.generate import generate
+from lanefit.fuzz.program import Program
 from lanefit.ir.function import Function
 from lanefit.llvm import client
 from lanefit.pipeline import fit_module, read_module
@@ -20,7 +23,25 @@ from lanefit.scalarizer import scalarize
 from lanefit.targets.target import Target
 from lanefit.verifier import Status, Suite, Verdict
 
+_SECONDS_AT_LEAST, _CHARACTERS_A_SECOND = 60, 5000
+_WIDEST_IN_SCALARS = 37
 _LAYOUTS = {"big-endian": "E-i64:64", "32-bit": "e-p:32:32-i64:64"}
+
+
+@contextmanager
+def _deadline(seconds: int) -> Iterator[None]:
+    """A compiler that hangs is a finding too."""
+
+    def give_up(*_: object) -> None:
+        raise LanefitError(f"it takes over {seconds} seconds")
+
+    previous = signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def _require_fit(step: str, function: Function, target: Target) -> None:
@@ -38,8 +59,9 @@ def _fitted(target: str, text: str) -> tuple[Machine, str, str]:
 
 
 def _compiled(target: str, text: str) -> bytes:
-    machine, fitted, triple = _fitted(target, text)
-    return machine.emit(fitted, triple)
+    with _deadline(_SECONDS_AT_LEAST + len(text) // _CHARACTERS_A_SECOND):
+        machine, fitted, triple = _fitted(target, text)
+        return machine.emit(fitted, triple)
 
 
 def _legalized(target: str, text: str) -> str:
@@ -54,9 +76,20 @@ INTERPRETED: dict[str, Callable[[str], str]] = {
 }
 
 
-def widest_for(subject: str) -> int:
-    """The scalarizer does the same at any width, and its output is slow to interpret."""
-    return 37 if subject.startswith("scalarizer") else MOST_LANES
+def _narrow(seed: int) -> Program:
+    return generate(seed, _WIDEST_IN_SCALARS)
+
+
+def _narrow_floats(seed: int) -> Program:
+    program = generate(seed)
+    return _narrow(seed) if any(line.type.is_float for line in program.lines) else program
+
+
+def generator_for(subject: str) -> Callable[[int], Program]:
+    """Lanes that all become scalars show nothing new in their thousands, and take minutes."""
+    if subject.startswith("scalarizer"):
+        return _narrow
+    return _narrow_floats if subject.startswith("hvx") else generate
 
 
 class Batch:
