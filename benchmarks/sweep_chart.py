@@ -28,13 +28,15 @@ def draw(means):
         for family, ratio in ratios.items():
             x = LEFT + GAP / 2 + pitch * families.index(family) + BAR * n
             rise = HEIGHT * log2(ratio) / doublings
+            top = base - max(rise, 0)
             parts.append(
-                f'<rect x="{x:.0f}" y="{base - max(rise, 0):.0f}" width="{BAR - 1}" height="{abs(rise):.0f}"/>'
+                f'<rect x="{x:.0f}" y="{top:.0f}" width="{BAR}" height="{abs(rise):.0f}"/>'
             )
         parts += ["</g>", text(LEFT + 90 * n + 17, 22, target, "start")]
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{base + 30}" font-family="sans-serif" font-size="13">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{base + 30}"'
+            ' font-family="sans-serif" font-size="13">',
             "<title>Speed-up over LLVM 22, by family and target</title>",
             '<rect width="100%" height="100%" fill="white"/>',
             *parts,

@@ -12,6 +12,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.layout.layout import PADDING, Layout, scalars
 
 HANDLERS = Handlers()
+_MASKED_CHAINS = 3
 
 
 def _where_it_is(value: Value, fitter: Fitter) -> tuple[Fitted, Layout]:
@@ -49,6 +50,37 @@ def _with_neutral_padding(source: Value, op: str, fitter: Fitter) -> Sequence[Va
     return pieces
 
 
+def _chosen_lanes_only(value: Value, op: str, fitter: Fitter) -> Sequence[Value] | None:
+    """Where a select only keeps lanes out of an extreme, a masked operation does both at once."""
+    if (
+        value.op != "select"
+        or op not in traits.INTEGER_EXTREMES
+        or not fitter.target.masks_are_bits
+    ):
+        return None
+    (mask, lanes, otherwise), layout = value.operands, fitter.layouts.of(value)
+    if (
+        not mask.type.count
+        or otherwise != traits.identity(op, value.type)
+        or fitter.is_shared(value)
+    ):
+        return None
+    if not layout.bits or any(PADDING in group for group in layout.groups):
+        return None
+    chains: dict[tuple[int, int], Value] = {}
+    for n, (chosen, piece) in enumerate(
+        zip(fitter.take(mask, layout), fitter.take(lanes, layout), strict=True)
+    ):
+        key = piece.type.count, n % _MASKED_CHAINS
+        total = chains.get(key)
+        chains[key] = build.select(
+            chosen,
+            total.combine(op, piece) if total else piece,
+            total or traits.identity(op, piece.type),
+        )
+    return list(chains.values())
+
+
 @HANDLERS.on(*traits.REDUCTIONS)
 def reduction(inst: Instruction, fitter: Fitter) -> Result | None:
     *start, value = inst.operands
@@ -70,7 +102,7 @@ def reduction(inst: Instruction, fitter: Fitter) -> Result | None:
         return inst.remade(inst.type, [*neutral, piece]) if piece.type.count else piece
 
     by_length: dict[int, list[Value]] = {}
-    for piece in _with_neutral_padding(value, op, fitter):
+    for piece in _chosen_lanes_only(value, op, fitter) or _with_neutral_padding(value, op, fitter):
         by_length.setdefault(piece.type.count, []).append(piece)
     longest, *shorter = sorted(by_length, reverse=True)
     total = build.tree(combine, by_length[longest])

@@ -3,7 +3,7 @@
 from lanefit.analysis.ranges import fits_in
 from lanefit.intrinsics import portable
 from lanefit.ir import build
-from lanefit.ir.constants import is_all_ones, number
+from lanefit.ir.constants import is_all_ones, lane_numbers, number
 from lanefit.ir.types import i1, i32, integer
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.lift.views import narrow_view, narrow_views
@@ -149,6 +149,18 @@ def sum_of_flags(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     count = _count_true(lanes.operands[0], inst.type.bits)
     return count if lanes.op == "zext" else -count
+
+
+@RULES.on("llvm.vector.reduce.umin")
+def least_chosen_constant(inst: Instruction, context: Rewriter) -> Value | None:
+    """The first lane that passes a test. Inverted, the others are zero: a plain `and`."""
+    (lanes,) = inst.operands
+    if lanes.op != "select" or context.target.mask_registers or context.is_shared(lanes):
+        return None
+    mask, chosen, otherwise = lanes.operands
+    if not (is_all_ones(otherwise) and lane_numbers(chosen) and lanes.type.bits > 1):
+        return None
+    return ~build.reduce("umax", build.select(mask, ~chosen, 0))
 
 
 @RULES.on("icmp")
