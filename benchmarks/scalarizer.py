@@ -1,4 +1,4 @@
-"""Counts the instructions that `lanefit scalarize` and opt's Scalarizer leave.
+"""Verifies `lanefit scalarize`, and counts the instructions that it and opt's Scalarizer leave.
 
     python benchmarks/scalarizer.py DIRECTORY
 
@@ -7,6 +7,7 @@ DIRECTORY holds .ll files, such as llvm/test/Transforms/Scalarizer of an LLVM ch
 
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import lanefit
@@ -40,16 +41,19 @@ def by_opt(path, min_bits):
 
 
 def main(directory):
-    print("min-bits  functions  left wide (opt, lanefit)  instructions elsewhere (opt, lanefit)")
     for min_bits in (0, 16, 32):
-        pairs = []
+        pairs, verdicts = [], Counter()
         for path in sorted(Path(directory).glob("*.ll")):
-            theirs = measure(by_opt(path, min_bits), min_bits)
-            ours = measure(lanefit.scalarize(path, min_bits, load_store=True), min_bits)
+            text = lanefit.scalarize(path, min_bits, load_store=True)
+            theirs, ours = measure(by_opt(path, min_bits), min_bits), measure(text, min_bits)
             pairs += [(theirs[name], ours[name]) for name in theirs]
-        wide = [sum(pair[side][1] for pair in pairs) for side in (0, 1)]
-        sizes = [sum(pair[side][0] for pair in pairs if not pair[0][1]) for side in (0, 1)]
-        print(f"{min_bits:8}  {len(pairs):9}  {wide[0]:14} {wide[1]:9}  {sizes[0]:27} {sizes[1]:9}")
+            verdicts.update(each.status for each in lanefit.verify(path, against=text).verdicts)
+        print(f"min-bits={min_bits}: {len(pairs)} functions")
+        print("  behaviour:", ", ".join(f"{count} {status}" for status, count in verdicts.items()))
+        for side, tool in enumerate(("opt", "lanefit")):
+            wide = sum(pair[side][1] for pair in pairs)
+            size = sum(pair[side][0] for pair in pairs if not pair[0][1])
+            print(f"  {tool}: {wide} left wide; {size} instructions where opt leaves none wide")
 
 
 if __name__ == "__main__":

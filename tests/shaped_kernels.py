@@ -3,6 +3,7 @@
 import random
 import re
 
+import lanefit
 from lanefit.ir.module import Module
 
 INTEGERS = ("i8", "i16", "i32", "i64")
@@ -130,7 +131,8 @@ ON_INTEGERS = {
     "sign mask": "%r = sext $M %m to $T",
     "narrow": "%n = trunc $T %x to <$N x i5>\n%s = mul <$N x i5> %n, %n\n"
     "%r = sext <$N x i5> %s to $T",
-    "nibbles": "%n = load <$N x i4>, $P $A, align 1\n%r = zext <$N x i4> %n to $T",
+    "nibbles": "%t = trunc $T %x to <$N x i4>\nstore <$N x i4> %t, $P $OUT, align 1\n"
+    "%n = load <$N x i4>, $P $OUT, align 1\n%r = zext <$N x i4> %n to $T",
     "to float": "%f = sitofp $T %x to <$N x float>\n" + _intrinsic("fptoui.sat", "<$N x float> %f"),
 }
 ON_FLOATS = {
@@ -316,6 +318,19 @@ define void @probe(ptr %result) {{
   ret void
 }}
 """
+
+
+def together(modules):
+    """One module of several that share a triple; the names in the nth end in `.n`."""
+    numbered = [re.sub(r"@(?!llvm\.)\w+", rf"\g<0>.{n}", text) for n, text in enumerate(modules)]
+    return numbered[0] + "".join(text.partition("\n")[2] for text in numbered[1:])
+
+
+def assert_same(original, changed, stem=""):
+    """Every function whose name starts with `stem` ran in the reference, and agreed."""
+    names = re.findall(rf"define (?!internal|private)[^@]*@({stem}[\w.]*)", original)
+    report = lanefit.verify(original, against=changed, functions=names, cases=2)
+    assert {verdict.status for verdict in report.verdicts} == {"same"}, report
 
 
 def instructions(text):

@@ -26,6 +26,7 @@ def _finish(function: Function, target: Target) -> None:
     storage.retype_slots(function, target)
     if is_for_shaders(function.module.triple):
         access_chains.follow_declared_types(function, target)
+        operations.lower(function, target)  # for the fields that were cut out of words
     storage.retype_addresses(function, target)
 
 

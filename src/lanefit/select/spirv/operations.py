@@ -5,6 +5,7 @@ from dataclasses import replace
 from lanefit.expand import bit_twiddling, float_identities, odd_integers
 from lanefit.ir import build
 from lanefit.ir.build import compare, resize, select
+from lanefit.ir.constants import real
 from lanefit.ir.function import Function
 from lanefit.ir.pieces import join
 from lanefit.ir.types import Type, f32, half, i1, i8, integer, is_power_of_two
@@ -92,13 +93,31 @@ def access_odd_integer(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
-@_FITTED.on("zext")
-def mask_instead_of_truncating(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM would do the same, but give the mask a wrong type."""
-    (x,) = inst.operands
-    if x.op != "trunc" or _is_odd(inst.type, context):
+# LLVM would make the next three changes too, but often with wrong types.
+
+
+@_FITTED.on("trunc")
+def test_lowest_bit(inst: Instruction, context: Rewriter) -> Value | None:
+    return compare("ne", inst.operands[0] & 1, 0) if inst.type.element is i1 else None
+
+
+@_FITTED.on("zext", "sext", "uitofp", "sitofp")
+def choose_between_constants(inst: Instruction, context: Rewriter) -> Value | None:
+    if inst.operands[0].type.element is not i1:
         return None
-    return resize(x.operands[0], inst.type.bits) & (1 << x.type.bits) - 1
+    one = -1 if inst.op.startswith("s") else 1
+    chosen = real(inst.type, one) if inst.type.is_float else Number(inst.type, one)
+    return select(inst.operands[0], chosen, 0)
+
+
+@_FITTED.on("zext", "sext")
+def extend_in_place(inst: Instruction, context: Rewriter) -> Value | None:
+    (x,) = inst.operands
+    if x.op not in ("trunc", "sext") or _is_odd(inst.type, context):
+        return None
+    wide = resize(x.operands[0], inst.type.bits, signed=x.op == "sext")
+    spare = inst.type.bits - x.type.bits
+    return wide & (1 << x.type.bits) - 1 if inst.op == "zext" else build.ashr(wide << spare, spare)
 
 
 _LOWERING = (
