@@ -124,7 +124,7 @@ PROGRAMS = {
         store <5 x i32> %y, $P @g, align 4""",
     ),
     "an atomic lane": (
-        WORDS + "\n@shared = internal addrspace(3) global <5 x i32> poison",
+        WORDS + "\n@shared = internal addrspace(3) global <5 x i32> zeroinitializer",
         """store <5 x i32> splat (i32 2), ptr addrspace(3) @shared
         %lane = getelementptr <5 x i32>, ptr addrspace(3) @shared, i32 0, i32 3
         %old = atomicrmw add ptr addrspace(3) %lane, i32 1 syncscope("workgroup") monotonic
