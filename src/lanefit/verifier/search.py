@@ -7,7 +7,6 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
 
 import numpy as np
 
@@ -31,7 +30,7 @@ from lanefit.verifier.inputs import FLOATS, INTEGERS, SCALARS, Inputs, Style
 
 _ATTEMPTS_A_CASE = 4
 _STEPS_A_CASE = 2_000  # besides a few passes over the function
-_LONG_RUN = 1_000_000  # allowed when no input ends sooner
+_LONG_RUN = 300_000  # allowed when no input ends sooner
 _SPANS = (0, 7, 64, 100, 192, 960, 3072)  # of bytes; the longer ones suit many strides
 _SPARSE = 1 << 20
 _UNCALLABLE = re.compile(
@@ -127,22 +126,18 @@ class Search:
         if cases.obstacle:
             return cases
         faults: list[Fault] = []
-        budget = wanted * self._steps
-        for attempt in count():
-            found = len(cases.found)
-            if found == wanted or attempt >= max(32, wanted * _ATTEMPTS_A_CASE):
-                break
-            timeouts = sum(isinstance(fault, OutOfSteps) for fault in faults)
-            if not found and (timeouts > 4 or sum(isinstance(f, Unsupported) for f in faults) > 5):
-                break
-            if budget < 0 and found >= 3:
-                break
-            style = self._style(attempt)
-            if not found and timeouts >= 3:
-                self._steps, style = _LONG_RUN, Style("few", "few", "ordinary")
+        budget, spent = wanted * self._steps, 0
+        for attempt in range(max(32, wanted * _ATTEMPTS_A_CASE)):
+            style, kinds = self._style(attempt), Counter(map(type, faults))
+            if not cases.found and kinds[OutOfSteps] >= 3:
+                self._steps, style = max(self._steps, _LONG_RUN), Style("few", "few", "ordinary")
             self._try(cases, style, attempt, faults)
-            budget -= self._steps - self._interpreter.steps_left
-            on_case(len(cases.found))
+            spent += self._steps - self._interpreter.steps_left
+            on_case(found := len(cases.found))
+            if found == wanted or spent > budget + (found < 3) * _LONG_RUN:
+                break
+            if not found and kinds[Unsupported] >= 5:
+                break
         if not cases.found:
             cases.obstacle = _explanation(faults)
         return cases
