@@ -189,7 +189,8 @@ def _float_to_bfloat(x: Value, target: Target) -> Value:
     bits = build.as_integers(x)
     rounded = _rounded_shift(bits, 16)
     # A NaN that came from bfloats has nothing in its low half that could round it to a number.
-    if x.op in opcodes.FLOAT_BINARY and all(map(_is_widened_bfloat, x.operands)):
+    is_of_bfloats = x.op in opcodes.FLOAT_BINARY and all(map(_is_widened_bfloat, x.operands))
+    if is_of_bfloats and target.plain_nans:
         if target.packs_to_truncate or target.registers_for(x.type) < 2:
             return rounded
         # Where splitting lanes is one shuffle, rounding the halves takes half the registers.

@@ -1,9 +1,11 @@
 """Fits loads and stores. No piece touches a byte that the whole access does not."""
 
+from collections.abc import Sequence
+
 from lanefit.analysis.memory import address_of
 from lanefit.fit import bits
 from lanefit.fit.fitter import Fitter, Handlers, Result
-from lanefit.fit.lanes import Fitted, Memory, sources_of
+from lanefit.fit.lanes import Fitted, Lane, Memory, sources_of
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
 from lanefit.ir.constants import numbers
@@ -85,6 +87,12 @@ def store(inst: Instruction, fitter: Fitter) -> Result | None:
         layout = fitter.policy.natural(type_.count, 8 * size)
     if dealt := _store_dealt(inst, fitter):
         return dealt
+    if overlapping := _overlapping_stores(value, layout, fitter):
+        layout = overlapping
+        pieces = zip(layout.groups, fitter.take(value, layout), strict=True)
+        return fitter.emit_all(
+            build.store_part(inst, piece, group[0] * size) for group, piece in pieces
+        )
     *full, last = layout.groups
     piece = piece_type(type_.element, last)
     if PADDING in last and fitter.policy.masks_short_access(type_.count, piece):
@@ -100,6 +108,49 @@ def store(inst: Instruction, fitter: Fitter) -> Result | None:
         build.store_part(inst, piece, group[0] * size)
         for group, piece in zip(layout.groups, fitter.take(value, layout), strict=True)
     )
+
+
+def _overlapping_stores(value: Value, natural: Layout, fitter: Fitter) -> Layout | None:
+    """Where a shuffle drops lanes, each store can take one register's lanes and leave its end to
+    be overwritten by the next. That trades merging registers for a few more stores.
+    """
+    if (
+        value.op != "shufflevector"
+        or len(natural.groups) < 3
+        or natural.bits < 8
+        or value.type.element is i1
+    ):
+        return None
+    fitted, width, count = fitter.fitted(value), len(natural.groups[0]), value.type.count
+    if fitted.layout or not fitter.target.shuffles.block_bits:
+        return None
+
+    def reach(lanes: Sequence[Lane]) -> int:
+        """How many of these lanes one register or window supplies."""
+        first = lanes[0]
+        low = high = first[1] if first else 0
+        for n, lane in enumerate(lanes):
+            if not (first and lane and lane[0] == first[0]):
+                return n
+            low, high = min(low, lane[1]), max(high, lane[1])
+            if high - low >= width:
+                return n
+        return len(lanes)
+
+    groups, start = [], 0
+    while count - start > width:
+        taken = reach(fitted.lanes[start : start + width]) // 4 * 4
+        if not width // 2 < taken < width:
+            return None
+        groups.append((*range(start, start + taken), *[PADDING] * (width - taken)))
+        start += taken
+    layout = Layout((*groups, tuple(range(count - width, count))), natural.bits)
+    planner = fitter.planner(value.type.element)
+
+    def cost(each: Layout) -> float:
+        return planner.shuffler.cost(planner.plan(fitted.wants(each.groups))) + len(each.groups)
+
+    return layout if cost(layout) < cost(natural) else None
 
 
 def _store_dealt(inst: Instruction, fitter: Fitter) -> Value | None:

@@ -13,7 +13,7 @@ from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
 from lanefit.ir.constants import numbers
 from lanefit.ir.types import i1, i8, integer, pointer, void
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.layout.layout import PADDING, Layout
 from lanefit.rewrite import DONE
 
@@ -59,12 +59,13 @@ def packing_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
     if hasty:
         is_tight = build.compare("ult", room, len(layout.groups[0]))
         first = fitter.emit(build.select(is_tight, fitter.slot(build.array_for(type_)), start))
-        cursor = first
+        done: Value = Number(room.type, 0)
         for piece, bits, count in zip(data[:hasty], flags, counts, strict=False):
             packed = build.portable(portable.COMPRESS, piece.type, piece, bits)
-            fitter.emit(build.store(packed, cursor, 1))
-            cursor = fitter.emit(build.offset(cursor, count, element))
-        size = build.cast("ptrtoint", cursor, room.type) - build.cast("ptrtoint", first, room.type)
+            fitter.emit(build.store(packed, build.offset(first, done, element), 1))
+            done = fitter.emit(done + count)
+        # Frozen, so that strength reduction does not add up all the counts again at each use.
+        size = build.freeze(done) * (element.bits // 8)
         fitter.emit(build.portable(portable.COPY_IF, void, first, start, size, is_tight))
         cursor = build.offset(start, size)
     for n in range(hasty, len(data)):
@@ -76,5 +77,5 @@ def packing_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
             loaded = build.portable(portable.PREFIX_LOAD, piece.type, cursor, lanes_left)
             spread = build.portable(portable.EXPAND, piece.type, loaded, flags[n])
             pieces.append(fitter.emit(build.select(enabled[n], spread, piece)))
-        cursor, room = build.offset(cursor, counts[n], element), room - counts[n]
+        cursor, room = build.freeze(build.offset(cursor, counts[n], element)), room - counts[n]
     return DONE if writes else Fitted(type_, layout, pieces)

@@ -93,6 +93,7 @@ class Shuffler:
             yield self.merged(blended)
         if 0 < self.block_lanes < len(want):
             yield self._block_by_block(want)
+            yield from self._words_across_blocks(want)
         sources = _registers(want)
         if 2 < len(sources) <= self.costs.table_registers and self.element.bits >= 8:
             yield self._through_table(want, sources)
@@ -157,6 +158,44 @@ class Shuffler:
                 if lane and (lane[0], lane[1] // size) == blocks[n // size]:
                     lanes[n] = register, n - n % size + lane[1] % size
         return self.in_blocks(tuple(lanes))
+
+    def _words_across_blocks(self, want: Want) -> Iterator[Value]:
+        """Narrow lanes of one register: only whole words cross blocks, before or after the rest."""
+        size, word, sources = self.block_lanes, 32 // self.bits, _registers(want)
+        if word < 2 or len(sources) != 1 or sources[0].type.count != len(want):
+            return
+        source, places = sources[0], [lane[1] if lane else -1 for lane in want]
+        blocks = range(0, len(want), size)
+        needed = [
+            sorted({n // word for n in places[start : start + size] if n >= 0}) for start in blocks
+        ]
+        if max(map(len, needed)) * word <= size:
+            words = [n for each in needed for n in (*each, *[-1] * (size // word - len(each)))]
+            moved = self.shuffle(
+                tuple(
+                    (source, n * word + k) if n >= 0 else None for n in words for k in range(word)
+                )
+            )
+            yield self.shuffle(
+                tuple(
+                    (moved, at - at % size + needed[at // size].index(n // word) * word + n % word)
+                    if n >= 0
+                    else None
+                    for at, n in enumerate(places)
+                )
+            )
+        made: list[list[int]] = [[] for _ in blocks]  # the words that each block is to supply
+        for start in range(0, len(want), word):
+            homes = {n // size for n in places[start : start + word] if n >= 0}
+            if len(homes) > 1:
+                return
+            for home in homes:
+                made[home] += range(start, start + word)
+        if max(map(len, made)) <= size:
+            order = [at for each in made for at in (*each, *[-1] * (size - len(each)))]
+            inside = self.shuffle(tuple(want[at] if at >= 0 else None for at in order))
+            where = {at: (inside, n) for n, at in enumerate(order)}
+            yield self.shuffle(tuple(map(where.get, range(len(want)))))
 
     def in_blocks(self, want: Want) -> Value:
         blended = self._blended_first(want)

@@ -176,9 +176,20 @@ def _by_address(products: list[Term], context: Rewriter) -> list[Term]:
             address = address_of(product[0].operands[0], context.data_layout)
             array, offset = (address.base, address.terms), address.offset
         arrays.setdefault(array, []).append((offset, product))
-    return [
-        product for each in arrays.values() for _, product in sorted(each, key=lambda pair: pair[0])
-    ]
+    ordered: list[Term] = []
+    for each in arrays.values():
+        offsets, run = zip(*sorted(each, key=lambda pair: pair[0]), strict=True)
+        # An odd one out pairs with its neighbour again, at no weight, to be a plain load too.
+        is_odd = (
+            len(run) % 2
+            and len(run) > 1
+            and len(ordered) % 2 == 0
+            and context.target.extending_loads
+        )
+        if is_odd and offsets[-1] - offsets[-2] == run[-1][0].type.bits // 8:
+            run = (*run[:-1], (run[-2][0], Number(run[-2][1].type, 0)), run[-1])
+        ordered += run
+    return ordered
 
 
 def _within_saturation(products: list[Term]) -> list[Term]:

@@ -60,6 +60,7 @@ class Target:
     gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
     slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
     most_fused_iterations: int = 0  # where filling a register takes more than most loops run
+    plain_nans: bool = True  # arithmetic adds no payload of its own to a NaN
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
 
     # By operation, the elements on which it is best left to LLVM or to `select`. For a portable

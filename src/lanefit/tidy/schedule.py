@@ -95,7 +95,11 @@ class _Scheduler:
     def _ends_life_of(self, value: Value, inst: Instruction) -> bool:
         """Whether `inst` is the last user of a vector that is not just a load to be."""
         is_made = value in self._placed or value.op not in ("", "load")
-        return bool(value.type.count) and is_made and self._users[value][-1] is inst
+        return (
+            bool(value.type.count and inst.type.count)
+            and is_made
+            and self._users[value][-1] is inst
+        )
 
     def _record(self, record: Instruction) -> None:
         """A debug record follows its value."""
