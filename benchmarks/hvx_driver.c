@@ -11,11 +11,9 @@ enum { PAGE = 65536, FILL = 0x5A };
 extern void (*const kernels[])(void *out, void *a, void *b, int blocks);
 
 static unsigned packets(void) {
-  unsigned count = 0;
-#ifdef __hexagon__
+  unsigned count;
   /* The word is r0 = c20, which the assembler does not know. There qemu counts packets. */
   __asm__ volatile(".word 0x6a14c000\n%0 = r0" : "=r"(count) : : "r0", "memory");
-#endif
   return count;
 }
 

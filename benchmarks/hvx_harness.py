@@ -1,6 +1,6 @@
 """Links `kernel(out, a, b, blocks)` functions with a driver, runs them, and counts their packets.
 
-Hexagon programs need qemu-hexagon and the ziglang wheel; the host's need a C compiler.
+It needs qemu-hexagon and the ziglang wheel.
 """
 
 import json
@@ -10,13 +10,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import lanefit
+from lanefit import reference
+from lanefit.ir.module import Module
 from lanefit.llvm import client
 from lanefit.targets import registry
 
 DRIVER = Path(__file__).with_name("hvx_driver.c")
 HVX = registry.named("hvx")
 ZIG = (sys.executable, "-m", "ziglang", "cc", "-target", "hexagon-linux-musl", "-mcpu=hexagonv66")
+FILL = 0x5A  # of the output, before a kernel runs
 AT_THE_END, ALIGNED = -1, 1024  # where a buffer lies between its guard pages
 
 
@@ -39,10 +44,14 @@ def by_llvm(text, optimize):
     return code
 
 
-def for_the_host(text):
-    """Unoptimized, as the oracle."""
-    triple = client.host()[0]
-    return client.emit(client.read(text, triple)[0], triple, "", "", level=0)
+def by_the_reference(text, workload, seeds):
+    """The output for each seed's data."""
+    module = Module(client.read(text, HVX.triple)[0])
+    for seed in seeds:
+        out, data = np.full(workload.sizes[0], FILL, np.uint8), workload.data(seed)
+        a, b = np.split(np.frombuffer(data, np.uint8).copy(), [workload.sizes[1]])
+        reference.run(module, "kernel", out, a, b, workload.blocks)
+        yield out.tobytes()
 
 
 def renamed(text, symbol):
@@ -52,7 +61,7 @@ def renamed(text, symbol):
 class Program:
     """One executable with many kernels. `objects` maps each one's symbol to its object or None."""
 
-    def __init__(self, path, objects, *, hexagon=True, extra=()):
+    def __init__(self, path, objects, *, extra=()):
         self.symbols = [symbol for symbol, code in objects.items() if code]
         table = path.with_suffix(".c")
         table.write_text(
@@ -62,10 +71,9 @@ class Program:
         files = [path.with_name(f"{symbol}.o") for symbol in self.symbols]
         for file, symbol in zip(files, self.symbols, strict=True):
             file.write_bytes(objects[symbol])
-        compiler = ZIG if hexagon else ("cc",)
-        command = [*compiler, "-O1", "-w", DRIVER, table, *files, *extra, "-lm", "-o", path]
+        command = [*ZIG, "-O1", "-w", DRIVER, table, *files, *extra, "-lm", "-o", path]
         subprocess.run(command, check=True)
-        self.command = [*(("qemu-hexagon", "-cpu", "v67") if hexagon else ()), path]
+        self.command = ["qemu-hexagon", "-cpu", "v67", path]
 
     def run(self, symbol, workload, place=ALIGNED, seed=0):
         """The packets and the output of one call; None if it faults or writes out of bounds."""

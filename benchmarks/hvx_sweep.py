@@ -2,7 +2,7 @@
 
     python benchmarks/hvx_sweep.py [--only PATTERN] [--every N] [--folder benchmarks/kernels]
 
-Results must equal those of unoptimized LLVM on the host, with the buffers against unmapped pages
+Results must equal those of the reference interpreter, with the buffers against unmapped pages
 and at odd addresses. The peer is the cheaper right build of LLVM's, with and without `opt -O3`.
 """
 
@@ -39,20 +39,16 @@ def record_of(text):
 
 
 def build(kernels, folder, needs_peer):
-    """The Hexagon program with every build of every kernel, and the host's."""
-    hexagon, host = {}, {}
+    """The program with every build of every kernel."""
+    hexagon = {}
     for n, (name, text) in enumerate(kernels.items()):
-        host[f"oracle{n}"] = harness.for_the_host(harness.renamed(text, f"oracle{n}"))
         try:
             hexagon[f"ours{n}"] = harness.by_lanefit(harness.renamed(text, f"ours{n}"))
         except Exception as error:  # one kernel's failure must not hide the others' results
             print(f"{name}: {error!r}"[:300], file=sys.stderr)
         for symbol, optimize in ((f"llc{n}", False), (f"opt{n}", True)) if needs_peer(text) else ():
             hexagon[symbol] = harness.by_llvm(harness.renamed(text, symbol), optimize)
-    return (
-        harness.Program(folder / "hexagon", hexagon),
-        harness.Program(folder / "host", host, hexagon=False),
-    )
+    return harness.Program(folder / "sweep", hexagon)
 
 
 def packets_if_right(program, symbol, workload, places, expected):
@@ -71,13 +67,13 @@ def main():
     options = parser.parse_args()
     kernels, failures, gains = chosen_kernels(options), [], {}
     with tempfile.TemporaryDirectory() as folder:
-        hexagon, host = build(
+        hexagon = build(
             kernels, Path(folder), lambda text: not (options.no_peer or record_of(text).exists())
         )
         print(f"{'packets a block':36}{'LLVM':>10}{'lanefit':>10}{'speed-up':>10}")
         for n, (name, text) in enumerate(kernels.items()):
             workload = harness.Workload(text)
-            expected = [host.run(f"oracle{n}", workload, seed=s)[1] for s in range(len(PLACES))]
+            expected = list(harness.by_the_reference(text, workload, range(len(PLACES))))
             ours = packets_if_right(hexagon, f"ours{n}", workload, PLACES, expected)
             peers = (
                 packets_if_right(hexagon, f"{build_}{n}", workload, [harness.ALIGNED] * 2, expected)

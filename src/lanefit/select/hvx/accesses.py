@@ -107,6 +107,21 @@ def _leading_lanes(mask: Value) -> Value | None:
     return build.resize(build.umin(limit, count) if limit.type.bits > 32 else limit, 32)
 
 
+def _is_only_stored_under(mask: Value, value: Value, fitter: Fitter) -> bool:
+    """Then the lanes that the mask leaves out never matter."""
+    seen, work = {value}, [value]
+    while work:
+        for user in fitter.users(work.pop()):
+            if user.op == traits.MASKED_STORE and user.operands[2] is mask:
+                continue
+            if not (user.type.count and traits.is_lanewise(user)) or traits.may_trap(user):
+                return False
+            if user not in seen:
+                seen.add(user)
+                work.append(user)
+    return True
+
+
 @HANDLERS.on(traits.MASKED_LOAD, traits.MASKED_STORE)
 def masked_access(inst: Instruction, fitter: Fitter) -> Result | None:
     """The tail of a loop needs no look at its mask to know which blocks it touches."""
@@ -124,7 +139,7 @@ def masked_access(inst: Instruction, fitter: Fitter) -> Result | None:
         pieces.append(fitter.emit(_prefix(inst, piece if writes else piece.type, at, rest)))
     if writes:
         return pieces[-1]
-    if not is_undefined(data):
+    if not (is_undefined(data) or _is_only_stored_under(mask, inst, fitter)):
         columns = fitter.take(mask, layout), pieces, fitter.take(data, layout)
         pieces = [fitter.emit(build.select(*each)) for each in zip(*columns, strict=True)]
     return Fitted(type_, layout, pieces)

@@ -6,9 +6,9 @@ from lanefit.ir.types import array, i8
 from lanefit.ir.values import Instruction, Value
 from lanefit.rewrite import Rewriter, Rules, rewrite
 from lanefit.select.hvx import hazards
-from lanefit.select.hvx.memory import ANYWHERE
 from lanefit.select.hvx.movement import BUILT, REDUCED, SPILLED, UNIFORM
 from lanefit.select.hvx.unit import MASK, PIECE, PREDICATE, REGISTER, Unit
+from lanefit.select.hvx.pipelining import pipeline_loops
 from lanefit.targets.target import Target
 
 CANCELLING, _SPELLING = Rules(), Rules()
@@ -37,6 +37,7 @@ def finish(function: Function, target: Target) -> None:
     opaque = hazards.OPAQUE_BLOCKS if hazards.has_small_objects(function) else Rules()
     rewrite(function, target, _SPELLING + opaque)
     hazards.separate_stores(function)
+    pipeline_loops(function, target)
     for slot in function.blocks[0].instructions:  # so that they are no small objects
         if slot.private and slot.subject:
             size = function.data_layout.size(slot.subject)
@@ -92,8 +93,3 @@ def build_on_the_stack(inst: Instruction, context: Rewriter) -> Value:
     for scalar, at in zip(inst.operands, inst.indices, strict=False):
         context.emit(build.store(scalar, build.offset(slot, at), min(8, scalar.type.bits // 8)))
     return build.load(inst.type, slot, slot.align)
-
-
-@_SPELLING.on(ANYWHERE)
-def the_stack(inst: Instruction, context: Rewriter) -> Value:
-    return build.call("llvm.stacksave", inst.type)

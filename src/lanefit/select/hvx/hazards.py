@@ -1,12 +1,12 @@
 """Keeps LLVM from reordering accesses that it does not know to depend on each other."""
 
 from lanefit.analysis.flow import Flow
-from lanefit.analysis.memory import Access, access_of
+from lanefit.analysis.memory import Access, access_of, pointer_of
 from lanefit.intrinsics import traits
 from lanefit.ir import build
 from lanefit.ir.function import Function
-from lanefit.ir.types import ptr, void
-from lanefit.ir.values import Argument, Block, Instruction, Symbol, Value
+from lanefit.ir.types import i1, ptr, void
+from lanefit.ir.values import Argument, Block, Instruction, Number, Symbol, Value
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select.hvx.memory import BLOCK
 from lanefit.select.hvx.unit import Unit
@@ -31,15 +31,15 @@ def has_small_objects(function: Function) -> bool:
 
 @OPAQUE_BLOCKS.on("load", traits.MASKED_STORE)
 def keep_in_order(inst: Instruction, context: Rewriter) -> Value | None:
-    """A volatile load stays in its place, and so does a store of which LLVM knows no size."""
+    """Of these intrinsics LLVM knows no size, so it moves no access past them."""
     if inst.name != BLOCK:
         return None
+    unit, pointer = Unit(context), pointer_of(inst)
+    pointer = pointer.operands[0] if pointer.op == "llvm.ptrmask" else pointer
     if inst.op == "load":
-        inst.flags = ("volatile",)
-        return None
-    (data, pointer, where), unit = inst.operands, Unit(context)
-    words = build.bitcast(data, unit.register_type)
-    return unit.call("vS32b_qpred_ai", void, where, pointer, words)
+        return build.cast("inttoptr", unit.vector("vL32b_pred_ai", Number(i1, 1), pointer, 0), ptr)
+    words = build.bitcast(inst.operands[0], unit.register_type)
+    return unit.call("vS32b_qpred_ai", void, inst.operands[2], pointer, words)
 
 
 def separate_stores(function: Function) -> None:

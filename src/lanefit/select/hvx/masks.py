@@ -153,6 +153,19 @@ def logic(inst: Instruction, unit: Unit) -> Value | None:
     return unit.mask(result, inst.type.count, bits)
 
 
+def _conditional_step(unit: Unit, where: Value, x: Value, y: Value, bits: int) -> Value | None:
+    """A choice between a value, and that value plus or less another."""
+    if where.predicate == "pred_not":
+        where, x, y = where.operands[0], y, x
+    for changed, base, suffix in ((x, y, "q"), (y, x, "nq")):
+        name, operands = changed.predicate, list(changed.operands)
+        if name == f"vadd{LETTERS.get(bits)}" and operands[1] is base:
+            operands.reverse()
+        if name in (f"vadd{LETTERS.get(bits)}", f"vsub{LETTERS.get(bits)}") and operands[0] is base:
+            return unit.vector(name + suffix, where, *operands)
+    return None
+
+
 @RULES.selects("select")
 def select(inst: Instruction, unit: Unit) -> Value | None:
     (condition, x, y), bits = inst.operands, inst.type.bits
@@ -165,6 +178,8 @@ def select(inst: Instruction, unit: Unit) -> Value | None:
             return condition & x
         return condition | y if is_all_ones(x) else condition & x | y & ~condition
     chosen, otherwise = unit.register(x), unit.register(y)
+    if condition.type.count and (step := _conditional_step(unit, unit.predicate(condition, bits), chosen, otherwise, bits)):
+        return unit.piece(step, inst.type)
     if condition.type.count:
         return unit.piece(
             unit.choose(unit.predicate(condition, bits), chosen, otherwise, bits), inst.type

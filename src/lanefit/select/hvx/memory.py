@@ -9,17 +9,17 @@ from lanefit.analysis.ranges import unsigned_range
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
 from lanefit.ir.constants import is_undefined, lane_numbers, number
-from lanefit.ir.types import i32, integer, ptr, vector, void
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.types import i8, i32, integer, ptr, vector, void
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.select.hvx.unit import LETTERS, PieceRules, Unit
 
 RULES = PieceRules()
 BLOCK = "hvx.block"  # the name of an access that may reach past the object it is for
-ANYWHERE = "hvx.anywhere"  # (): an address whose neighbours may be read, for an empty access
 
 
 def _bits_of(pointer: Value) -> Value:
-    return build.cast("ptrtoint", pointer, i32)
+    """Frozen, or LLVM's strength reduction would keep a second counter for it."""
+    return build.cast("ptrtoint", build.freeze(pointer), i32)
 
 
 def _block_at(unit: Unit, pointer: Value) -> Value:
@@ -41,20 +41,31 @@ def _load_block(unit: Unit, origin: Instruction, pointer: Value) -> Value:
     return _load(unit, origin, _block_at(unit, pointer), unit.size, BLOCK)
 
 
-def _store_block(
-    unit: Unit, origin: Instruction, data: Value, pointer: Value, where: Value
-) -> Value:
-    block = pointer if origin.align >= unit.size else _block_at(unit, pointer)
+def _store_block(unit: Unit, origin: Instruction, data: Value, block: Value, where: Value) -> Value:
+    """Like LLVM, this relies on a store with no byte enabled not to fault."""
     store = origin.remade(void, [unit.lanes(data), block, where])
     store.op, store.align, store.name = traits.MASKED_STORE, unit.size, BLOCK
     return store
 
 
+def _blocks_for(unit: Unit, pointer: Value, length: Value, align: int) -> list[Value]:
+    """The blocks that so many bytes may lie in. If they lie in one, it may be named twice."""
+    first = pointer if align >= unit.size else _block_at(unit, pointer)
+    shortest, longest = unsigned_range(length)
+    if longest <= align:
+        return [first]
+    if shortest:
+        return [first, _block_at(unit, build.offset(pointer, length - 1))]
+    return [first, build.offset(first, unit.size)]
+
+
 def _unless_empty(unit: Unit, pointer: Value, length: Value) -> Value:
-    if unsigned_range(length)[0] or pointer.type is not ptr:
+    """An empty load may have any address, so it gets one whose neighbours are there."""
+    if unsigned_range(length)[0]:
         return pointer
-    anywhere = Instruction(ANYWHERE, ptr)
-    return unit.context.emit(build.select(build.compare("ne", length, 0), pointer, anywhere))
+    table = unit.context.function.module.constant_table(Number(vector(2, i8), 0))
+    spare = build.cast("addrspacecast", build.offset(table, 1), pointer.type)
+    return unit.context.emit(build.select(build.compare("eq", length, 0), spare, pointer))
 
 
 def _load_bytes(
@@ -85,18 +96,18 @@ def _store_bytes(
         store = origin.remade(void, [build.cast("inttoptr", data, ptr), pointer])
         store.op = "store"
         return build.aligned(store, min(align, size))
-    pointer = _unless_empty(unit, pointer, length)
+    blocks = _blocks_for(unit, pointer, length, align)
     if align >= size and number(length):
         return _store_block(unit, origin, data, pointer, unit.test("pred_scalar2", length))
-    start = _bits_of(pointer)
+    start, limit, known = _bits_of(pointer), unit.splat(length, 8), number(length)
     data = unit.vector("vlalignb", data, data, start)
-    places = unit.vector("vsubb", unit.constant(range(size)), unit.splat(start & size - 1, 8))
-    where = unit.test("vgtub", unit.splat(length, 8), places)
-    stores = [_store_block(unit, origin, data, pointer, where)]
-    if unsigned_range(length)[1] > align:
-        where = unit.test("vgtb", unit.splat(unit.context.emit(length - size), 8), places)
-        stores.append(_store_block(unit, origin, data, build.offset(pointer, length - 1), where))
-    return unit.context.emit_all(stores)
+    ramps = (unit.constant([(first + n) % 256 for n in range(size)]) for first in (0, -size))
+    places = unit.vector("vlalignb", *ramps, start)
+    beyond = unit.splat(known - size, 8) if known else unit.vector("vsubb", limit, unit.splat(size, 8))
+    wheres = unit.test("vgtub", limit, places), unit.test("vgtb", beyond, places)
+    return unit.context.emit_all(
+        _store_block(unit, origin, data, *each) for each in zip(blocks, wheres, strict=False)
+    )
 
 
 def _length(unit: Unit, piece: Value, count: Value | None) -> Value:
@@ -169,10 +180,9 @@ def masked_store(inst: Instruction, unit: Unit) -> Value | None:
         return _store_block(unit, inst, data, pointer, unit.predicate(mask, value.type.bits))
     data = unit.vector("vlalignb", data, data, _bits_of(pointer))
     halves = _halves_of_mask(unit, mask, value.type.bits, pointer)
-    addresses = [pointer, build.offset(pointer, length - 1)][: 1 + (length > inst.align)]
+    blocks = _blocks_for(unit, pointer, build.word(length), inst.align)
     return unit.context.emit_all(
-        _store_block(unit, inst, data, address, where)
-        for address, where in zip(addresses, halves, strict=False)
+        _store_block(unit, inst, data, *each) for each in zip(blocks, halves, strict=False)
     )
 
 

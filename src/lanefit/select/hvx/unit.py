@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from lanefit.ir import build
 from lanefit.ir.constants import is_undefined, lane_numbers, numbers
-from lanefit.ir.types import Type, i1, i8, i32, is_power_of_two, vector
+from lanefit.ir.types import Type, i1, i8, i32, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.layout.webs import vector_types
 from lanefit.rewrite import Rewriter, Rules
@@ -99,7 +99,11 @@ class Unit:
             scalar = scalar.value
         if isinstance(scalar, int):
             word = repeated(scalar, bits)
-            return self.vector("lvsplatw", word) if word else self.vector("vd0")
+            if not word:
+                return self.vector("vd0")
+            # The shortest period has the shortest immediate.
+            bits = next(n for n in LETTERS if repeated(word, n) == word)
+            scalar = build.word(Number(integer(bits), word).signed)
         return self.vector(f"lvsplat{LETTERS[bits]}", build.resize(scalar, 32))
 
     def constant(self, data: Sequence[int | None]) -> Value:
@@ -170,8 +174,9 @@ def splatted(register: Value, bits: int) -> Value | None:
         return None
     (scalar,) = register.operands
     if isinstance(scalar, Number):
-        is_even = bits <= 32 and repeated(scalar.value, bits) == scalar.value
-        return build.word(scalar.value & (1 << bits) - 1) if is_even else None
+        word = repeated(scalar.value, 8 << "bhw".index(register.predicate[-1]))
+        is_even = bits <= 32 and repeated(word, bits) == word
+        return build.word(word & (1 << bits) - 1) if is_even else None
     return scalar if register.predicate[-1] == LETTERS.get(bits) else None
 
 
