@@ -37,7 +37,7 @@ def by_llvm(text, optimize):
     try:
         for command in commands:
             code = subprocess.run(
-                command, input=code, capture_output=True, check=True, timeout=10
+                command, input=code, capture_output=True, check=True, timeout=5
             ).stdout
     except subprocess.SubprocessError:
         return None
@@ -61,17 +61,18 @@ def renamed(text, symbol):
 class Program:
     """One executable with many kernels. `objects` maps each one's symbol to its object or None."""
 
-    def __init__(self, path, objects, *, extra=()):
-        self.symbols = [symbol for symbol, code in objects.items() if code]
+    def __init__(self, path, objects, other_files=(), other_symbols=()):
+        objects = {symbol: code for symbol, code in objects.items() if code}
+        self.symbols = [*objects, *other_symbols]
         table = path.with_suffix(".c")
         table.write_text(
             "".join(f"void {symbol}();\n" for symbol in self.symbols)
             + f"void (*const kernels[])() = {{{', '.join([*self.symbols, '0'])}}};\n"
         )
-        files = [path.with_name(f"{symbol}.o") for symbol in self.symbols]
-        for file, symbol in zip(files, self.symbols, strict=True):
-            file.write_bytes(objects[symbol])
-        command = [*ZIG, "-O1", "-w", DRIVER, table, *files, *extra, "-lm", "-o", path]
+        files = [path.with_name(f"{symbol}.o") for symbol in objects]
+        for file, code in zip(files, objects.values(), strict=True):
+            file.write_bytes(code)
+        command = [*ZIG, "-O1", "-w", DRIVER, table, *files, *other_files, "-lm", "-o", path]
         subprocess.run(command, check=True)
         self.command = ["qemu-hexagon", "-cpu", "v67", path]
 

@@ -1,8 +1,9 @@
 """Hexagon HVX: every piece becomes intrinsics, so that LLVM only allocates, packs and encodes."""
 
-from dataclasses import replace
 from functools import cache
 
+from lanefit.analysis.memory import accessed_value
+from lanefit.intrinsics import traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i1, i8, i16, i32
 from lanefit.ir.values import Instruction
@@ -45,19 +46,28 @@ def _moves_lanes(inst: Instruction) -> bool:
     return any(type_.element not in (i1, i8, i16, i32) for type_ in vector_types(inst))
 
 
+def _is_long_masked_access(inst: Instruction, target: Target) -> bool:
+    """Fused, it would lose the shape of its mask, which is worth more than the idle lanes."""
+    is_masked = inst.op in (traits.MASKED_LOAD, traits.MASKED_STORE)
+    return is_masked and target.registers_for(accessed_value(inst).type) > 1 / 4
+
+
 @cache
-def _variant(target: Target, padded: bool, float_elements: frozenset[Type]) -> Target:
-    native = {"fadd": float_elements}
-    held = target.extend(target.name, native=native, elements=target.elements | float_elements)
-    return replace(held, masked_tails=padded)
+def _variant(target: Target, float_elements: frozenset[Type], **changes: bool) -> Target:
+    native, elements = {"fadd": float_elements}, target.elements | float_elements
+    return target.extend(target.name, native=native, lacks=None, elements=elements, **changes)
 
 
 def _refine(function: Function, target: Target) -> Target:
     """Floats are held in vector registers only if some arithmetic can be done there."""
     instructions = list(function.instructions())
     in_qfloat = filter(floats.may_use_qfloat, instructions if QFLOAT in target.extensions else ())
-    elements = frozenset(inst.type.element for inst in in_qfloat)
-    return _variant(target, any(map(_moves_lanes, instructions)), elements)
+    return _variant(
+        target,
+        frozenset(inst.type.element for inst in in_qfloat),
+        masked_tails=any(map(_moves_lanes, instructions)),
+        fuses_loops=not any(_is_long_masked_access(inst, target) for inst in instructions),
+    )
 
 
 def _lower(function: Function, target: Target) -> None:

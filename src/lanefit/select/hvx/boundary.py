@@ -7,8 +7,8 @@ from lanefit.ir.values import Instruction, Value
 from lanefit.rewrite import Rewriter, Rules, rewrite
 from lanefit.select.hvx import hazards
 from lanefit.select.hvx.movement import BUILT, REDUCED, SPILLED, UNIFORM
-from lanefit.select.hvx.unit import MASK, PIECE, PREDICATE, REGISTER, Unit
 from lanefit.select.hvx.pipelining import pipeline_loops
+from lanefit.select.hvx.unit import MASK, PIECE, PREDICATE, REGISTER, Unit
 from lanefit.targets.target import Target
 
 CANCELLING, _SPELLING = Rules(), Rules()

@@ -178,7 +178,9 @@ def select(inst: Instruction, unit: Unit) -> Value | None:
             return condition & x
         return condition | y if is_all_ones(x) else condition & x | y & ~condition
     chosen, otherwise = unit.register(x), unit.register(y)
-    if condition.type.count and (step := _conditional_step(unit, unit.predicate(condition, bits), chosen, otherwise, bits)):
+    if condition.type.count and (
+        step := _conditional_step(unit, unit.predicate(condition, bits), chosen, otherwise, bits)
+    ):
         return unit.piece(step, inst.type)
     if condition.type.count:
         return unit.piece(

@@ -103,7 +103,9 @@ def _store_bytes(
     data = unit.vector("vlalignb", data, data, start)
     ramps = (unit.constant([(first + n) % 256 for n in range(size)]) for first in (0, -size))
     places = unit.vector("vlalignb", *ramps, start)
-    beyond = unit.splat(known - size, 8) if known else unit.vector("vsubb", limit, unit.splat(size, 8))
+    beyond = (
+        unit.splat(known - size, 8) if known else unit.vector("vsubb", limit, unit.splat(size, 8))
+    )
     wheres = unit.test("vgtub", limit, places), unit.test("vgtb", beyond, places)
     return unit.context.emit_all(
         _store_block(unit, origin, data, *each) for each in zip(blocks, wheres, strict=False)

@@ -10,11 +10,12 @@ from collections.abc import Iterable
 from lanefit.intrinsics import traits
 from lanefit.ir.values import Instruction, Value
 
-_PERMUTES = ("valign", "vlalign", "vror", "vdelta", "vrdelta", "vpack", "vlut", "vdeal", "pred_scalar")
+_PERMUTES = tuple("valign vlalign vror vdelta vrdelta vpack vlut vdeal pred_scalar".split())
 _PERMUTES_AND_SHIFTS = ("vshuffvdd", "vdealvdd", "vunpack", "vlutvvb_oracc")
 _SHIFTS = ("vasl", "vasr", "vlsr", "vround", "vrotr", "vcl0", "vpopcount", "vprefix")
-_ONE_MULTIPLIER = ("lvsplat", "vandqrt", "vandvrt", "vabsdiff", "vinsert", "vrmpy", "vdmpy")
-_ONE_MULTIPLIER += ("vmpyihb", "vmpyiwb", "vmpyiwub", "vmpyieoh")
+_ONE_MULTIPLIER = tuple(
+    "lvsplat vandqrt vandvrt vabsdiff vinsert vrmpy vdmpy vmpyihb vmpyiwb vmpyiwub vmpyieoh".split()
+)
 _CASTS = ("bitcast", "ptrtoint", "inttoptr", "freeze", "trunc")
 _CAPACITY = {"slot": 4, "multiplier": 2, "memory": 2}
 
@@ -39,9 +40,9 @@ def _needs(inst: Instruction, size: int) -> list[str]:
         return ["permuter"]
     if name.startswith(_SHIFTS):
         return ["shifter"]
-    if name.startswith(_ONE_MULTIPLIER):
+    if name.startswith(_ONE_MULTIPLIER) and not is_pair:
         return ["multiplier"]
-    if name.startswith("vmp") or (is_pair and name.startswith(("vadd", "vsub"))):
+    if name.startswith("vmp") or (is_pair and name.startswith(("vadd", "vsub", "vdmpy", "vtmpy"))):
         return ["multiplier", "multiplier"]
     return ["memory", "memory", "slot", "slot", "slot"] if name == "extractw" else []
 

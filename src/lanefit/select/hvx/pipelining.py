@@ -36,7 +36,9 @@ def pipeline_loops(function: Function, target: Target) -> None:
     headers = [loop.header for loop in Flow(function).loops if len(loop.blocks) == 1]
     for header in headers[:_MOST_LOOPS] if wanted else ():
         flow = Flow(function)
-        loop = counted_loop(next(x for x in flow.loops if x.header is header), flow, function.data_layout)
+        loop = counted_loop(
+            next(x for x in flow.loops if x.header is header), flow, function.data_layout
+        )
         if loop and loop.entering.terminator.op == "br" and (stages := choose_stages(loop, target)):
             _Pipeliner(function, loop, stages).run()
             _hide_from_llvm(function, header)
@@ -51,7 +53,10 @@ def _hide_from_llvm(function: Function, loop: Block) -> None:
     module, jump = function.module, loop.terminator
     option = module.metadata_node('!{!"llvm.loop.pipeline.disable", i1 true}')
     node = module.metadata_node(f"distinct !{{!self, {option}}}")
-    jump.metadata = (*(each for each in jump.metadata if each[0] != "llvm.loop"), ("llvm.loop", node))
+    jump.metadata = (
+        *(each for each in jump.metadata if each[0] != "llvm.loop"),
+        ("llvm.loop", node),
+    )
 
 
 def _last_test_implies_all(loop: CountedLoop, iterations: int) -> bool:
@@ -60,7 +65,11 @@ def _last_test_implies_all(loop: CountedLoop, iterations: int) -> bool:
     if loop.relation == "ne" or not isinstance(start, Number):
         return False
     least, greatest = limits(start.type.bits, signed=signed)
-    return least <= (start.signed if signed else start.value) + iterations * loop.tested.step <= greatest
+    return (
+        least
+        <= (start.signed if signed else start.value) + iterations * loop.tested.step
+        <= greatest
+    )
 
 
 class _Pipeliner:
@@ -76,7 +85,10 @@ class _Pipeliner:
 
     def run(self) -> None:
         loop, stages, last = self._loop, self._stages, self._stages.count - 1
-        jump, body = loop.block.terminator, [i for i in loop.block.instructions if i in stages.of and i.op != "phi"]
+        jump, body = (
+            loop.block.terminator,
+            [i for i in loop.block.instructions if i in stages.of and i.op != "phi"],
+        )
         test, stays = jump.operands[0], jump.operands[1] is loop.block
         leaving = edit.split_edge(loop.block, loop.exit, "pipelined")
         edit.redirect(loop.entering, loop.block, self._choose)
@@ -161,7 +173,9 @@ class _Pipeliner:
                 if isinstance(each, Instruction) and each.block is block and inst.op != "#dbg":
                     if each not in joined:
                         late = edit.place(self._in_drain(each, 0), self._drain)
-                        joined[each] = phi = build.phi(each.type, (each, block), (late, self._drain))
+                        joined[each] = phi = build.phi(
+                            each.type, (each, block), (late, self._drain)
+                        )
                         phi.block = leaving
                         leaving.instructions.insert(0, phi)
                     inst.operands[n] = joined[each]

@@ -17,7 +17,8 @@ from lanefit.select.hvx.packets import fewest_packets, is_free
 from lanefit.targets.target import Target
 
 _AFFINE = ("add", "sub", "mul", "shl", "getelementptr", "ptrtoint", "freeze")
-_MOST_STAGES = 4
+_MOST_STAGES = 5
+_SLACK = 0.6  # of the packets that a stage may fill; the rest lets LLVM move things about
 _LONGEST_BODY = 400
 _LEAST_GAIN = 1.2
 _SCALAR_REGISTERS, _PREDICATE_REGISTERS = 20, 3
@@ -42,9 +43,9 @@ def _indices(loop: CountedLoop) -> frozenset[Value]:
     found: set[Value] = {*loop.counters}
     for inst in loop.block.instructions:
         is_affine = inst.op in _AFFINE or inst is loop.block.terminator.operands[0]
-        if is_affine and not inst.type.count:
-            if all(each in found or not loop.varies(each) for each in inst.operands):
-                found.add(inst)
+        is_known = all(each in found or not loop.varies(each) for each in inst.operands)
+        if is_affine and is_known and not inst.type.count:
+            found.add(inst)
     return frozenset(found)
 
 
@@ -53,7 +54,11 @@ def _conflicts(body: list[Instruction], loop: CountedLoop) -> list[tuple[Value, 
     accesses: dict[Instruction, Access] = {}
     for inst in body:
         if access := access_of(inst, loop.layout):
-            if not access.objects or inst.op.startswith("llvm.lifetime") or "volatile" in inst.flags:
+            if (
+                not access.objects
+                or inst.op.startswith("llvm.lifetime")
+                or "volatile" in inst.flags
+            ):
                 return None
             accesses[inst] = Access(access.writes, access.objects)
         elif not traits.is_pure(inst) or traits.may_trap(inst):
@@ -78,14 +83,16 @@ def _heights(body: list[Instruction]) -> dict[Value, int]:
 
 
 def _assign(
-    body: list[Instruction], loop: CountedLoop, wanted: dict[Value, int], ties: list[tuple[Value, Value]]
+    body: list[Instruction],
+    loop: CountedLoop,
+    wanted: dict[Value, int],
+    ties: list[tuple[Value, Value]],
 ) -> dict[Value, int]:
     """Moves instructions to earlier stages until none is after its user, or apart from a tie."""
-    for inst in body:  # a value that skipped a stage would need a copy, so its user goes there
-        if made := [wanted[each] for each in inst.operands if each in wanted]:
-            wanted[inst] = min(wanted[inst], max(made) + 1)
-    stage = {**wanted, **dict.fromkeys(loop.others, max(wanted.values()))}
-    bounds = [(each, inst) for inst in reversed(body) for each in inst.operands if each in stage]
+    stage = wanted | dict.fromkeys(loop.others, max(wanted.values()))
+    bounds: list[tuple[Value, Value]] = [
+        (each, inst) for inst in reversed(body) for each in inst.operands if each in stage
+    ]
     bounds += [(following(phi, loop), phi) for phi in loop.others if following(phi, loop) in stage]
     bounds += [*ties, *((other, one) for one, other in ties)]
     while late := [(first, then) for first, then in bounds if stage[first] > stage[then]]:
@@ -102,7 +109,9 @@ def _fits_registers(body: list[Instruction], stage: dict[Value, int], target: Ta
             span = stage[inst] - stage[each] + (each.op == "phi") if each in stage else 1
             if each.op or each.type.count:
                 spans[each] = max(spans.get(each, 0), span)
-    vectors = sum(n * x.type.count * 32 // target.register_bits for x, n in spans.items() if x.type.bits > 1)
+    vectors = sum(
+        n * x.type.count * 32 // target.register_bits for x, n in spans.items() if x.type.bits > 1
+    )
     predicates = sum(n for x, n in spans.items() if x.type.bits == 1 and x in stage)
     scalars = sum(n for x, n in spans.items() if not x.type.count and x in stage)
     return (
@@ -115,15 +124,19 @@ def _fits_registers(body: list[Instruction], stage: dict[Value, int], target: Ta
 def _longest_stage(body: list[Instruction], stage: dict[Value, int]) -> int:
     depth: dict[Value, int] = {}
     for inst in body:
-        inputs = (depth[each] for each in inst.operands if each in depth and stage[each] == stage[inst])
+        inputs = (
+            depth[each] for each in inst.operands if each in depth and stage[each] == stage[inst]
+        )
         depth[inst] = max(inputs, default=0) + (not is_free(inst))
     return max(depth.values())
 
 
-def _side_by_side(body: list[Instruction], stage: dict[Value, int], ties: list[tuple[Value, Value]]) -> list[Instruction]:
+def _side_by_side(
+    body: list[Instruction], stage: dict[Value, int], ties: list[tuple[Value, Value]]
+) -> list[Instruction]:
     """All stages end together, each instruction as late as it may be."""
     height: dict[Value, int] = dict.fromkeys(body, 0)
-    position = {inst: n for n, inst in enumerate(body)}
+    position: dict[Value, int] = {inst: n for n, inst in enumerate(body)}
     earlier: dict[Value, list[Value]] = {}
     for tie in ties:
         first, then = sorted(tie, key=position.__getitem__)
@@ -137,15 +150,24 @@ def _side_by_side(body: list[Instruction], stage: dict[Value, int], ties: list[t
 
 def choose_stages(loop: CountedLoop, target: Target) -> Stages | None:
     indices = _indices(loop)
-    body = [i for i in loop.block.instructions[:-1] if i.op not in ("phi", "#dbg") and i not in indices]
+    body = [
+        i for i in loop.block.instructions[:-1] if i.op not in ("phi", "#dbg") and i not in indices
+    ]
     if not 0 < len(body) <= _LONGEST_BODY or not any(inst.type.count for inst in body):
         return None
     if (ties := _conflicts(body, loop)) is None:
         return None
-    ties += [(inst, inst.operands[0]) for inst in body if inst.op == "ptrtoint" and inst.operands[0] in body]
+    ties += [
+        (inst, inst.operands[0])
+        for inst in body
+        if inst.op == "ptrtoint" and inst.operands[0] in body
+    ]
     heights = _heights(body)
-    chain, packets = max(heights.values()) + 1, fewest_packets(body, target.register_bits // 8) + 0.5
-    for count in range(min(_MOST_STAGES, ceil(chain / max(2, packets - 1))), 1, -1):
+    chain, packets = (
+        max(heights.values()) + 1,
+        fewest_packets(body, target.register_bits // 8) + 0.5,
+    )
+    for count in range(min(_MOST_STAGES, ceil(chain / max(2, _SLACK * packets))), 1, -1):
         depth = ceil(chain / count)
         stage = _assign(body, loop, {x: count - 1 - h // depth for x, h in heights.items()}, ties)
         gains = chain + packets / 2 >= _LEAST_GAIN * max(packets, _longest_stage(body, stage))

@@ -8,9 +8,13 @@ and odd lanes. The trees of the two halves make the same instructions, which the
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import takewhile
 
+from lanefit.analysis.memory import address_of
 from lanefit.analysis.ranges import fits_in, limits
+from lanefit.intrinsics import traits
 from lanefit.ir import build
 from lanefit.ir.constants import number, signed_number
 from lanefit.ir.types import integer, is_power_of_two
@@ -49,10 +53,17 @@ _BY_A_VECTOR = {
     (16, "su"): "vmpyhus",
     (16, "ss"): "vmpyhv",
 }
+_SLIDING = {  # by the number of taps; a third one has the weight 1
+    (8, "u", 2): "vdmpybus_dv",
+    (8, "u", 3): "vtmpybus",
+    (8, "s", 3): "vtmpyb",
+    (16, "s", 2): "vdmpyhb_dv",
+    (16, "s", 3): "vtmpyhb",
+}
 _PLAIN = {(8, "u"): "ubh", (16, "s"): "hw", (16, "u"): "uhw"}  # after `vadd` or `vsub`
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Term:
     """`weight * x`, or `weight * x * y`, of registers."""
 
@@ -66,6 +77,25 @@ class _Narrow:
     register: Value
     sign: str
     side: int | None  # None where both halves are the same
+
+
+_Tap = tuple[_Narrow, _Term]
+
+
+def _window_of(register: Value, unit: Unit) -> tuple[Hashable, int]:
+    """The row of bytes that a register is cut from, and where it starts in that row."""
+    if register.predicate == "valignbi":
+        high, low, start = register.operands
+        return (low, high), number(start) or 0
+    load, block = (
+        register.operands[0] if register.op == "ptrtoint" else register,
+        unit.context.block,
+    )
+    if not (isinstance(load, Instruction) and load.op == "load" and load.block is block):
+        return register, 0
+    address = address_of(load.operands[0], unit.context.data_layout)
+    since = takewhile(lambda inst: inst is not load, reversed(block.instructions))
+    return (address.base, address.terms, sum(map(traits.may_write, since))), address.offset
 
 
 def _is_scaling(x: Value) -> bool:
@@ -149,6 +179,7 @@ class _Widening:
             others = self._start_from(others)
         for x, y in products:
             self._by_a_vector(x, y)
+        weighted = self._slide(weighted)
         while weighted:
             x, term = weighted.pop(0)
             partners = (
@@ -173,6 +204,29 @@ class _Widening:
                 if fits_in(build.resize(scalar, 2 * self._bits), self._bits, signed=sign == "s"):
                     return _Narrow(self._unit.splat(scalar, self._bits), sign, None)
         return None
+
+    def _slide(self, taps: list[_Tap]) -> list[_Tap]:
+        """Of three neighbouring windows, the middle one holds only lanes that the others have."""
+        step, rows = self._bits // 8, dict[tuple[Hashable, str], dict[int, _Tap]]()
+        for tap in taps if len(taps) > 2 else ():
+            key, start = _window_of(tap[0].register, self._unit)
+            rows.setdefault((key, tap[0].sign), {})[start] = tap
+        for (key, sign), row in rows.items():  # a row cut from two registers starts with the first
+            firsts = (tap for tap in taps if isinstance(key, tuple) and tap[0].register is key[0])
+            if first := next((tap for tap in firsts if tap[0].sign == sign), None):
+                row[0] = first
+            for start in sorted(row):
+                near = (row.get(start + n * step) for n in range(3))
+                three = [tap for tap in near if tap and tap in taps]
+                weights = [term.weight for _, term in three]
+                if len(three) < 3 or not all(_within(each, 8, "s") for each in weights[:2]):
+                    continue
+                count = 3 if weights[2] == 1 else 2
+                if name := _SLIDING.get((self._bits, three[0][0].sign, count)):
+                    both = self._unit.pair("vcombine", three[2][0].register, three[0][0].register)
+                    self._add(name, both, repeated(weights[0] & 255 | weights[1] << 8, 16))
+                    taps = [tap for tap in taps if tap not in three[:count]]
+        return taps
 
     def _start_from(self, terms: list[_Term]) -> list[_Term]:
         """A term that is the same half of another pair can be accumulated onto."""
@@ -231,7 +285,7 @@ def _same_width(unit: Unit, bits: int, total: Value | None, terms: list[_Term]) 
     addends = [*([total] if total else []), *(term.x for term in plain)]
     if addends:
         total = build.tree(lambda x, y: unit.vector(f"vadd{LETTERS[bits]}", x, y), addends)
-    rest = [term for term in terms if not any(term is each for each in plain)]
+    rest = [term for term in terms if term not in plain]
     if not total and len(rest) <= 2:  # nothing else to begin with
         rest.sort(key=lambda term: not (is_carried(term) and term.weight == 1 and not term.y))
     else:
