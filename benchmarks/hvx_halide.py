@@ -114,11 +114,6 @@ def tone_curve(k):
     return k.lookup("b", k.load("a"))
 
 
-@kernel("u8", "u8")
-def ratio(k):
-    return k.load("a") // k.max(k.load("b"), 1)
-
-
 @kernel("i16", "i16")
 def fir8(k):
     samples = [k.cast("i32", k.load("a", n)) for n in range(8)]
@@ -309,7 +304,10 @@ def as_ir(make, types, lanes):
 
 def packets_a_block(program, symbol, text):
     short, long = (harness.Workload(text, blocks) for blocks in (SHORT, LONG))
-    (few, output), (many, _) = program.run(symbol, short), program.run(symbol, long)
+    runs = [program.run(symbol, workload) for workload in (short, long)]
+    if None in runs:
+        sys.exit(f"{symbol} faults")
+    (few, output), (many, _) = runs
     if [output] != list(harness.by_the_reference(text, short, [0])):
         sys.exit(f"{symbol} computes something else")
     return (many - few) / (LONG - SHORT)

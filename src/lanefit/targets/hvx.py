@@ -38,6 +38,8 @@ def _with_registers(size: int, version: int) -> Target:
         spare_registers=6,
         parallel_chains=4,
         slice_registers=2,
+        most_fused_iterations=16,
+        plain_nans=False,
         elements=frozenset({i1, *INTEGERS}),
         extending_loads=False,
         packs_to_truncate=True,
@@ -46,7 +48,7 @@ def _with_registers(size: int, version: int) -> Target:
         shuffles=HvxShuffleCosts.for_registers(size),
         lacks={
             **RARELY_NATIVE,
-            **dict.fromkeys((*traits.SATURATING, *traits.INTEGER_EXTREMES, "llvm.abs"), (i64,)),
+            **dict.fromkeys((*traits.SATURATING, "llvm.abs"), (i64,)),
             **dict.fromkeys(_FUNNELS, (i8, i16, i64)),
             **dict.fromkeys(("fdiv", "sitofp"), (f32, i64)),
         },
@@ -78,7 +80,13 @@ def for_machine(triple: str, cpu: str, features: str) -> Target:
         return _with_registers(size, version)
     bits = 8 * size if version and size else 64
     elements = frozenset({i1, *_LANES})
-    return Target("hexagon", register_bits=bits, smallest_register_bits=bits, elements=elements)
+    return Target(
+        "hexagon",
+        register_bits=bits,
+        smallest_register_bits=bits,
+        elements=elements,
+        plain_nans=False,
+    )
 
 
 # lld rejects the relocations of small data.

@@ -66,11 +66,15 @@ def freeze(inst: Instruction, unit: Unit) -> Value | None:
     return x if x.op.startswith((PIECE[:4], "llvm.hexagon.")) else None
 
 
-@RULES.selects(*traits.INTEGER_EXTREMES)
-def extreme_by_comparing(inst: Instruction, unit: Unit) -> Value:
-    (x, y), sign = inst.operands, inst.op[len("llvm.")]
+def by_comparing(extreme: Instruction) -> Value:
+    (x, y), sign = extreme.operands, extreme.op[len("llvm.")]
     is_greater = build.compare(f"{sign}gt", x, y)
-    return build.select(is_greater, *((x, y) if inst.op.endswith("max") else (y, x)))
+    return build.select(is_greater, *((x, y) if extreme.op.endswith("max") else (y, x)))
+
+
+@RULES.selects(*traits.INTEGER_EXTREMES)
+def other_extreme(inst: Instruction, unit: Unit) -> Value:
+    return by_comparing(inst)
 
 
 @RULES.selects(*opcodes.SHIFTS)

@@ -8,6 +8,7 @@ from lanefit.rewrite import Rewriter, Rules, rewrite
 from lanefit.select.hvx import hazards
 from lanefit.select.hvx.movement import BUILT, REDUCED, SPILLED, UNIFORM
 from lanefit.select.hvx.pipelining import pipeline_loops
+from lanefit.select.hvx.reuse import reuse_loads
 from lanefit.select.hvx.unit import MASK, PIECE, PREDICATE, REGISTER, Unit
 from lanefit.targets.target import Target
 
@@ -36,6 +37,7 @@ def finish(function: Function, target: Target) -> None:
         rewrite(function, target, CANCELLING)
     opaque = hazards.OPAQUE_BLOCKS if hazards.has_small_objects(function) else Rules()
     rewrite(function, target, _SPELLING + opaque)
+    reuse_loads(function, target)
     hazards.separate_stores(function)
     pipeline_loops(function, target)
     for slot in function.blocks[0].instructions:  # so that they are no small objects

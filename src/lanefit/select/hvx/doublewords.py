@@ -7,7 +7,7 @@ where they come from memory or go to it.
 from collections.abc import Callable
 
 from lanefit.analysis.ranges import fits_in, signed_range, unsigned_range
-from lanefit.intrinsics import portable
+from lanefit.intrinsics import portable, traits
 from lanefit.ir import build, edit, opcodes
 from lanefit.ir.build import ashr, compare, resize, select
 from lanefit.ir.constants import number
@@ -16,7 +16,7 @@ from lanefit.ir.types import i1, i32, i64
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.normalize.shapes import picks_of, shuffle_of
 from lanefit.rewrite import Rewriter, Rules
-from lanefit.select.hvx.arithmetic import LOW_PRODUCT
+from lanefit.select.hvx.arithmetic import LOW_PRODUCT, by_comparing
 from lanefit.select.hvx.idioms import own
 
 RULES, FOLLOWING = Rules(), Rules()  # the second are worth it only for lanes that are split already
@@ -185,6 +185,11 @@ def compare_words(inst: Instruction, x: Words, y: Words) -> Value:
         return compare(relation, x[1], 0)
     decided = compare(f"{relation[:2]}t", x[1], y[1])
     return decided | compare("eq", x[1], y[1]) & compare(f"u{relation[1:]}", x[0], y[0])
+
+
+@RULES.on(*traits.INTEGER_EXTREMES)
+def extreme(inst: Instruction, context: Rewriter) -> Value | None:
+    return by_comparing(inst) if _is_wide(inst) else None
 
 
 @_splits("zext", "sext", portable.ANY_EXTEND)

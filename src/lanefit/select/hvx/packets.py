@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from lanefit.intrinsics import traits
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
 
 _PERMUTES = tuple("valign vlalign vror vdelta vrdelta vpack vlut vdeal pred_scalar".split())
 _PERMUTES_AND_SHIFTS = ("vshuffvdd", "vdealvdd", "vunpack", "vlutvvb_oracc")
@@ -22,7 +22,12 @@ _CAPACITY = {"slot": 4, "multiplier": 2, "memory": 2}
 
 def is_free(inst: Value) -> bool:
     """Whether it only names a register, or an address that an access can form by itself."""
-    return inst.op in (*_CASTS, "#dbg", "phi") or inst.predicate in ("lo", "hi", "vcombine")
+    is_offset = inst.op == "getelementptr" and isinstance(inst.operands[-1], Number)
+    return (
+        is_offset
+        or inst.op in (*_CASTS, "#dbg", "phi")
+        or inst.predicate in ("lo", "hi", "vcombine")
+    )
 
 
 def _needs(inst: Instruction, size: int) -> list[str]:
