@@ -173,7 +173,7 @@ def test_qfloat_needs_v68_and_flags(element, format_):
             %r = select <100 x i1> %less, <100 x {element}> %s, <100 x {element}> %x
             store <100 x {element}> %r, ptr %out, align 4
             ret void }}"""
-        return assembly(ir, cpu=f"hexagonv{version}", features=f"+hvxv{version}")
+        return assembly(ir, cpu=f"hexagonv{version}", features=f"+hvxv{version},+hvx-length128b")
 
     assert format_ in code("fast", 68)
     assert format_ not in code("", 68) + code("reassoc", 68) + code("fast", 66)
