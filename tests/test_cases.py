@@ -36,6 +36,13 @@ def short_loop(code):
     return len(code.loop) <= 48 and len(code.lines) <= 64 and not code.uses_stack
 
 
+def accumulates_in(code, registers, addition):
+    """The loop is additions into so many registers, their loads, and its own control."""
+    sums = [match[1] for line in code.loop if (match := re.match(addition, line))]
+    others = [line for line in code.loop if not re.match(rf"{addition}|ld|add|sub|cmp|j|b\.", line)]
+    return len(set(sums)) == registers and not others and not code.uses_stack
+
+
 OUTCOMES = {
     "bool-bitmask-64-lanes": (
         NEON,
@@ -52,8 +59,8 @@ OUTCOMES = {
         lambda c: c.count("zip.") == 4 and not c.count("[su]bfx|fmov"),
     ),
     "odd-dot-product-reduction": (AVX2, lambda c: c.count("vmulps") == 9 and not c.count("vmulss")),
-    "odd-loop-accumulator-avx2": (AVX2, lambda c: len(c.loop) <= 6 and c.count("vaddps") == 3),
-    "odd-loop-accumulator-neon": (NEON, lambda c: len(c.loop) <= 12 and c.count("fadd") == 5),
+    "odd-loop-accumulator-avx2": (AVX2, lambda c: accumulates_in(c, 3, r"vaddps.*(%ymm\d+)$")),
+    "odd-loop-accumulator-neon": (NEON, lambda c: accumulates_in(c, 5, r"fadd\s(v\d+)\.4s")),
     "odd-short-load-store": (
         ZEN5,
         lambda c: c.text.count("{%k1}") == 3 and c.count("vpaddsw") == 1,

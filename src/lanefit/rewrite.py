@@ -8,7 +8,7 @@ operation are tried in the order of their sets, and within a set in the order of
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import Generic, Self, TypeVar
 
 from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.analysis.flow import reverse_post_order
@@ -20,24 +20,38 @@ from lanefit.ir.values import Block, Instruction, Symbol, Value
 from lanefit.targets.target import Target
 
 Rule = Callable[[Instruction, "Rewriter"], Value | None]
+Entry = TypeVar("Entry")
 Lowering = TypeVar("Lowering", bound=Callable[..., Value | None])
 DONE = Symbol(void, "done")  # what a rule returns once it has emitted a void instruction's work
 
 
-class Rules:
+class ByOperation(Generic[Entry]):
+    """Functions listed under the operations that they take. Sets add, the left one first."""
+
     def __init__(self) -> None:
-        self.by_op: dict[str, list[Rule]] = {}
+        self.by_op: dict[str, list[Entry]] = {}
 
-    def on(self, *ops: str) -> Callable[[Rule], Rule]:
-        """Registers a rule for these operations."""
-
-        def register(rule: Rule) -> Rule:
+    def on(self, *ops: str) -> Callable[[Entry], Entry]:
+        def register(entry: Entry) -> Entry:
             for op in ops:
-                self.by_op.setdefault(op, []).append(rule)
-            return rule
+                self.by_op.setdefault(op, []).append(entry)
+            return entry
 
         return register
 
+    def only(self, ops: Iterable[str]) -> Self:
+        some = type(self)()
+        some.by_op = {op: self.by_op[op] for op in ops if op in self.by_op}
+        return some
+
+    def __add__(self, other: Self) -> Self:
+        both = type(self)()
+        for op in (*self.by_op, *other.by_op):
+            both.by_op[op] = [*self.by_op.get(op, ()), *other.by_op.get(op, ())]
+        return both
+
+
+class Rules(ByOperation[Rule]):
     def lowers(self, op: str, needs: Iterable[str] = ()) -> Callable[[Lowering], Lowering]:
         """Registers a function of `op`'s operands, for targets that lack `op` but have `needs`."""
 
@@ -52,18 +66,6 @@ class Rules:
             return lowering
 
         return register
-
-    def only(self, ops: Iterable[str]) -> Rules:
-        some = Rules()
-        some.by_op = {op: self.by_op[op] for op in ops if op in self.by_op}
-        return some
-
-    def __add__(self, other: Rules) -> Rules:
-        both = Rules()
-        for rules in (self, other):
-            for op, listed in rules.by_op.items():
-                both.by_op.setdefault(op, []).extend(listed)
-        return both
 
 
 class Rewriter:

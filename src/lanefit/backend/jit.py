@@ -79,7 +79,7 @@ class Kernel:
             self._obstacle = "passes a struct by value"
         if not self._obstacle:
             self._function = ctypes.CFUNCTYPE(*(_C_TYPES[each] for each in types))(address)
-            self._converters = list(map(self._converter, signature.arguments))
+            self._converters = list(map(_converter_for, types[1:]))
 
     def __call__(self, *arguments: Any) -> Any:
         if self._obstacle:
@@ -90,44 +90,53 @@ class Kernel:
             raise LanefitError(
                 f"{self.__name__} takes {len(self._converters)} arguments, but got {len(arguments)}"
             )
-        result = self._function(*map(lambda convert, x: convert(x), self._converters, arguments))
+        result = self._function(*itertools.starmap(self._converted, enumerate(arguments)))
         return bool(result & 1) if self._signature.result is i1 else result
 
-    def _converter(self, parameter: Argument) -> Callable[[Any], Any]:
-        place = self._signature.arguments.index(parameter) + 1
-        type_, may_write = parameter.type, not re.search("readonly|readnone", parameter.attributes)
+    def _converted(self, place: int, value: Any) -> Any:
+        parameter = self._signature.arguments[place]
+        try:
+            return self._converters[place](value, parameter)
+        except _UnfitError as reason:
+            name = f"argument {place + 1} of {self.__name__} ({parameter.type} %{parameter.name})"
+            raise LanefitError(f"{name} {reason}") from None
 
-        def refuse(reason: str) -> LanefitError:
-            return LanefitError(
-                f"argument {place} of {self.__name__} ({type_} %{parameter.name}) {reason}"
-            )
 
-        def pointer(array: Any) -> int | None:
-            if array is None:
-                return None
-            if not hasattr(array, "__array_interface__") or not hasattr(array, "ctypes"):
-                raise refuse(f"must be a NumPy array, not {type(array).__name__}")
-            if not array.flags.c_contiguous:
-                raise refuse("is not contiguous; pass numpy.ascontiguousarray of it")
-            if array.dtype.hasobject:
-                raise refuse("holds Python objects, not numbers")
-            if may_write and not array.flags.writeable:
-                raise refuse("is read-only, and the IR does not mark the pointer readonly")
-            return int(array.ctypes.data)
+class _UnfitError(Exception):
+    """Says why a Python value cannot be passed."""
 
-        def integer(value: Any) -> int:
-            if not isinstance(value, numbers.Integral) and type(value).__name__ != "bool":
-                raise refuse(f"must be an integer, not {type(value).__name__}")
-            if not -(1 << type_.bits - 1) <= int(value) < 1 << type_.bits:
-                raise refuse(f"cannot hold {value}")
-            return int(value) & 1 if type_ is i1 else int(value)
 
-        def real(value: Any) -> float:
-            if not isinstance(value, numbers.Real):
-                raise refuse(f"must be a number, not {type(value).__name__}")
-            return float(value)
+def _pointer(array: Any, parameter: Argument) -> int | None:
+    if array is None:
+        return None
+    if not (hasattr(array, "flags") and hasattr(array, "ctypes")):
+        raise _UnfitError(f"must be a NumPy array, not {type(array).__name__}")
+    if not array.flags.c_contiguous:
+        raise _UnfitError("is not contiguous; pass numpy.ascontiguousarray of it")
+    if array.dtype.hasobject:
+        raise _UnfitError("holds Python objects, not numbers")
+    if not array.flags.writeable and not re.search("readonly|readnone", parameter.attributes):
+        raise _UnfitError("is read-only, and the IR does not mark the pointer readonly")
+    return int(array.ctypes.data)
 
-        return pointer if type_.is_pointer else integer if type_.is_int else real
+
+def _integer(value: Any, parameter: Argument) -> int:
+    bits = parameter.type.bits
+    if not isinstance(value, numbers.Integral) and type(value).__name__ != "bool":  # NumPy's is not
+        raise _UnfitError(f"must be an integer, not {type(value).__name__}")
+    if not -(1 << bits - 1) <= int(value) < 1 << bits:
+        raise _UnfitError(f"cannot hold {value}")
+    return int(value) & 1 if bits == 1 else int(value)
+
+
+def _real(value: Any, _: Argument) -> float:
+    if not isinstance(value, numbers.Real):
+        raise _UnfitError(f"must be a number, not {type(value).__name__}")
+    return float(value)
+
+
+def _converter_for(type_: Type) -> Callable[[Any, Argument], Any]:
+    return _pointer if type_.is_pointer else _integer if type_.is_int else _real
 
 
 class Library:

@@ -18,13 +18,12 @@ from lanefit.expand import (
 )
 from lanefit.intrinsics import portable
 from lanefit.ir.function import Function
-from lanefit.normalize import algebra, shapes
+from lanefit.normalize import BASICS
 from lanefit.rewrite import Rules, rewrite
 from lanefit.targets.target import Target
 
-_BASICS = algebra.RULES + shapes.RULES
 _ELEMENTS = booleans.RULES + packed.RULES + odd_integers.RULES + small_floats.RULES
-_PROMOTING = _BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
+_PROMOTING = BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
 _OPERATIONS = (
     arithmetic.RULES
     + bit_twiddling.RULES
@@ -48,4 +47,4 @@ def promote(function: Function, target: Target) -> None:
 
 def expand(function: Function, target: Target, own: Rules) -> None:
     """`own` are the target's rules for whole vectors, which go before the portable ones."""
-    rewrite(function, target, _BASICS + own + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS)
+    rewrite(function, target, BASICS + own + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS)

@@ -17,7 +17,7 @@ from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.layout.layout import Layout, piece_type, scalars
 from lanefit.layout.webs import Layouts, vector_types
 from lanefit.normalize import algebra
-from lanefit.rewrite import Rewriter
+from lanefit.rewrite import ByOperation, Rewriter
 
 # A fitted vector, one for each member of a struct, or a scalar or void result.
 Result = Fitted | list[Fitted] | Value
@@ -25,25 +25,8 @@ Handler = Callable[[Instruction, "Fitter"], Result | None]
 LANEWISE = "*"  # a handler's key for every lane-wise operation
 
 
-class Handlers:
+class Handlers(ByOperation[Handler]):
     """How operations are fitted. A handler may decline with None, and the next one is asked."""
-
-    def __init__(self) -> None:
-        self.by_op: dict[str, list[Handler]] = {}
-
-    def on(self, *ops: str) -> Callable[[Handler], Handler]:
-        def register(handler: Handler) -> Handler:
-            for op in ops:
-                self.by_op.setdefault(op, []).append(handler)
-            return handler
-
-        return register
-
-    def __add__(self, other: Handlers) -> Handlers:
-        both = Handlers()
-        for op in (*self.by_op, *other.by_op):
-            both.by_op[op] = [*self.by_op.get(op, ()), *other.by_op.get(op, ())]
-        return both
 
 
 class Fitter(Rewriter):

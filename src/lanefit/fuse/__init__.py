@@ -12,11 +12,9 @@ from lanefit.fuse.profit import choose_width
 from lanefit.ir import edit
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block
-from lanefit.normalize import algebra, shapes
+from lanefit.normalize import BASICS
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
-
-_BASICS = algebra.RULES + shapes.RULES
 
 
 def fuse_iterations(function: Function, target: Target) -> None:
@@ -33,7 +31,7 @@ def fuse_iterations(function: Function, target: Target) -> None:
             additions.setdefault(counted.entering, []).extend(emit_fused(body, width))
     if additions:
         edit.insert_blocks(function, additions)
-        rewrite(function, target, _BASICS)
+        rewrite(function, target, BASICS)
 
 
 def _is_stale(block: Block, flow: Flow) -> bool:

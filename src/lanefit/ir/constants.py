@@ -29,14 +29,6 @@ def real(type_: Type, value: float) -> Number:
     return Number(type_, int.from_bytes(packed, "little"))
 
 
-def real_value(constant: Number) -> float | None:
-    """The value of a half, float or double constant."""
-    if packing := _PACKING.get(constant.type.element):
-        packed = constant.value.to_bytes(constant.type.bits // 8, "little")
-        return float(struct.unpack(packing, packed)[0])
-    return None
-
-
 def vector_of(items: Sequence[Constant]) -> Constant:
     """A constant vector in its simplest form."""
     first, type_ = items[0], vector(len(items), items[0].type)

@@ -61,17 +61,6 @@ def insert_blocks(function: Function, additions: dict[Block, list[Block]]) -> No
     function.blocks = list(with_additions(function.blocks))
 
 
-def split_block(block: Block, position: int, name: str) -> Block:
-    """Moves the instructions from `position` on to a new block, which `block` then jumps to."""
-    rest = Block(name)
-    for inst in block.instructions[position:]:
-        rest.append(inst)
-    del block.instructions[position:]
-    block.append(build.jump(rest))
-    rest.take_over_from(block)
-    return rest
-
-
 def split_edge(source: Block, destination: Block, name: str) -> Block:
     """A new block on the one edge between two blocks."""
     middle = Block(name)

@@ -3,15 +3,14 @@
 from lanefit.intrinsics import portable
 from lanefit.ir.function import Function
 from lanefit.lift import chains, dots, exchanges, idioms, narrower, stores, tables, totals
-from lanefit.normalize import algebra, shapes
+from lanefit.normalize import BASICS
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
 
-_BASICS = algebra.RULES + shapes.RULES
-_FORMS = _BASICS + chains.RULES + exchanges.RULES + tables.RULES
-_IDIOMS = _BASICS + idioms.RULES + dots.REDUCTIONS
-_NARROWER = _BASICS + narrower.RULES
-_SUMS = _BASICS + dots.SUMS
+_FORMS = BASICS + chains.RULES + exchanges.RULES + tables.RULES
+_IDIOMS = BASICS + idioms.RULES + dots.REDUCTIONS
+_NARROWER = BASICS + narrower.RULES
+_SUMS = BASICS + dots.SUMS
 
 
 def lift_chains(function: Function, target: Target) -> None:

@@ -5,6 +5,7 @@ from lanefit.normalize import aggregates, algebra, blocks, counters, matrices, p
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
 
+BASICS = algebra.RULES + shapes.RULES  # what each step at full width keeps true
 _RULES = (
     aggregates.RULES
     + predicated.RULES

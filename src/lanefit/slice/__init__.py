@@ -7,7 +7,7 @@ from lanefit.intrinsics import traits
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Value
-from lanefit.normalize import algebra, shapes
+from lanefit.normalize import BASICS
 from lanefit.rewrite import rewrite
 from lanefit.slice import sizing
 from lanefit.slice.carried import slice_with_loop
@@ -16,7 +16,6 @@ from lanefit.slice.homes import Homes, in_step
 from lanefit.slice.straight import BlockSlicer
 from lanefit.targets.target import Target
 
-_BASICS = algebra.RULES + shapes.RULES
 _MOST_INTERCHANGES = 64  # each looks at the whole function again
 
 
@@ -38,7 +37,7 @@ def slice_function(function: Function, target: Target) -> None:
         changed = True
         remove_dead_code(function)
     if _slice_blocks(function, target) or changed:
-        rewrite(function, target, _BASICS)
+        rewrite(function, target, BASICS)
 
 
 def _load_subvectors(function: Function) -> None:

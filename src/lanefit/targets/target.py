@@ -41,27 +41,34 @@ class Target:
     family: str = ""  # which rules of `select` apply
     extensions: frozenset[str] = frozenset()  # the features that those rules ask about
 
+    # Registers.
     register_bits: int = 128
     smallest_register_bits: int = 128  # of the shorter registers that it may also have
     registers: int = 16
+    elements: frozenset[Type] = ELEMENTS  # pointers are always allowed
+    mask_registers: bool = False  # masks are bits in registers of their own, not whole lanes
+
+    # How instructions behave, where a result depends on it.
+    dot_saturates: bool = False  # a pair of byte products is clamped to 16 signed bits
+    plain_nans: bool = True  # arithmetic adds no payload of its own to a NaN
+    widens_scalars: bool = False  # an i24 must be computed in an i32 even outside a vector
+
+    # What is cheap.
+    extending_loads: bool = True  # part of a register can be loaded and widened in one step
+    gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
+    masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
+    packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
+    shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
+    slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
+
+    # How loops are sized.
+    fuses_loops: bool = True  # a loop over short vectors may be widened to fill its registers
+    most_fused_iterations: int = 0  # where filling a register takes more than most loops run
+    longest_straight_code: int = 0  # instructions that are not worth a loop
+    slice_registers: int = 4  # of one value, side by side in a slice
     spare_registers: int = 0  # kept free of the values that a loop carries
     spill_threshold: int = 0  # values that take no more registers are never sliced via the stack
     parallel_chains: int = 1  # independent operations in flight that its units need to stay busy
-    longest_straight_code: int = 0  # instructions that are not worth a loop
-    slice_registers: int = 4  # of one value, side by side in a slice
-    elements: frozenset[Type] = ELEMENTS  # pointers are always allowed
-    widens_scalars: bool = False  # an i24 must be computed in an i32 even outside a vector
-    mask_registers: bool = False  # masks are bits in registers of their own, not whole lanes
-    extending_loads: bool = True  # part of a register can be loaded and widened in one step
-    packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
-    dot_saturates: bool = False  # a pair of byte products is clamped to 16 signed bits
-    fuses_loops: bool = True  # a loop over short vectors may be widened to fill its registers
-    shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
-    gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
-    slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
-    most_fused_iterations: int = 0  # where filling a register takes more than most loops run
-    plain_nans: bool = True  # arithmetic adds no payload of its own to a NaN
-    masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
 
     # By operation, the elements on which it is best left to LLVM or to `select`. For a portable
     # operation with a kind the key is `op:kind`; the element is that of the first vector operand.
