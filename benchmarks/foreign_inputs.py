@@ -11,6 +11,9 @@ from collections import Counter
 from pathlib import Path
 
 import lanefit
+from lanefit.checker.misfits import Misfits
+from lanefit.ir.module import Module
+from lanefit.targets import registry
 
 
 def stress_program(seed):
@@ -33,9 +36,11 @@ def outcome(ir, target, *, compiles):
     verified = subprocess.run(command, input=fitted, capture_output=True, text=True, check=False)
     if verified.returncode:
         return "INVALID OUTPUT", verified.stderr
-    found = lanefit.check(fitted, target, notes=True)
-    if errors := [each for each in found if each.severity == "error"]:
-        return "UNFITTED", errors[0].message
+    module = Module(fitted)
+    misfits = Misfits(registry.named(target), module.data_layout)
+    found = [misfit for each in module.definitions() for misfit in misfits.of(each.parse())]
+    if errors := [each for each in found if not each.excuse]:
+        return "UNFITTED", f"{errors[0].type} in {errors[0].instruction}"
     return "fitted, with vectors that have to stay" if found else "fitted", ""
 
 
