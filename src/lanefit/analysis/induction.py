@@ -46,6 +46,15 @@ class CountedLoop:
     def varies(self, value: Value) -> bool:
         return value.block is self.block
 
+    @property
+    def known_trips(self) -> int:
+        """0 unless the loop ends exactly at a constant bound."""
+        start, bound = self.tested.start, self.bound
+        if not (isinstance(start, Number) and isinstance(bound, Number)):
+            return 0
+        trips, rest = divmod(bound.signed - start.signed, self.tested.step)
+        return 0 if rest or min(start.signed, bound.signed) < 0 else max(0, trips)
+
     def least_trips(self) -> Value:
         """At least so many iterations run; more only if a counter wraps."""
         counter, index = self.tested, self.layout.index_type(ptr)

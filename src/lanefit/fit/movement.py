@@ -65,6 +65,11 @@ def _plan_with_siblings(inst: Instruction, sources: Sequence[Fitted], fitter: Fi
         for user in users
         if user.op == inst.op and user.block is inst.block and user.operands == inst.operands
     ]
+    # LLVM knows the sum of two shuffles of a register or two as a horizontal add.
+    sums = {user for each in siblings for user in fitter.users(each)}
+    is_horizontal = len(sums) == 1 and sums.pop().op in ("add", "sub", "fadd", "fsub")
+    if is_horizontal and fitter.target.registers_for(inst.type) <= 1 and len(siblings) == 2:
+        return
     if len(siblings) > 1 and siblings[0] is inst:
         wants = [
             want

@@ -1,20 +1,35 @@
 """Finds idioms once, at full width, and says them as portable operations."""
 
+from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.intrinsics import portable
 from lanefit.ir.function import Function
-from lanefit.lift import chains, dots, exchanges, idioms, narrower, stores, tables, totals
-from lanefit.normalize import BASICS
+from lanefit.lift import (
+    chains,
+    dots,
+    exchanges,
+    idioms,
+    lane_loops,
+    narrower,
+    stores,
+    tables,
+    totals,
+)
+from lanefit.normalize import BASICS, blocks
 from lanefit.rewrite import rewrite
 from lanefit.targets.target import Target
 
 _FORMS = BASICS + chains.RULES + exchanges.RULES + tables.RULES
-_IDIOMS = BASICS + idioms.RULES + dots.REDUCTIONS
+_IDIOMS = BASICS + idioms.RULES + dots.REDUCTIONS + dots.PICKS
 _NARROWER = BASICS + narrower.RULES
 _SUMS = BASICS + dots.SUMS
 
 
 def lift_chains(function: Function, target: Target) -> None:
     """Finds what must be seen before narrow elements are promoted, and before loops are fused."""
+    if lane_loops.lift_lane_loops(function):
+        rewrite(function, target, BASICS)
+        blocks.tidy_blocks(function)
+        remove_dead_code(function)
     stores.rejoin_stores(function)
     if any(
         inst.op in (portable.BUILD, "shufflevector") or (inst.type.count and 1 < inst.type.bits < 8)

@@ -7,13 +7,13 @@ from lanefit.analysis.ranges import fits_in, signed_range, value_range
 from lanefit.expand.arithmetic import accumulated
 from lanefit.intrinsics import portable
 from lanefit.ir import build
-from lanefit.ir.constants import number
+from lanefit.ir.constants import is_poison, number
 from lanefit.ir.types import integer
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.lift.views import narrow_view, narrow_views
 from lanefit.rewrite import Rewriter, Rules
 
-REDUCTIONS, SUMS = Rules(), Rules()
+REDUCTIONS, PICKS, SUMS = Rules(), Rules(), Rules()
 Term = tuple[Value, Value]
 _KINDS = ("us", "ss", "uu")
 _MOST_TERMS = 256
@@ -68,6 +68,25 @@ def accumulation(lanes: Value, context: Rewriter) -> Value | None:
                 if views and exact and target.has(portable.ACCUMULATE, integer(bits), kind):
                     return accumulated(*views, kind, context)
     return None
+
+
+@PICKS.on("shufflevector")
+def pick_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
+    """Sums of neighbouring products are written as even plus odd lanes of all the products."""
+    source, *others = inst.operands
+    factors = source.operands if source.op == "mul" else [source]
+    if not all(map(is_poison, others)) or not all(each.op in ("zext", "sext") for each in factors):
+        return None
+    users, narrow = context.users(source), factors[0].operands[0].type
+    picked = sum(user.type.count if user.op == inst.op else source.type.count for user in users)
+    has_dot = any(context.target.has(portable.DOT, narrow, kind) for kind in _KINDS)
+    if not has_dot or len(users) < 2 or picked > source.type.count:
+        return None
+    lanes = [
+        build.cast(x.op, build.shuffle(x.operands[0], inst.indices), inst.type.element)
+        for x in factors
+    ]
+    return lanes[0] * lanes[1] if source.op == "mul" else lanes[0]
 
 
 def _terms(root: Instruction, context: Rewriter) -> list[tuple[Value, bool]]:
@@ -142,7 +161,10 @@ def _dot(terms: list[tuple[Value, bool]], bits: int, kind: str, context: Rewrite
             multiplications += x is not term
         else:
             others.append((term, negated))
-    if len(products) < 2 or not multiplications:
+    picked_from = {
+        x.operands[0] if x.op == "shufflevector" else n for n, (x, _) in enumerate(products)
+    }
+    if len(products) < 2 or not (multiplications or len(picked_from) == 1):
         return None
     products = _by_address(products, context)
     if (

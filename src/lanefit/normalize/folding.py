@@ -59,6 +59,12 @@ def _evaluate(op: str, type_: Type, operands: tuple[Value, ...]) -> Constant | N
 
 @RULES.on("icmp", *_UNSIGNED, *_SIGNED)
 def fold_constants(inst: Instruction, context: Rewriter) -> Value | None:
+    return folded(inst)
+
+
+def folded(inst: Instruction) -> Constant | None:
+    if inst.op != "icmp" and inst.op not in _UNSIGNED and inst.op not in _SIGNED:
+        return None
     if not all(isinstance(operand, Constant) for operand in inst.operands):
         return None
     if not inst.type.bits:  # a scalable vector

@@ -30,21 +30,9 @@ def tighten_loops(function: Function, target: Target) -> None:
         remove_dead_code(function)
 
 
-def _known_trips(loop: CountedLoop) -> int:
-    """0 unless the loop ends exactly at a constant bound."""
-    start, bound, step = loop.tested.start, loop.bound, loop.tested.step
-    if (
-        not (isinstance(start, Number) and isinstance(bound, Number))
-        or min(start.signed, bound.signed) < 0
-    ):
-        return 0
-    trips, rest = divmod(bound.signed - start.signed, step)
-    return 0 if rest else max(0, trips)
-
-
 def _unroll(loop: CountedLoop) -> dict[Value, Value]:
     """Copies the body a number of times that divides the trips. Returns each value's last copy."""
-    block, trips = loop.block, _known_trips(loop)
+    block, trips = loop.block, loop.known_trips
     phis = block.phis()
     body = [inst for inst in block.instructions[len(phis) : -1] if inst.op != "#dbg"]
     size = sum(bool(inst.type.count) or inst.op == "store" for inst in body)
