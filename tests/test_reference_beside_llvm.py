@@ -13,7 +13,7 @@ INTEGER_INTRINSICS = {
 FLOAT_INTRINSICS = {
     1: "sqrt fabs floor ceil trunc round roundeven rint sin exp log2 tanh",
     2: "copysign minnum maxnum minimum maximum minimumnum maximumnum pow",
-    3: "fmuladd",
+    3: "fma fmuladd",
 }
 COMPARISONS = "oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno"
 
@@ -61,8 +61,7 @@ def float_operations(element):
     yield from (call("<3 x i1>", "is.fpclass", x, f"i32 {mask}") for mask in (1, 100, 408))
     yield from (call(element, f"vector.reduce.{op}", x) for op in ("fmax", "fminimum"))
     yield call(element, "vector.reduce.fadd", f"{element} -0.0", x)
-    if element != "half":  # LLVM rounds a half's fma twice
-        yield call(t, "fma", x, f"{t} %y", f"{t} %z")
+    if element != "half":  # with AVX-512, LLVM 22 takes the exponent's bits for a float
         yield call(t, "ldexp", x, "<3 x i32> <i32 -140, i32 3, i32 1000>")
 
 
