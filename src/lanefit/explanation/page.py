@@ -44,7 +44,7 @@ def _section(report: FunctionReport) -> Iterator[str]:
 
 
 def _row(heading: str, content: str, place: str) -> str:
-    return f'<tr>{heading}<td>{content}</td><td class="place">{escape(place)}</td></tr>'
+    return f'<tr>{heading}<td><span class="place">{escape(place)}</span>{content}</td></tr>'
 
 
 def _picture(vector: Vector) -> str:
