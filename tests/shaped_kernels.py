@@ -146,6 +146,11 @@ ON_FLOATS = {
         for p in ("olt", "ord", "uno")
     },
     "saturate": "%i = call <$N x i16> @llvm.fptosi.sat($T %x)\n%r = sitofp <$N x i16> %i to $T",
+    "ldexp": "%n = ashr $I %yi, splat ($W $FRACTION)\n" + _intrinsic("ldexp", "$T %x, $I %n"),
+    "frexp": "%p = call {$T, $I} @llvm.frexp($T %x)\n%f = extractvalue {$T, $I} %p, 0\n"
+    "%e = extractvalue {$T, $I} %p, 1\n%n = sitofp $I %e to $T\n%r = select $M %m, $T %f, $T %n",
+    "modf": "%p = call {$T, $T} @llvm.modf($T %x)\n%f = extractvalue {$T, $T} %p, 0\n"
+    "%w = extractvalue {$T, $T} %p, 1\n%r = select $M %m, $T %f, $T %w",
     "ordered sum": _reduction("fadd", "$E 1.0, "),
     **{f"reduce {op}": _reduction(op) for op in ("fmin", "fmaximum")},
 }
@@ -283,6 +288,7 @@ ret void
         "W": f"i{bits}",
         "N": count,
         "P": {"opencl": "ptr addrspace(1)", "vulkan": "ptr addrspace(10)", "cpu": "ptr"}[flavour],
+        "FRACTION": {16: 9, 32: 22, 64: 51}.get(bits),
         "SIZE": bits // 8,
         "BYTES": count * bits // 8,
         "LANE": chance.randrange(count),

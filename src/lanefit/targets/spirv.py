@@ -26,6 +26,7 @@ _LACKING = (
     | _intrinsics(
         "bswap bitreverse fshl fshr sshl.sat ushl.sat fptosi.sat fptoui.sat lround llround lrint"
         " llrint minimum maximum minimumnum maximumnum canonicalize exp10 powi sincos"
+        " ldexp frexp modf"
     )
 )
 _LACKING_IN_SHADERS = traits.SATURATING | _intrinsics("ctlz cttz copysign round rint nearbyint")
