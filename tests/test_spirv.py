@@ -107,12 +107,12 @@ PROGRAMS = {
     "other elements than the declared": (
         WORDS,
         """%i = load i32, $P @n
-        store <5 x i32> zeroinitializer, $P @g
+        store <5 x i32> zeroinitializer, $P @g, align 4
         %x = load <9 x i16>, $P @v, align 2
         %to = getelementptr i8, $P @g, i32 %i
         store <9 x i16> %x, $P %to, align 1
         %y = load <2 x double>, $P @v
-        store <2 x double> %y, $P getelementptr (i32, $P @g, i32 16)
+        store <2 x double> %y, $P getelementptr (i32, $P @g, i32 16), align 4
         call void @llvm.memset($P getelementptr (i8, $P @g, i32 200), i8 7, i64 12, i1 0)""",
     ),
     "volatile": (
@@ -140,6 +140,18 @@ def test_memory_keeps_its_layout(name, target):
     text, probed = module(target, *PROGRAMS[name])
     assert_same(probed, fitted(probed, target), "probe")
     assert_valid(lanefit.compile(text, target), target)
+
+
+@pytest.mark.parametrize("target", LANE_COUNTS)
+def test_indices_longer_than_a_pointer(target):
+    body = """%i = load i32, $P @n
+        %long = sext i32 %i to i64
+        %x = load <6 x i8>, $P getelementptr (%Record, $P @first, i64 0, i32 4, i64 0)
+        %to = getelementptr %Record, $P @g, i64 %long, i32 4, i64 1
+        store <6 x i8> %x, $P %to"""
+    triple = f'target triple = "spirv32-unknown-{target.replace("opencl", "unknown")}"'
+    _, probed = module(target, triple + RECORDS, body)
+    assert_same(probed, fitted(probed, target), "probe")
 
 
 def test_a_shader_s_buffer():

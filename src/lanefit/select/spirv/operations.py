@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from lanefit.expand import bit_twiddling, float_identities, odd_integers
+from lanefit.expand import arithmetic, bit_twiddling, float_identities, odd_integers
+from lanefit.intrinsics import traits
 from lanefit.ir import build
 from lanefit.ir.build import compare, resize, select
 from lanefit.ir.constants import real
@@ -126,6 +127,7 @@ _LOWERING = (
     + RULES.only(["fcmp"])
     + _FITTED
     + odd_integers.RULES
+    + arithmetic.RULES.only(traits.SATURATING)
     + bit_twiddling.RULES
     + float_identities.RULES
 )

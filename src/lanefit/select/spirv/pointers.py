@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from math import gcd
 
-from lanefit.analysis.memory import steps_of
 from lanefit.ir import build, edit
 from lanefit.ir.constants import number
 from lanefit.ir.function import Function
@@ -13,7 +12,7 @@ from lanefit.ir.module import Module
 from lanefit.ir.types import StructType, Type, array, i8, i32, member
 from lanefit.ir.values import Instruction, Number, Symbol, Value
 from lanefit.llvm import client
-from lanefit.select.spirv.storage import Storage, as_instruction, global_types
+from lanefit.select.spirv.storage import Storage, as_instruction, byte_steps, global_types
 from lanefit.targets.target import Target
 
 _BUFFER = re.compile(r'target\("spirv\.VulkanBuffer", ')
@@ -61,7 +60,7 @@ class Variables:
         steps: list[tuple[Value, int]] = []
         while True:
             pointer = as_instruction(pointer.resolved(), self._module)
-            if (more := steps_of(pointer, self._module.data_layout)) is None:
+            if (more := byte_steps(pointer, self._module.data_layout)) is None:
                 return pointer, steps
             steps += ((index.resolved(), scale) for index, scale in more)
             pointer = pointer.operands[0]

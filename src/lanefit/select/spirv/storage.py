@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanefit.analysis.memory import address_of, steps_of
+from lanefit.analysis.memory import steps_of
 from lanefit.errors import LanefitError
 from lanefit.ir import build, edit
 from lanefit.ir.constants import lanes_of, number, zero
@@ -46,10 +46,10 @@ class Storage:
         if isinstance(type_, StructType):
             fields = [field for field, _ in self._padded_fields(type_)]
             return struct(*fields, packed=type_.packed)
-        unit = type_.element if type_.is_pointer or self._has_own_bytes(type_) else i8
+        unit = type_.element if type_.is_pointer or self.has_own_bytes(type_) else i8
         return array(self.layout.size(type_) // self.layout.size(unit), unit)
 
-    def _has_own_bytes(self, vector: Type) -> bool:
+    def has_own_bytes(self, vector: Type) -> bool:
         return vector.bits >= 8 and self.target.holds(vector)
 
     def _padded_fields(self, old: StructType) -> list[tuple[Type, int | None]]:
@@ -116,6 +116,18 @@ def as_instruction(pointer: Value, module: Module) -> Value:
     return pointer
 
 
+def byte_steps(pointer: Value, layout: DataLayout) -> list[tuple[Value, int]] | None:
+    """A getelementptr's indices with their steps in bytes; overlong ones are cut, as it does."""
+    if not isinstance(pointer, Instruction) or pointer.op != "getelementptr":
+        return None
+    (base, *indices), longest = pointer.operands, layout.index_type(pointer.type)
+    for n, index in enumerate(indices):
+        if index.type.bits > longest.bits:
+            known = isinstance(index, Number) and Number(longest, index.value)
+            indices[n] = known or build.resize(index, longest.bits)
+    return steps_of(pointer.remade(pointer.type, [base, *indices]), layout)
+
+
 def global_types(module: Module, storage: Storage) -> dict[str, Type]:
     """By the name of each global, what it holds once the module is retyped."""
     heads = module.lines(rf"(@{NAME}) = (?:[\w()]+ )*?(?:global|constant) (.*)")
@@ -127,11 +139,15 @@ def retype_module(module: Module, target: Target) -> None:
 
     def byte_address(scanner: Scanner) -> str | None:
         address = constant_address(scanner)
-        assert address.subject
-        if not storage.is_unfit(address.subject) or any(x.type.count for x in address.operands):
+        subject = address.subject
+        assert subject
+        if not storage.is_unfit(subject) or any(x.type.count for x in address.operands):
             return None
-        base, at = address.operands[0], address_of(address, storage.layout).offset
-        return f"i8, {base.type} {write_constant(base)}, i64 {at})"
+        _spell_out(address, storage.layout)
+        base, at = address.operands
+        if not isinstance(base, Constant):
+            raise LanefitError(f"an index into {subject} is a constant expression")
+        return f"i8, {base.type} {write_constant(base)}, i64 {write_constant(at)})"
 
     def pointee(scanner: Scanner) -> str | None:
         return storage.type_for(scanner.type()).text
@@ -190,7 +206,7 @@ def retype_addresses(function: Function, target: Target) -> None:
         instructions, block.instructions = block.instructions, []
         for inst in instructions:
             if inst.op == "getelementptr" and inst.subject and storage.is_unfit(inst.subject):
-                if _passes_struct(inst.subject, len(inst.operands) - 2):
+                if not _keeps_indices(inst.subject, len(inst.operands) - 2, storage):
                     _spell_out(inst, storage.layout)
                     edit.place(inst.operands[0], block, inst)
                 else:
@@ -198,15 +214,15 @@ def retype_addresses(function: Function, target: Target) -> None:
             block.append(inst)
 
 
-def _passes_struct(type_: Type, depth: int) -> bool:
+def _keeps_indices(type_: Type, depth: int, storage: Storage) -> bool:
     while depth and isinstance(type_, ArrayType):
         type_, depth = type_.item, depth - 1
-    return bool(depth) and isinstance(type_, StructType)
+    return not depth or (bool(type_.count) and storage.has_own_bytes(type_))
 
 
 def _spell_out(address: Instruction, layout: DataLayout) -> None:
     pointer, at = address.operands[0], 0
-    for index, scale in steps_of(address, layout) or ():
+    for index, scale in byte_steps(address, layout) or ():
         if isinstance(index, Number):
             at += index.signed * scale
         else:
