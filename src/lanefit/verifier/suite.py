@@ -159,7 +159,8 @@ def _weigh(verdict: Verdict, llvm: Verdict) -> None:
     headline = llvm.detail.partition("\n")[0]
     neither_compiles = llvm.status is verdict.status is Status.FAILED
     if neither_compiles or all(ILLEGAL_INSTRUCTION in each.detail for each in (verdict, llvm)):
-        verdict.status, verdict.detail = Status.NOT_EXERCISED, f"with plain LLVM too, {headline}"
+        own = verdict.detail.partition("\n")[0]
+        verdict.status, verdict.detail = Status.NOT_EXERCISED, f"as with plain LLVM, {own}"
     elif llvm.status is Status.SAME:
         if verdict.status is not Status.SAME:
             verdict.notes.append("plain LLVM's build agrees with the reference")
