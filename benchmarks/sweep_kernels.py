@@ -1,177 +1,11 @@
-"""Kernels of every family, at any lane count and element type, in the form of `kernels/`.
+"""Kernels of every family, at any lane count and element type."""
 
-Each is `kernel(out, a, b, blocks)`, and its first line says how its three buffers are laid out.
-"""
-
-import json
-import math
 import random
 import re
-import struct
 
-BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
+from sweep_builder import BITS, Kernel, bits, listed, type_of, vector
+
 LANE_COUNTS = (3, 5, 8, 13, 24, 40, 67, 100, 192, 333, 1000, 4096)
-
-
-def bits(element):
-    return BITS.get(element) or int(element[1:])
-
-
-class Kernel:
-    """Values are strings such as `<8 x i16> %v3`."""
-
-    def __init__(self):
-        self.lines, self.buffers, self.tolerance = [], {}, 0
-
-    def emit(self, type_, text):
-        name = f"%v{len(self.lines)}"
-        self.lines.append(f"{name} = {text}")
-        return f"{type_} {name}"
-
-    def at(self, buffer, type_, offset=0, *, shared=False, stride=None):
-        count, element = shape(type_)
-        size = math.ceil(max(count, 1) * bits(element) / 8)
-        known = self.buffers.setdefault(buffer, {"elem": element, "stride": 0, "extent": 0})
-        known["extent"] = max(known["extent"], offset + size)
-        known["stride"] = 0 if shared else stride or known["extent"]
-        return self.emit("ptr", f"getelementptr inbounds i8, ptr %{buffer}.i, i32 {offset}")
-
-    def load(self, buffer, type_, offset=0, **how):
-        address = self.at(buffer, type_, offset, **how)
-        return self.emit(type_, f"load {type_}, {address}, align {alignment(type_)}")
-
-    def store(self, x, offset=0):
-        address = self.at("out", type_of(x), offset)
-        self.lines.append(f"store {x}, {address}, align {alignment(type_of(x))}")
-
-    def op(self, op, x, y):
-        result = like(x, "i1") if "cmp" in op else type_of(x)
-        return self.emit(result, f"{op} {x}, {operand(constant(x, y))}")
-
-    def call(self, name, x, *rest, result=None, flags=""):
-        arguments = ", ".join([x, *(constant(x, each) for each in rest)])
-        return self.emit(
-            result or type_of(x), f"call {flags} {result or type_of(x)} @llvm.{name}({arguments})"
-        )
-
-    def cast(self, op, x, element):
-        if shape(type_of(x))[1] == element:
-            return x
-        return self.emit(like(x, element), f"{op} {x} to {like(x, element)}")
-
-    def select(self, mask, x, y):
-        return self.emit(type_of(x), f"select {mask}, {x}, {constant(x, y)}")
-
-    def shuffle(self, x, mask, y=0):
-        mask = list(mask)
-        type_ = vector(len(mask), shape(type_of(x))[1])
-        return self.emit(type_, f"shufflevector {x}, {constant(x, y)}, {listed('i32', mask)}")
-
-    def splat(self, x, count):
-        type_ = vector(count, type_of(x))
-        return self.shuffle(
-            self.emit(type_, f"insertelement {type_} poison, {x}, i32 0"), [0] * count
-        )
-
-    def extract(self, x, index):
-        index = f"i32 {index}" if isinstance(index, int) else index
-        return self.emit(shape(type_of(x))[1], f"extractelement {x}, {index}")
-
-    def insert(self, x, scalar, index):
-        index = f"i32 {index}" if isinstance(index, int) else index
-        return self.emit(type_of(x), f"insertelement {x}, {scalar}, {index}")
-
-    def reduce(self, op, x):
-        element = shape(type_of(x))[1]
-        if op != "fadd":
-            return self.call(f"vector.reduce.{op}", x, result=element)
-        self.tolerance = 1e-3
-        return self.call("vector.reduce.fadd", f"{element} 0.0", x, flags="reassoc")
-
-    def repeat(self, steps, starts, step):
-        """A loop that carries `starts`; `step(index, values)` gives the next values."""
-        first = len(self.lines) + 3
-        self.lines += ["br label %before", "before:\n  br label %inner", "inner:"]
-        index, *phis = (self.emit(type_of(each), "") for each in ("i32 0", *starts))
-        updated = step(index, phis)
-        following = self.op("add nuw nsw", index, 1)
-        for n, (start, end) in enumerate(
-            zip(("i32 0", *starts), (following, *updated), strict=True)
-        ):
-            edges = f"[ {operand(start)}, %before ], [ {operand(end)}, %inner ]"
-            self.lines[first + n] += f"phi {type_of(start)} {edges}"
-        more = self.op("icmp ult", following, steps)
-        self.lines += [f"br {more}, label %inner, label %after", "after:"]
-        return updated
-
-    def row(self, buffer, type_, index, rows, **how):
-        """Row `index` of a matrix."""
-        count, element = shape(type_)
-        base = self.at(buffer, vector(count * rows, element), **how)
-        distance = self.op("mul nuw nsw", index, count)
-        address = self.emit("ptr", f"getelementptr inbounds {element}, {base}, {distance}")
-        return self.emit(type_, f"load {type_}, {address}, align {alignment(type_)}")
-
-    def text(self, family):
-        nothing = {"elem": "i8", "stride": 0, "extent": 0}
-        buffers = {name: self.buffers.get(name, nothing) for name in ("out", "a", "b")}
-        pointers = "".join(
-            f"  %{name}.at = mul nuw nsw i32 %i, {buffer['stride']}\n"
-            f"  %{name}.i = getelementptr inbounds i8, ptr %{name}, i32 %{name}.at\n"
-            for name, buffer in buffers.items()
-        )
-        body = "".join(f"  {line}\n" for line in self.lines)
-        return (
-            f"; {json.dumps({'family': family, 'tolerance': self.tolerance, **buffers})}\n"
-            "define void @kernel(ptr noalias %out, ptr noalias %a, ptr noalias %b, i32 %blocks)"
-            " nounwind {\nentry:\n  br label %loop\nloop:\n"
-            f"  %i = phi i32 [ 0, %entry ], [ %next, %{'after' if 'after:' in body else 'loop'} ]\n"
-            f"{pointers}{body}  %next = add nuw nsw i32 %i, 1\n"
-            "  %more = icmp slt i32 %next, %blocks\n"
-            "  br i1 %more, label %loop, label %done\ndone:\n  ret void\n}\n"
-        )
-
-
-def vector(count, element):
-    return f"<{count} x {element}>"
-
-
-def type_of(value):
-    return re.match(r"<[^>]*>|\S+", value)[0]
-
-
-def operand(value):
-    return value[len(type_of(value)) + 1 :]
-
-
-def shape(type_):
-    match = re.fullmatch(r"<(\d+) x (\w+)>", type_)
-    return (int(match[1]), match[2]) if match else (0, type_)
-
-
-def like(value, element):
-    count = shape(type_of(value))[0]
-    return vector(count, element) if count else element
-
-
-def alignment(type_):
-    width = bits(shape(type_)[1])
-    return width // 8 if width in (16, 32, 64) else 1
-
-
-def listed(element, values):
-    return f"{vector(len(values), element)} <{', '.join(f'{element} {each}' for each in values)}>"
-
-
-def constant(model, value):
-    """A number in the type of `model`; anything else is a value already."""
-    if isinstance(value, str):
-        return value
-    count, element = shape(type_of(model))
-    text = f"0x{struct.unpack('Q', struct.pack('d', value))[0]:016X}" if element in BITS else value
-    return f"{type_of(model)} splat ({element} {text})" if count else f"{element} {text}"
-
-
 KINDS = {}
 
 
@@ -599,6 +433,137 @@ def scale(k, n, element):
 @kind("packed", "half", "bfloat", lanes=(13, 100, 1000))
 def shorten(k, n, element):
     k.store(k.cast("fptrunc", k.load("a", vector(n, "float")), element))
+
+
+@kind("wide", "float", "i16", lanes=(24, 100, 1000))
+def complex_product(k, n, element):
+    f, (x, y) = "f" * (element in BITS), (k.load(name, vector(2 * n, element)) for name in "ab")
+    (a, b), (c, d) = (
+        [k.shuffle(each, range(part, 2 * n, 2)) for part in (0, 1)] for each in (x, y)
+    )
+    real = k.op(f"{f}sub", k.op(f"{f}mul", a, c), k.op(f"{f}mul", b, d))
+    imaginary = k.op(f"{f}add", k.op(f"{f}mul", a, d), k.op(f"{f}mul", b, c))
+    k.store(k.shuffle(real, (lane % 2 * n + lane // 2 for lane in range(2 * n)), imaginary))
+
+
+@kind("wide", "i8", "float", lanes=(67, 333, 1000))
+def stencil(k, n, element):
+    x = k.load("a", vector(n, element))
+    left, right = (
+        k.shuffle(x, (min(max(lane + step, 0), n - 1) for lane in range(n))) for step in (-1, 1)
+    )
+    if element in BITS:
+        k.store(k.op("fmul", k.op("fadd", k.op("fadd", left, right), x), 0.25))
+    else:
+        k.store(
+            k.call(
+                "umax", k.call("umin", left, right), k.call("umin", k.call("umax", left, right), x)
+            )
+        )
+
+
+@kind("wide", "i16", "i32", lanes=(40, 192, 1000))
+def fixed_point(k, n, element):
+    width = bits(element)
+    x, y = (k.cast("sext", k.load(name, vector(n, element)), f"i{2 * width}") for name in "ab")
+    scaled = k.op("ashr", k.op("add", k.op("mul", x, y), 2 ** (width - 2)), width - 1)
+    k.store(k.cast("trunc", k.call("smin", scaled, 2 ** (width - 1) - 1), element))
+
+
+@kind("wide", "i8", "i16", lanes=(40, 333, 1000))
+def squared_error(k, n, element):
+    wide = "i32" if element == "i8" else "i64"
+    gap = k.op("sub", *(k.cast("zext", k.load(name, vector(n, element)), wide) for name in "ab"))
+    k.store(k.reduce("add", k.op("mul", gap, gap)))
+
+
+@kind("wide", "i8", "i64", lanes=(24, 100, 1000))
+def hamming(k, n, element):
+    ones = k.call("ctpop", k.op("xor", *(k.load(name, vector(n, element)) for name in "ab")))
+    k.store(k.reduce("add", k.cast("zext", ones, "i32") if element == "i8" else ones))
+
+
+@kind("wide", "i8", lanes=(40, 192, 1000))
+def quantize(k, n, element):
+    x = k.load("a", vector(n, "float"))
+    largest = k.call("vector.reduce.fmax", k.call("fabs", x), result="float", flags="nnan")
+    scaled = k.op("fmul", x, k.splat(k.op("fdiv", "float 127.0", largest), n))
+    k.store(k.cast("fptosi", k.call("roundeven", scaled), element))
+
+
+@kind("shuffle", "i8", lanes=(24, 96, 1000))
+def halve(k, n, element):
+    rows = [k.cast("zext", k.load(name, vector(2 * n, element)), "i16") for name in "ab"]
+    a, b, c, d = (k.shuffle(row, range(side, 2 * n, 2)) for row in rows for side in (0, 1))
+    total = k.op("add", k.op("add", k.op("add", a, b), k.op("add", c, d)), 2)
+    k.store(k.cast("trunc", k.op("lshr", total, 2), element))
+
+
+@kind("shuffle", "float", "i16", lanes=(16, 64, 256))
+def hadamard(k, n, element):
+    f, x = "f" * (element in BITS), k.load("a", vector(n, element))
+    for gap in (1 << step for step in range(n.bit_length() - 1)):
+        partner = k.shuffle(x, (lane ^ gap for lane in range(n)))
+        sums, differences = k.op(f"{f}add", x, partner), k.op(f"{f}sub", partner, x)
+        x = k.shuffle(sums, (lane + n * bool(lane & gap) for lane in range(n)), differences)
+    k.store(x)
+
+
+@kind("divide", "i16", "i32", lanes=(24, 100, 1000))
+def over(k, n, wide):
+    pixels, under = (k.cast("zext", k.load(name, vector(4 * n, "i8")), wide) for name in "ab")
+    clear = k.op("xor", k.shuffle(pixels, (lane | 3 for lane in range(4 * n))), 255)
+    k.store(
+        k.cast("trunc", k.op("add", pixels, k.op("udiv", k.op("mul", under, clear), 255)), "i8")
+    )
+
+
+@kind("mask", "i8", "i32", lanes=(24, 64, 100, 333))
+def find(k, n, element):
+    mask = k.op("icmp eq", k.op("and", k.load("a", vector(n, element)), 63), 0)
+    first = k.call("cttz", k.emit(f"i{n}", f"bitcast {mask} to i{n}"), "i1 false")
+    k.store(k.cast("zext" if n < 32 else "trunc", first, "i32"))
+
+
+@kind("mask", "i8", "i16", "float", lanes=(13, 40, 192))
+def store_where(k, n, element):
+    x = k.load("a", vector(n, element))
+    mask, address = k.op("icmp slt", k.load("b", vector(n, "i8")), 0), k.at("out", type_of(x))
+    k.lines.append(f"call void @llvm.masked.store({x}, {address}, {mask})")
+
+
+@kind("mask", "i8", "float", lanes=(13, 40, 192))
+def load_where(k, n, element):
+    mask, type_ = k.op("icmp slt", k.load("b", vector(n, "i8")), 0), vector(n, element)
+    k.store(k.call("masked.load", k.at("a", type_), mask, f"{type_} zeroinitializer", result=type_))
+
+
+@kind("packed", "i4", "i2", lanes=(32, 256, 1024))
+def dot_with_bytes(k, n, element):
+    x, y = (
+        k.cast("sext", k.load(*each), "i32")
+        for each in (("a", vector(n, element)), ("b", vector(n, "i8")))
+    )
+    k.store(k.reduce("add", k.op("mul", x, y)))
+
+
+@kind("packed", "half", "bfloat", lanes=(24, 100, 1000))
+def dot_in_floats(k, n, element):
+    x, y = (k.cast("fpext", k.load(name, vector(n, element)), "float") for name in "ab")
+    k.store(k.reduce("fadd", k.op("fmul", x, y)))
+
+
+@kind("odd", ("i8", "lshr"), ("i16", "shl"), ("i64", "ashr"), lanes=(13, 40, 100))
+def shift_each(k, n, variant):
+    element, op = variant
+    x, y = (k.load(name, vector(n, element)) for name in "ab")
+    k.store(k.op(op, x, k.op("and", y, bits(element) - 1)))
+
+
+@kind("dynamic", "i8", "i32", lanes=(16, 40, 100))
+def compress_in_place(k, n, element):
+    x = k.load("a", vector(n, element))
+    k.store(k.call("experimental.vector.compress", x, k.op("icmp sgt", x, 0), 0))
 
 
 @kind("native", ("float", 4), ("float", 8), ("i32", 4), ("i16", 8), ("double", 2), lanes=(1,))

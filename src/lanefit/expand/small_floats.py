@@ -10,14 +10,15 @@ from lanefit.expand.carrier import Carrier
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build, opcodes
 from lanefit.ir.constants import real
-from lanefit.ir.types import Type, bfloat, f32, f64, half, i1, i16, void
+from lanefit.ir.types import Type, bfloat, f32, f64, half, i1, i16, struct, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import Rewriter
 from lanefit.targets.target import Target
 
 _SIGN, _INFINITY = 0x8000, 0x7F800000
 _THROUGH_FLOAT = opcodes.FLOAT_BINARY | traits.ROUNDINGS | traits.FLOAT_EXTREMES | {"llvm.sqrt"}
-_THROUGH_FLOAT |= traits.LIBRARY_MATH - {"llvm.frexp", "llvm.sincos", "llvm.sincospi", "llvm.modf"}
+_TWO_RESULTS = {"llvm.frexp", "llvm.sincos", "llvm.sincospi", "llvm.modf"}
+_THROUGH_FLOAT |= traits.LIBRARY_MATH - _TWO_RESULTS | {"llvm.canonicalize"}
 _TO_OTHER_TYPES = ("fcmp", "fptosi", "fptoui", "llvm.fptosi.sat", "llvm.fptoui.sat")
 COMPUTING = (*_THROUGH_FLOAT, *_TO_OTHER_TYPES, "fpext", "fptrunc")
 
@@ -75,6 +76,18 @@ def compute_in_float(inst: Instruction, context: Rewriter) -> Value | None:
         x, y, z = operands
         return build.cast("fptrunc", _sum_rounded_to_odd(x * y, z), bfloat)
     return build.cast("fptrunc", inst.remade(small.of(wide), operands), small.element)
+
+
+@RULES.on(*_TWO_RESULTS)
+def compute_both_in_float(inst: Instruction, context: Rewriter) -> Value | None:
+    (x,), results = inst.operands, inst.type.members()
+    if not _is_ours(x.type, context.target):
+        return None
+    wide = struct(*(each.of(f32) if each.is_float else each for each in results))
+    both = inst.remade(wide, [build.cast("fpext", x, f32)])
+    parts = [build.extract_value(both, n) for n in range(len(results))]
+    narrowed = (build.cast("fptrunc", p, x.type.element) if p.type.is_float else p for p in parts)
+    return build.aggregate_of(inst.type, narrowed)
 
 
 def _sum_rounded_to_odd(x: Value, y: Value) -> Value:

@@ -160,6 +160,23 @@ def _insert_in_each_piece(inst: Instruction, fitter: Fitter) -> Fitted:
 
 
 @HANDLERS.on("bitcast")
+def recast_whole(inst: Instruction, fitter: Fitter) -> Result | None:
+    """A vector of floats that the target only passes around crosses the ABI as it is."""
+    (source,), policy = inst.operands, fitter.policy
+    if not (
+        inst.type.count == source.type.count > 1 and fitter.target.family and inst.type.bits == 16
+    ):
+        return None
+    arrives = not policy.holds(source.type) and source.op in ("", "call", "invoke")
+    leaves = not policy.holds(inst.type) and all(
+        user.op in ("ret", "call", "invoke") for user in fitter.users(inst)
+    )
+    if not (arrives and policy.holds(inst.type)) and not (leaves and policy.holds(source.type)):
+        return None
+    return fitter.split(fitter.emit(build.bitcast(fitter.whole(source), inst.type)))
+
+
+@HANDLERS.on("bitcast")
 def bitcast(inst: Instruction, fitter: Fitter) -> Result | None:
     (source,), type_ = inst.operands, inst.type
     if source.type.count == type_.count or not (source.type.bits and type_.bits):

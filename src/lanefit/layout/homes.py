@@ -66,7 +66,7 @@ class _Homes:
         align = min(
             self._policy.target.register_bits // 8, ceil_power_of_two(self._layout.size(type_))
         )
-        return self._function.stack_slot(build.array_for(type_), align)
+        return self._function.stack_slot(build.array_for(type_), max(align, self._align(type_)))
 
     def _find_members(self) -> None:
         users, partition = self._function.users(), Partition()

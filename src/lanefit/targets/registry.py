@@ -64,9 +64,9 @@ def named(name: str, cpu: str = "", features: str = "") -> Target:
         )
     if not (cpu or features):
         return target
-    cpu = checked_cpu(target.triple, cpu, features)
     inherited = "" if cpu and name == "native" else target.features
     features = ",".join(filter(None, (inherited, features)))
+    cpu = checked_cpu(target.triple, cpu, features)
     if not target.triple or name.endswith(".toml"):
         return replace(target, cpu=cpu or target.cpu, features=features)
     return replace(for_machine(target.triple, cpu or target.cpu, features), name=name)
