@@ -145,7 +145,22 @@ def widening(bits):
         yield f"%w = {op} T %x to <N x i64>; i64 call i64 @llvm.vector.reduce.add(<N x i64> %w)"
 
 
-FAMILIES = (arithmetic, division, masks, movement, memory, widening)
+def floats(bits):
+    both = "%f = load <N x float>, ptr %b, align 1; %g = load <N x float>, ptr %c, align 1; "
+    relations = "oeq one olt ole ogt oge ord uno ueq une ult ule ugt uge".split()[
+        bits // 8 % 4 :: 3
+    ]
+    yield from (f"{both}M fcmp {each} <N x float> %f, %g" for each in relations)
+    for op in ("minnum", "maxnum", "minimum", "maximum", "copysign") * (bits == 32):
+        yield f"{both}<N x float> call <N x float> @llvm.{op}(<N x float> %f, <N x float> %g)"
+    yield from (f"<N x float> {op} T %x to <N x float>" for op in ("sitofp", "uitofp"))
+    yield from (f"{both}T call T @llvm.{op}.sat(<N x float> %f)" for op in ("fptosi", "fptoui"))
+    yield f"{both}<N x float> fneg <N x float> %f"
+    yield f"{both}<N x float> shufflevector <N x float> %f, <N x float> %g, PICKS"
+    yield f"{both}<N x float> fmul <N x float> %f, %g"
+
+
+FAMILIES = (arithmetic, division, masks, movement, memory, widening, floats)
 
 
 def _listed(lanes):

@@ -50,7 +50,7 @@ def _with_registers(size: int, version: int) -> Target:
             **RARELY_NATIVE,
             **dict.fromkeys((*traits.SATURATING, "llvm.abs"), (i64,)),
             **dict.fromkeys(_FUNNELS, (i8, i16, i64)),
-            **dict.fromkeys(("fdiv", "sitofp"), (f32, i64)),
+            **dict.fromkeys(("fdiv", "sitofp", "llvm.fptosi.sat", "llvm.fptoui.sat"), (f32, i64)),
         },
         native={
             **dict.fromkeys((traits.MASKED_LOAD, traits.MASKED_STORE), (*INTEGERS, f32, half)),

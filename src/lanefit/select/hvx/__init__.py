@@ -5,7 +5,7 @@ from functools import cache
 from lanefit.analysis.memory import accessed_value
 from lanefit.intrinsics import traits
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, i1, i8, i16, i32
+from lanefit.ir.types import Type, f32, i1, i8, i16, i32
 from lanefit.ir.values import Instruction
 from lanefit.layout.webs import vector_types
 from lanefit.normalize import algebra, shapes
@@ -22,6 +22,7 @@ from lanefit.select.hvx import (
     masks,
     memory,
     movement,
+    packing,
     sums,
     widths,
 )
@@ -32,6 +33,7 @@ from lanefit.targets.target import Target
 _LOWERING = (
     algebra.RULES
     + shapes.RULES
+    + floats.ON_BITS
     + division.RULES
     + doublewords.RULES
     + doublewords.FOLLOWING
@@ -43,7 +45,7 @@ def _moves_lanes(inst: Instruction) -> bool:
     """Lanes that are packed, or split in two words, will be shuffled too."""
     if inst.op == "shufflevector":
         return len(set(inst.indices)) > 1
-    return any(type_.element not in (i1, i8, i16, i32) for type_ in vector_types(inst))
+    return any(type_.element not in (i1, i8, i16, i32, f32) for type_ in vector_types(inst))
 
 
 def _is_long_masked_access(inst: Instruction, target: Target) -> bool:
@@ -59,12 +61,10 @@ def _variant(target: Target, float_elements: frozenset[Type], **changes: bool) -
 
 
 def _refine(function: Function, target: Target) -> Target:
-    """Floats are held in vector registers only if some arithmetic can be done there."""
     instructions = list(function.instructions())
-    in_qfloat = filter(floats.may_use_qfloat, instructions if QFLOAT in target.extensions else ())
     return _variant(
         target,
-        frozenset(inst.type.element for inst in in_qfloat),
+        floats.held_elements(instructions, qfloat=QFLOAT in target.extensions),
         masked_tails=any(map(_moves_lanes, instructions)),
         fuses_loops=not any(_is_long_masked_access(inst, target) for inst in instructions),
     )
@@ -88,6 +88,7 @@ SELECTOR = Selector(
     + widths.RULES
     + movement.RULES
     + memory.RULES
+    + packing.RULES
     + floats.RULES
     + doublewords.RULES
     + idioms.PRODUCTS

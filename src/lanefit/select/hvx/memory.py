@@ -11,7 +11,7 @@ from lanefit.ir import build
 from lanefit.ir.constants import is_undefined, lane_numbers, number
 from lanefit.ir.types import i8, i32, integer, ptr, vector, void
 from lanefit.ir.values import Instruction, Number, Value
-from lanefit.select.hvx.unit import LETTERS, PieceRules, Unit
+from lanefit.select.hvx.unit import PieceRules, Unit
 
 RULES = PieceRules()
 BLOCK = "hvx.block"  # the name of an access that may reach past the object it is for
@@ -186,57 +186,3 @@ def masked_store(inst: Instruction, unit: Unit) -> Value | None:
     return unit.context.emit_all(
         _store_block(unit, inst, data, *each) for each in zip(blocks, halves, strict=False)
     )
-
-
-def _distances(unit: Unit, mask: Value, bits: int) -> Value:
-    """For each lane, how many bytes up to its end the mask leaves out."""
-    return unit.vector(f"vprefixq{LETTERS[bits]}", unit.negated(unit.predicate(mask, bits)))
-
-
-def _steps(inst: Instruction) -> list[int]:
-    width = inst.type.bits // 8
-    return [width << n for n in range(inst.type.count.bit_length() - 1)]
-
-
-def _has_bit(unit: Unit, distances: Value, step: int, bits: int) -> Value:
-    bit = unit.splat(step, bits)
-    return unit.test(f"veq{LETTERS[bits]}", unit.vector("vand", distances, bit), bit)
-
-
-@RULES.selects(portable.COMPRESS, portable.EXPAND)
-def pack_doublewords_as_words(inst: Instruction, unit: Unit) -> Value | None:
-    if inst.type.bits != 64:
-        return None
-    words, mask = build.as_lanes(inst.operands[0], i32), inst.operands[1]
-    doubled = unit.mask(unit.predicate(mask, 64), words.type.count, 32)
-    return build.bitcast(inst.remade(words.type, [words, doubled]), inst.type)
-
-
-@RULES.selects(portable.COMPRESS)
-def compress(inst: Instruction, unit: Unit) -> Value:
-    """A lane travels its distance a bit at a time, the lowest first, and so never meets another."""
-    (value, mask), bits, nothing = inst.operands, inst.type.bits, unit.vector("vd0")
-    length, data = inst.type.count * bits // 8, unit.register(value)
-    distances = unit.choose(unit.predicate(mask, bits), _distances(unit, mask, bits), nothing)
-    if length < unit.size:
-        distances = unit.choose(unit.test("pred_scalar2", length), distances, nothing)
-    for step in _steps(inst):
-        moved = unit.vector("vror", distances, step)
-        arrives = _has_bit(unit, moved, step, bits)
-        data = unit.choose(arrives, unit.vector("vror", data, step), data)
-        staying = unit.choose(_has_bit(unit, distances, step, bits), nothing, distances)
-        distances = unit.choose(arrives, moved, staying)
-    return unit.piece(data, inst.type)
-
-
-@RULES.selects(portable.EXPAND)
-def expand(inst: Instruction, unit: Unit) -> Value:
-    """From the highest bit down. Neighbouring distances differ by at most a lane, so each place
-    that a lane passes has a distance with the same high bits as its own.
-    """
-    (value, mask), bits = inst.operands, inst.type.bits
-    data, distances = unit.register(value), _distances(unit, mask, bits)
-    for step in reversed(_steps(inst)):
-        moved = unit.vector("vror", data, unit.size - step)
-        data = unit.choose(_has_bit(unit, distances, step, bits), moved, data)
-    return unit.piece(data, inst.type)
