@@ -122,6 +122,17 @@ VALUES = [
     ),
     ("i8", "%a = sitofp i8 7 to fp128; %b = fmul fp128 %a, %a; fptosi fp128 %b to i8", [49]),
     ("i8", "%p = alloca i8; load i8, ptr %p", [POISON]),
+    (
+        "float",
+        "%b = call {float, float} @llvm.sincospi(float 3.0); extractvalue {float, float} %b, 1",
+        [single(-1)],
+    ),
+    (
+        "<4 x i1>",
+        "%p = inttoptr i8 8 to ptr;"
+        " call <4 x i1> @llvm.loop.dependence.war.mask(ptr null, ptr %p, i64 4)",
+        [1, 1, 0, 0],
+    ),
     ("i8", f"%p = alloca i16; store {v('i4', 1, 2, 3, 5)}, ptr %p; load i8, ptr %p", [0x21]),
 ]
 UNDEFINED = [

@@ -152,6 +152,22 @@ def test_poison_may_go_but_not_come():
     assert "got poison" in str(lanefit.verify(plain, against=flagged))
 
 
+@pytest.mark.parametrize("target", ["sse2", "native"])
+def test_math_with_two_results_keeps_the_denormals_of_small_floats(target):
+    require_runner(target)
+    calls = [
+        (f"{{ {t}, {second} }}", f"{name}({t} %x)", t)
+        for t in ("<20 x half>", "<20 x bfloat>")
+        for name, second in (("modf", t), ("frexp", "<20 x i32>"))
+    ] + [("<20 x bfloat>", "canonicalize(<20 x bfloat> %x)", "<20 x bfloat>")]
+    text = "".join(
+        function(f"%r = call {result} @llvm.{call}", f"{result} @f{n}({t} %x)")
+        for n, (result, call, t) in enumerate(calls)
+    )
+    report = lanefit.verify(text, target, witness=False)
+    assert len(report.having(Status.SAME)) == len(calls), report
+
+
 def test_a_sum_is_reordered_only_with_reassoc():
     def total(flags, source):
         reverse = "%y = call <40 x float> @llvm.vector.reverse(<40 x float> %x)"

@@ -178,6 +178,23 @@ def _sine_and_cosine(step: Step, x: Lanes) -> tuple[Lanes, Lanes]:
     return step.do("sin", x.type, x), step.do("cos", x.type, x)
 
 
+def _sine_of_half_turns(turns: Array) -> Array:
+    """Whole turns are taken out first, exactly, so that zeros come out as zeros."""
+    whole = np.rint(turns)
+    return np.asarray(np.sin(np.pi * (turns - whole)) * (1 - 2 * abs(np.fmod(whole, 2))))
+
+
+@defines("sincospi")
+def _sine_and_cosine_of_half_turns(step: Step, x: Lanes) -> tuple[Lanes, ...]:
+    step = replace(step, type=x.type)
+    formulas = _sine_of_half_turns, lambda turns: _sine_of_half_turns(0.5 - abs(np.fmod(turns, 2)))
+    results = (
+        computed(step, formula, (x,), lambda result, _: ulps(step, LIBRARY_ULPS, result))
+        for formula in formulas
+    )
+    return tuple(step.left_open(result, _uncertain(x)) for result in results)
+
+
 @defines("powi")
 def _integer_power(step: Step, x: Lanes, exponent: Lanes) -> Lanes:
     """The order of the multiplications is open, and each of them rounds."""

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from lanefit.ir.types import member
 from lanefit.reference.accesses import enabled, gather, scatter, strided
 from lanefit.reference.faults import UndefinedBehaviour, Unsupported
-from lanefit.reference.lanes import Lanes, all_poison, blended, joined, some, splat
+from lanefit.reference.lanes import Datum, Lanes, all_poison, blended, joined, some, splat
 from lanefit.reference.steps import Step, defines
 from lanefit.reference.vectors import REDUCERS
 
@@ -33,7 +34,9 @@ def _only(active: Lanes, result: Lanes) -> Lanes:
 def _lanewise(step: Step, *operands: Any) -> Lanes:
     op, (*plain, mask, length) = step.op.removeprefix("vp."), operands
     active = _active(step, mask, length)
-    if op in ("icmp", "fcmp"):
+    if op == "roundtozero":
+        op = "ftrunc"
+    elif op in ("icmp", "fcmp"):
         step = replace(step, predicate=plain.pop().strip('!"'))
     elif op in ("udiv", "sdiv", "urem", "srem"):
         plain[1] = blended(step.defined(active, "mask") != 0, plain[1], splat(step.type, 1))
@@ -72,6 +75,15 @@ def _load(step: Step, pointer: Lanes, mask: Lanes, length: Lanes) -> Any:
     align = step.align or step.state.layout.alignment(step.type if whole else step.type.element)
     op, active = step.op.replace("vp.", "masked."), _active(step, mask, length)
     return replace(step, align=align).do(op, step.type, pointer, active, all_poison(step.type))
+
+
+@defines("vp.load.ff")
+def _load_until_fault(step: Step, pointer: Lanes, mask: Lanes, length: Lanes) -> Datum:
+    """It may stop after the first lane, so only that one is settled."""
+    count = _length(step, length, len(mask))
+    first = splat(length.type, min(count, 1))
+    loaded = step.do("vp.load", member(step.type, 0), pointer, mask, first)
+    return loaded, step.left_open(first, np.array([count > 1]))
 
 
 @defines("vp.store vp.scatter")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanefit.ir.types import Type, bfloat, f32, f64, half, member, vector
-from lanefit.reference.faults import UndefinedBehaviour
+from lanefit.reference.faults import UndefinedBehaviour, Unsupported
 from lanefit.reference.formats import encode, format_of, nearest, reals
 from lanefit.reference.lanes import (
     Array,
@@ -162,6 +162,28 @@ def _steps(step: Step) -> Lanes:
 def _active_lanes(step: Step, base: Lanes, end: Lanes) -> Lanes:
     room = max(0, min(int(end.bits[0]) - int(base.bits[0]), step.type.count))
     return integers(step.type, np.arange(step.type.count) < room, base, end)
+
+
+@defines("loop.dependence.war.mask loop.dependence.raw.mask")
+def _lanes_without_hazard(step: Step, first: Lanes, second: Lanes, size: Lanes) -> Lanes:
+    gap = int(second.bits[0]) - int(first.bits[0])
+    lanes, rest = divmod(abs(gap) if ".raw." in step.op else gap, step.number(size) or 1)
+    safe = (np.arange(step.type.count) < min(lanes, step.type.count)) | (lanes <= 0)
+    unsettled = step.state.memory.expose(first.bits) | step.state.memory.expose(second.bits)
+    return step.left_open(integers(step.type, safe, first, second), unsettled | bool(rest))
+
+
+@defines("experimental.get.vector.length")
+def _vector_length(step: Step, count: Lanes, factor: Lanes, scalable: Lanes) -> Lanes:
+    """A target may balance its last two iterations; this is LLVM's own choice, the most."""
+    if scalable.bits[0]:
+        raise Unsupported("scalable vectors")
+    return integers(step.type, np.minimum(count.bits, step.number(factor)), count)
+
+
+@defines("is.constant invariant.start")
+def _unspecified(step: Step, *operands: object) -> Lanes:
+    return step.left_open(splat(step.type, 0), np.ones(1, bool))
 
 
 @defines("experimental.vector.compress")
