@@ -243,6 +243,11 @@ def test_what_cannot_be_exercised_does_not_pass(body, reason):
     assert reason in report.verdicts[0].detail
 
 
+def test_a_store_in_a_read_only_function_is_undefined():
+    report = lanefit.verify(SCALE.replace("i32 %n) {", "i32 %n) memory(read) {"))
+    assert "it stores, although it is marked memory(read)" in report.verdicts[0].detail
+
+
 def test_a_function_that_does_not_compile_fails_alone():
     def build(text):
         assert "@bad" not in text

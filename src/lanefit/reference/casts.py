@@ -12,15 +12,7 @@ from lanefit.reference import rationals
 from lanefit.reference.floats import ROUNDINGS
 from lanefit.reference.formats import encode, nearest, reals, to_odd, ulp
 from lanefit.reference.integers import limits, outside
-from lanefit.reference.lanes import (
-    Array,
-    Lanes,
-    integers,
-    packed,
-    packed_flags,
-    unpacked,
-    wrapped,
-)
+from lanefit.reference.lanes import Array, Lanes, integers, packed, packed_flags, unpacked, wrapped
 from lanefit.reference.slack import computed, corners
 from lanefit.reference.steps import Step, defines
 

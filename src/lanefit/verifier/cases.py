@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -11,13 +12,7 @@ from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.function import Function
 from lanefit.ir.types import StructType, Type, void
 from lanefit.ir.values import Block, Instruction
-from lanefit.reference import (
-    Datum,
-    Interpreter,
-    Lanes,
-    Memory,
-    Region,
-)
+from lanefit.reference import Datum, Interpreter, Lanes, Memory, Region, UndefinedBehaviour
 from lanefit.verifier.runners import PAGE
 
 
@@ -106,7 +101,12 @@ def observe(
     interpreter: Interpreter, name: str, arguments: list[Datum], memory: Memory, steps: int
 ) -> Case:
     result = interpreter.call(name, arguments, memory, steps=steps)
-    return Case(arguments, memory, _without_local_addresses(result, memory))
+    case = Case(arguments, memory, _without_local_addresses(result, memory))
+    attributes = interpreter.module.attribute_text(interpreter.function(name).suffix)
+    effects = re.search(r"\bmemory\((.*?)\)", attributes)
+    if effects and "write" not in effects[1] and any(r.written.any() for r in case.regions()):
+        raise UndefinedBehaviour(f"it stores, although it is marked {effects[0]}")
+    return case
 
 
 def _without_local_addresses(result: Datum | None, memory: Memory) -> Datum | None:
