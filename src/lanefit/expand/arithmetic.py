@@ -119,6 +119,12 @@ def rounded_product(x: Value, y: Value) -> Value:
     return resize(wide * other + (1 << bits - 2) >> bits - 1, bits)
 
 
+@RULES.lowers(portable.SATURATED_MULH)
+def saturated_product(x: Value, y: Value) -> Value:
+    """One below, the product that wrapped is the largest number, and stays that."""
+    return (build.portable(portable.ROUNDED_MULH, x.type, x, y) - 1).combine("llvm.sadd.sat", 1)
+
+
 @RULES.lowers(portable.AVERAGE)
 def average_without_carry(x: Value, y: Value) -> Value:
     """x + y is 2 * (x | y) - (x ^ y)."""

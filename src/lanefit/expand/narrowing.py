@@ -10,7 +10,7 @@ from lanefit.rewrite import Rewriter, Rules
 RULES = Rules()
 
 
-def _without_clamps(x: Value, bits: int, kind: str) -> Value | None:
+def without_clamps(x: Value, bits: int, kind: str) -> Value | None:
     """What a narrowing of this kind turns into the truncation of `x`, if anything."""
     low, high = limits(bits, signed=kind[1] == "s")
     least, greatest = value_range(x, signed=kind[0] == "s")
@@ -66,7 +66,7 @@ def truncate_by_saturating(inst: Instruction, context: Rewriter) -> Value | None
     (x,), bits, target = inst.operands, inst.type.bits, context.target
     if inst.type.count < 2 or bits < 8 or not (target.holds(x.type) and target.holds(inst.type)):
         return None
-    candidates = [(kind, _without_clamps(x, bits, kind)) for kind in ("ss", "su", "uu")]
+    candidates = [(kind, without_clamps(x, bits, kind)) for kind in ("ss", "su", "uu")]
     # Those that save a clamp come first.
     for kind, source in sorted(candidates, key=lambda candidate: candidate[1] is x):
         worthwhile = source is not x or (

@@ -8,6 +8,7 @@ for signed and unsigned, one letter an operand.
 UMULH = "lane.umulh"  # the high half of the unsigned product
 SMULH = "lane.smulh"
 ROUNDED_MULH = "lane.rounded_mulh"  # (x * y + half) >> (bits - 1), signed, wrapping
+SATURATED_MULH = "lane.saturated_mulh"  # likewise, but the one product that wraps saturates
 AVERAGE = "lane.average"  # (x + y + 1) >> 1, unsigned, without overflow
 ABSOLUTE_DIFFERENCE = "lane.absolute_difference"  # of unsigned lanes
 ANY_EXTEND = "lane.any_extend"  # wider lanes whose new bits are arbitrary
@@ -50,6 +51,7 @@ LANEWISE = frozenset(
         UMULH,
         SMULH,
         ROUNDED_MULH,
+        SATURATED_MULH,
         AVERAGE,
         ABSOLUTE_DIFFERENCE,
         ANY_EXTEND,

@@ -11,6 +11,7 @@ from lanefit.ir.constants import is_poison, number
 from lanefit.ir.types import integer
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.lift.views import narrow_view, narrow_views
+from lanefit.normalize.shapes import picks_of, shuffle_of
 from lanefit.rewrite import Rewriter, Rules
 
 REDUCTIONS, PICKS, SUMS = Rules(), Rules(), Rules()
@@ -71,22 +72,37 @@ def accumulation(lanes: Value, context: Rewriter) -> Value | None:
 
 
 @PICKS.on("shufflevector")
-def pick_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
+def pick_before_multiplying(inst: Instruction, context: Rewriter) -> Value | None:
     """Sums of neighbouring products are written as even plus odd lanes of all the products."""
-    source, *others = inst.operands
-    factors = source.operands if source.op == "mul" else [source]
-    if not all(map(is_poison, others)) or not all(each.op in ("zext", "sext") for each in factors):
+    product, *others = inst.operands
+    if product.op != "mul" or not all(map(is_poison, others)):
         return None
-    users, narrow = context.users(source), factors[0].operands[0].type
-    picked = sum(user.type.count if user.op == inst.op else source.type.count for user in users)
+    if not all(each.op in ("zext", "sext") for each in product.operands):
+        return None
+    users, narrow = context.users(product), product.operands[0].operands[0].type
+    picked = sum(user.type.count if user.op == inst.op else product.type.count for user in users)
     has_dot = any(context.target.has(portable.DOT, narrow, kind) for kind in _KINDS)
-    if not has_dot or len(users) < 2 or picked > source.type.count:
+    if not has_dot or len(users) < 2 or picked > product.type.count:
         return None
-    lanes = [
-        build.cast(x.op, build.shuffle(x.operands[0], inst.indices), inst.type.element)
-        for x in factors
-    ]
-    return lanes[0] * lanes[1] if source.op == "mul" else lanes[0]
+    x, y = (build.shuffle(each, inst.indices) for each in product.operands)
+    return x * y
+
+
+@PICKS.on("shufflevector")
+def pick_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
+    """Narrow lanes take fewer registers to shuffle, and what follows can then see them."""
+    sources = [each for each in inst.operands if not is_poison(each)]
+    if {each.op for each in sources} not in ({"zext"}, {"sext"}):
+        return None
+    widths = {each.operands[0].type.bits for each in sources}
+    if (
+        len(widths) > 1
+        or min(widths) < 8
+        or inst.type.count > sum(each.type.count for each in sources)
+    ):
+        return None
+    picks = [pick and (pick[0].operands[0], pick[1]) for pick in picks_of(inst)]
+    return build.cast(sources[0].op, shuffle_of(picks, sources[0].operands[0]), inst.type.element)
 
 
 def _terms(root: Instruction, context: Rewriter) -> list[tuple[Value, bool]]:
@@ -161,10 +177,10 @@ def _dot(terms: list[tuple[Value, bool]], bits: int, kind: str, context: Rewrite
             multiplications += x is not term
         else:
             others.append((term, negated))
-    picked_from = {
+    picked_from = [
         x.operands[0] if x.op == "shufflevector" else n for n, (x, _) in enumerate(products)
-    }
-    if len(products) < 2 or not (multiplications or len(picked_from) == 1):
+    ]
+    if len(products) < 2 or not (multiplications or picked_from[::2] == picked_from[1::2]):
         return None
     products = _by_address(products, context)
     if (

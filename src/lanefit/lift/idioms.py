@@ -1,6 +1,7 @@
 """Idioms that are written through wider lanes or through a bitmask, but need neither."""
 
 from lanefit.analysis.ranges import fits_in
+from lanefit.expand.narrowing import without_clamps
 from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import is_all_ones, lane_numbers, number
@@ -101,18 +102,46 @@ def high_product(inst: Instruction, context: Rewriter) -> Value | None:
     return None
 
 
-@RULES.on("lshr", "ashr")
-def rounded_high_product(inst: Instruction, context: Rewriter) -> Value | None:
-    """The Q15 product. Only the square of the smallest number leaves the narrow range."""
-    total, bits = inst.operands[0], (number(inst.operands[1]) or 0) + 1
-    if not inst.type.count or total.op != "add" or 2 * bits > inst.type.bits or bits < 8:
+def _rounded_factors(shifted: Value) -> tuple[Value, Value] | None:
+    """The narrow x and y of `(x * y + half) >> (bits - 1)`."""
+    total, bits = shifted.operands[0], (number(shifted.operands[1]) or 0) + 1
+    if not shifted.type.count or total.op != "add" or 2 * bits > shifted.type.bits or bits < 8:
         return None
     product, half = total.operands
     if product.op != "mul" or number(half) != 1 << bits - 2:
         return None
-    views = narrow_views(product.operands[0], product.operands[1], bits, "ss")
-    if not (views and context.target.has(portable.ROUNDED_MULH, integer(bits))):
+    return narrow_views(product.operands[0], product.operands[1], bits, "ss")
+
+
+@RULES.on("trunc")
+def saturating_arithmetic(inst: Instruction, context: Rewriter) -> Value | None:
+    """A sum, difference or Q15 product that is clamped to the lanes that its operands came in."""
+    (x,), bits, target = inst.operands, inst.type.bits, context.target
+    if not (inst.type.count and target.holds(inst.type)) or bits < 8:
         return None
+    for kind in ("ss", "su", "uu"):
+        if (exact := without_clamps(x, bits, kind)) is None or exact is x:
+            continue
+        if exact.op in ("add", "sub") and (exact.op, kind) != ("sub", "uu"):
+            first, second = (
+                narrow_view(each, bits, signed=kind == "ss") for each in exact.operands
+            )
+            if first and second:
+                return first.combine(f"llvm.{kind[1]}{exact.op}.sat", second)
+        if (exact.op, kind) == ("ashr", "ss") and target.has(portable.SATURATED_MULH, inst.type):
+            factors = _rounded_factors(exact)
+            if factors and factors[0].type is inst.type:
+                return build.portable(portable.SATURATED_MULH, inst.type, *factors)
+    return None
+
+
+@RULES.on("lshr", "ashr")
+def rounded_high_product(inst: Instruction, context: Rewriter) -> Value | None:
+    """The Q15 product. Only the square of the smallest number leaves the narrow range."""
+    views = _rounded_factors(inst)
+    if not (views and context.target.has(portable.ROUNDED_MULH, views[0].type)):
+        return None
+    bits = views[0].type.bits
     narrow = build.portable(portable.ROUNDED_MULH, views[0].type, *views)
     users = context.users(inst)
     only_low_bits = users and all(user.op == "trunc" and user.type.bits <= bits for user in users)

@@ -18,7 +18,11 @@ from lanefit.targets.target import Target
 
 RULES = Rules()
 
-_LANEWISE = {portable.AVERAGE: "urhadd", portable.ABSOLUTE_DIFFERENCE: "uabd"}
+_LANEWISE = {
+    portable.SATURATED_MULH: "sqrdmulh",
+    portable.AVERAGE: "urhadd",
+    portable.ABSOLUTE_DIFFERENCE: "uabd",
+}
 _NARROWS = {"ss": "sqxtn", "su": "sqxtun", "uu": "uqxtn"}
 _ROUNDING_NARROWS = {"ss": "sqrshrn", "su": "sqrshrun", "uu": "uqrshrn"}
 _DOTS = {"uu": ("udot", "dotprod"), "ss": ("sdot", "dotprod"), "us": ("usdot", "i8mm")}

@@ -49,6 +49,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
         f"{portable.NARROW}:{portable.SHIFTED}": (i16, i32, i64),
         **dict.fromkeys((portable.UMULH, portable.SMULH, portable.AVERAGE), _SMALL),
         portable.ABSOLUTE_DIFFERENCE: _SMALL,
+        portable.SATURATED_MULH: (i16, i32),
         **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},
         f"{portable.ACCUMULATE}:us": (i8,),
         **{
