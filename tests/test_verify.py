@@ -258,6 +258,14 @@ def test_a_function_that_does_not_compile_fails_alone():
     assert [each.status for each in report.verdicts] == [Status.SAME, Status.FAILED]
 
 
+def test_code_that_qemu_would_run_wrongly_is_only_interpreted():
+    features = '"target-cpu"="hexagonv66" "target-features"="+hvxv66,+hvx-length64b"'
+    text = function("%r = add <64 x i8> %x, %x", "<64 x i8> @f(<64 x i8> %x)")
+    report = lanefit.verify('target triple = "hexagon"\n' + text.replace("{", features + " {"))
+    assert report.ok
+    assert "in the interpreter only" in report.subject
+
+
 def test_a_missing_emulator_is_named(monkeypatch):
     require_host_runs("sse2")
     monkeypatch.setattr(shutil, "which", lambda name: None)

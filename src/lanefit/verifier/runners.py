@@ -252,8 +252,11 @@ class Qemu(Runner):
             return sum(line.startswith(b"Trace") for line in process.stderr)
 
 
-def runner_for(target: Target, triple: str) -> Runner | None:
-    """None if nothing runs code for the target; an error if a tool for it is missing."""
+def runner_for(target: Target, triple: str, stated: Sequence[str] = ()) -> Runner | None:
+    """None if nothing runs the code; an error if a tool for it is missing.
+
+    `stated` are the CPUs and features that the module's functions name.
+    """
     triple = target.triple or triple or client.host()[0]
     architecture = registry.architecture(triple)
     if registry.same_architecture(triple, client.host()[0]):
@@ -266,7 +269,8 @@ def runner_for(target: Target, triple: str) -> Runner | None:
         linking = "-target aarch64-linux-musl"
         return Qemu("aarch64-unknown-linux-gnu", "qemu-aarch64", linking, "instructions")
     # qemu has neither HVX's 64-byte mode nor the instructions after v67, and may ignore them.
-    too_new = re.search(r"length64b|v(?:6[89]|[7-9]\d)", f"{target.cpu},{target.features}")
+    machines = ",".join([target.cpu, target.features, *stated])
+    too_new = re.search(r"length64b|v(?:6[89]|[7-9]\d)", machines)
     if architecture == "hexagon" and not too_new:
         linking = "-target hexagon-linux-musl -mcpu=hexagonv66"
         return Qemu("hexagon-unknown-linux-musl", "qemu-hexagon -cpu v67", linking, "packets")

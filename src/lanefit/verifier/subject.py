@@ -36,11 +36,14 @@ def settled_target(source: Source, original: Module, options: Options) -> Target
 
 
 def choose_runner(source: Source, original: Module, options: Options) -> Runner | None:
-    runner = runner_for(settled_target(source, original, options), original.triple)
+    cpus, features = (
+        [match[1] for match in original.lines(f'attributes .*"target-{kind}"="([^"]+)"')]
+        for kind in ("cpu", "features")
+    )
+    runner = runner_for(settled_target(source, original, options), original.triple, cpus + features)
     if runner is None:
         return None
-    stated = {match[1] for match in original.lines(r'attributes .*"target-cpu"="([^"]+)"')}
-    for cpu in sorted(stated):
+    for cpu in dict.fromkeys(cpus):
         try:
             client.check_machine(runner.triple, cpu, "")
         except LanefitError as error:
