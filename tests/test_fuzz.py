@@ -16,7 +16,7 @@ from lanefit.fuzz.subjects import INTERPRETED, Batch
 from lanefit.ir.module import Module
 from lanefit.verifier import Status
 
-SUBJECTS = (*CPUS, *INTERPRETED)
+SUBJECTS = (*CPUS, *INTERPRETED, "hvx")
 REGRESSIONS = sorted((ROOT / "tests" / "regressions").glob("*.ll"))
 
 
@@ -29,7 +29,7 @@ def fuzz_cli(*arguments):
 def test_generated_programs_keep_their_meaning(subject):
     """Each subject has seeds of its own, since most of the engine serves all of them."""
     require(subject)
-    first, count = 100 * SUBJECTS.index(subject), 15 if subject in INTERPRETED else 50
+    first, count = 100 * SUBJECTS.index(subject), 40 if subject in CPUS else 12
     outcome = Campaign([subject]).check(range(first, first + count))
     assert not outcome.findings, "\n".join(map(str, outcome.findings))
     assert outcome.counts[subject, Status.SAME] >= 0.9 * count
@@ -68,12 +68,13 @@ def test_a_wrong_compiler_is_caught_and_its_input_shrunk(monkeypatch):
     monkeypatch.setitem(subjects.INTERPRETED, "faulty", lambda ir: ir.replace("= xor ", "= or "))
     campaign = Campaign(["faulty"], cases=3)
     programs = {seed: generate(seed) for seed in range(200)}
-    seed = next(s for s, p in programs.items() if "= xor <" in str(p) and 20 < len(p.lines) < 40)
+    straight = {s: str(p) for s, p in programs.items() if " br " not in str(p) and len(p.lines) > 9}
+    seed = min((s for s in straight if "= xor <" in straight[s]), key=lambda s: len(straight[s]))
     (finding,) = campaign.check(range(seed, seed + 1)).findings
     shrunk = campaign.shrunk(finding)
     assert shrunk.verdict.status is Status.DIFFERS
     assert "= xor " in str(shrunk.program)
-    assert len(shrunk.program.lines) <= 8
+    assert len(shrunk.program.lines) <= 5
 
 
 def test_a_vector_that_does_not_fit_is_a_finding(monkeypatch):

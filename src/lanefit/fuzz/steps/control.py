@@ -122,6 +122,38 @@ def update_lanes_in_a_loop(d: Draft) -> None:
     d.keep(repeated(d, d.current(), bump))
 
 
+@STEPS.step(2, 70)
+def loop_over_lanes(d: Draft) -> None:
+    """`r[i] = f(x[i], y[i])`, at times for only some lanes, or from a lane already replaced."""
+    if not _may_nest(d):
+        return
+    x = d.current(defined=True)
+    y, count, type_ = d.value(x.type, defined=True), x.type.count, d.one_of(i32, i64)
+    start, scalar = d.one_of(x, y, number(x.type, 0)), d.scalar(x.type.element)
+    before, header, after = d.block, d.name("block"), d.name("block")
+    d.emit(void, f"br label {header}")
+    d.enter(header)
+    position, lane = len(d.lines), Term(type_, d.name())
+    lanes = Term(x.type, d.name(), any_nan=x.type.is_float)
+    place = d.binary("urem", d.binary("add", lane, 1), count) if d.chance(0.2) else lane
+    first = d.extract(d.one_of(x, x, lanes), place)
+    second = d.one_of(d.extract(y, lane), d.extract(y, lane), scalar, d.convert(lane, scalar.type))
+    op = d.word("fadd fdiv fmul" if x.type.is_float else "sub mul udiv llvm.smax llvm.uadd.sat")
+    result = d.binary(op, first, d.binary("or", second, 1) if op == "udiv" else second)
+    if d.chance(0.3):
+        result = d.select(d.compare("ult", first, second), result, first)
+    changed, following = d.insert(lanes, result, lane), d.binary("add nuw nsw", lane, 1)
+    again = d.compare(d.word("ne ult"), following, max(1, count - d.chance(0.15)))
+    d.emit(void, f"br {again}, label {header}, label {after}")
+    d.lines[position:position] = [
+        Line(phi_text(phi.type, (first, before), (last, header)), phi.text, phi.type)
+        for phi, first, last in ((lane, number(type_, 0), following), (lanes, start, changed))
+    ]
+    d.enter(after)
+    d.used.add(start.text)
+    d.keep(changed)
+
+
 @STEPS.step(0.5, 70)
 def carried_aggregate(d: Draft) -> None:
     x = d.current(INTEGERS)

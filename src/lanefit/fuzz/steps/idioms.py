@@ -1,6 +1,6 @@
 """The patterns that `lift` and `expand` look for, and near misses of them."""
 
-from lanefit.fuzz.draft import INTEGERS, Draft, Term, number
+from lanefit.fuzz.draft import INTEGERS, Draft, Term, integers, number
 from lanefit.fuzz.steps.arithmetic import INTEGER_PREDICATES, shift_amount
 from lanefit.fuzz.steps.control import repeated
 from lanefit.fuzz.steps.table import Steps
@@ -188,6 +188,28 @@ def sum_across_vectors(d: Draft) -> None:
     if d.chance(0.5):
         total = _rounded_shift(d, total, d.rng.randint(1, wide.bits))
     wide.finish(_clamped(d, total, wide.bits) if d.chance(0.3) else total)
+
+
+@STEPS.step(1.5, 600)
+def sum_of_neighbours(d: Draft) -> None:
+    """The even lanes plus the odd ones, or every fourth, of products or of widened lanes."""
+    wide, ways = _Widened(d, d.one_of(i8, i16)), d.one_of(2, 2, 4)
+    lanes = d.binary("mul", wide(), wide()) if d.chance(0.7) else wide()
+    if end := lanes.type.count // ways * ways:
+        total, *others = (d.shuffle(lanes, range(n, end, ways)) for n in range(ways))
+        for other in others:
+            total = d.binary(d.word("add add add sub"), total, other)
+        d.keep(total)
+
+
+@STEPS.step(1, 600)
+def extreme_of_chosen_lanes(d: Draft) -> None:
+    x, op = d.current(INTEGERS), d.word("umin umin umax smin smax")
+    top = 1 << x.type.bits - 1
+    identity = {"umin": -1, "umax": 0, "smin": top - 1, "smax": top}[op]
+    candidates = d.one_of(x, integers(x.type.element, range(x.type.count)))
+    chosen = d.select(d.mask(x.type.count), candidates, number(x.type, d.near(identity)))
+    d.keep(d.call(f"llvm.vector.reduce.{op}", x.type.element, chosen))
 
 
 @STEPS.step(2.5, 600)
