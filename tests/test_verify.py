@@ -262,7 +262,7 @@ def test_code_that_qemu_would_run_wrongly_is_only_interpreted():
     features = '"target-cpu"="hexagonv66" "target-features"="+hvxv66,+hvx-length64b"'
     text = function("%r = add <64 x i8> %x, %x", "<64 x i8> @f(<64 x i8> %x)")
     report = lanefit.verify('target triple = "hexagon"\n' + text.replace("{", features + " {"))
-    assert report.ok
+    assert not report.findings
     assert "in the interpreter only" in report.subject
 
 
