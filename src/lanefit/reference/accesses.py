@@ -92,7 +92,7 @@ def _restore_stack(step: Step, mark: Lanes) -> None:
 
 
 @defines("donothing sideeffect prefetch fence experimental.noalias.scope.decl fake.use")
-@defines("invariant.end var.annotation pseudoprobe dbg.")
+@defines("invariant.end var.annotation pseudoprobe dbg. amdgcn.sched.barrier")
 def _nothing(step: Step, *operands: object) -> None:
     return None
 
