@@ -11,6 +11,7 @@ from tools import CASES, lanefit_cli, tool
 
 import lanefit
 from lanefit.backend.amdgpu import mir
+from lanefit.backend.amdgpu.allocator import allocate
 from lanefit.backend.amdgpu.llc import Llc
 from lanefit.backend.amdgpu.planning.checker import find_fault
 from lanefit.backend.amdgpu.planning.liveness import Liveness
@@ -174,6 +175,29 @@ def test_lanes_that_skip_a_branch_keep_their_values(chip, otherwise):
       store <20 x i32> %f, ptr addrspace(1) %po, align 16"""
     executed, _ = run_alone(body, budget(24, chip[0]), chip, work_items=64)
     assert any(re.match("(scratch|buffer)_load", name) for name in executed)
+
+
+@every_chip
+def test_loop_that_serves_one_index_at_a_time(chip):
+    """LLVM reaches a lane of a long tuple with a loop that changes exec inside its block."""
+    body = """
+      %other = load volatile <24 x i32>, ptr addrspace(1) %in, align 16
+      %x = load volatile <32 x i32>, ptr addrspace(1) %pi, align 16
+      %index = and i32 %t, 7
+      %lane = extractelement <32 x i32> %x, i32 %index
+      %changed = insertelement <24 x i32> %other, i32 %lane, i32 3
+      store <24 x i32> %changed, ptr addrspace(1) %po, align 16"""
+    attributes = budget(40, chip[0])
+    kernel = Kernel("indexed", wrap(body, attributes), *chip)
+    llc = Llc(*chip)
+    selected = llc.run_as_for_lanefit(
+        kernel.text,
+        "-amdgpu-use-divergent-register-indexing",
+        "-stop-before=si-form-memory-clauses",
+    )
+    run = checked_run(kernel, llc.finish(allocate(selected.decode(), *chip).mir, assembly=True), 20)
+    assert run.executed["v_readfirstlane_b32"] == 8
+    assert run.scratch_bytes
 
 
 def planned(kernel, registers):

@@ -7,7 +7,7 @@ from amdgpu.assembly import EmulationError
 from amdgpu.builds import BUILDS, resources_of
 from amdgpu.generator import Kernel, generate, wrap
 from amdgpu.running import SUITE, checked_run, emulate
-from tools import CASES, lanefit_cli, tool
+from tools import CASES, KERNELS, lanefit_cli, tool
 
 import lanefit
 from lanefit.targets.amdgpu import Budget, chip_for
@@ -87,6 +87,21 @@ def test_indexing_in_registers_in_scratch_and_in_both(lanes):
     checked_run(kernel, built(kernel), 48)
     homes = re.findall(r"alloca \[(\d+)", lanefit.legalize(kernel.text, kernel.cpu))
     assert homes == {44: ["20"], 128: ["128"]}.get(lanes, [])
+
+
+def test_compress_goes_through_scratch():
+    body = """
+      %x = load <11 x i32>, ptr addrspace(1) %pi, align 16
+      %m = icmp slt <11 x i32> %x, zeroinitializer
+      %y = call <11 x i32> @llvm.experimental.vector.compress(<11 x i32> %x, <11 x i1> %m, <11 x i32> %x)
+      store <11 x i32> %y, ptr addrspace(1) %po, align 16"""  # noqa: E501
+    kernel = Kernel("compress", wrap(body, ""), "gfx942")
+    checked_run(kernel, built(kernel), 32)
+
+
+def test_many_run_time_indices_do_not_become_selects():
+    text = lanefit.legalize(KERNELS[0].with_name("dynamic-tone-curve.ll"), "gfx942")
+    assert text.count(" select ") < 1000
 
 
 def test_barrier_stays_between_the_stores_and_the_loads_of_local_memory():

@@ -76,8 +76,13 @@ class Reading:
         if mention.virtual is None:
             return self._argument(mention)
         name = self._classes[mention.virtual]
-        match = _CLASS.fullmatch(name)
-        if not match or int(match[2]) % 32 or "16" in re.sub(r"sub\d+", "", mention.subregister):
+        match, *others = map(_CLASS.fullmatch, name.split("_and_"))
+        if (
+            not match
+            or not all(others)
+            or int(match[2]) % 32
+            or "16" in re.sub(r"sub\d+", "", mention.subregister)
+        ):
             raise Refusal(f"it needs a register of the class {name}")
         file, width = SGPR if name[0] == "s" else VGPR, int(match[2]) // 32
         self.programs[file].shapes[mention.virtual] = width, self._alignment(file, width)

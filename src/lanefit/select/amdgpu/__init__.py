@@ -2,17 +2,20 @@
 
 from functools import lru_cache
 
+from lanefit.intrinsics import traits
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
-from lanefit.ir.types import void
-from lanefit.ir.values import Block
+from lanefit.ir.types import array, void
+from lanefit.ir.values import Block, Instruction, Value
 from lanefit.layout.layout import Layout, Policy
+from lanefit.rewrite import Rewriter, Rules
 from lanefit.select.amdgpu.budget import within_budget
 from lanefit.select.amdgpu.indexing import index_in_registers
 from lanefit.select.amdgpu.packed_bytes import pack_bytes
 from lanefit.select.common import Selector
 from lanefit.targets.target import Target
 
+RULES = Rules()
 _COORDINATES = ("llvm.amdgcn.workitem.id.", "llvm.amdgcn.workgroup.id.")
 
 
@@ -24,6 +27,23 @@ class ExactPieces(Policy):
         if bits < 32:
             return super().plain(count, bits)
         return Layout(tuple(self.exact_runs(0, count, bits)), bits)
+
+
+@RULES.on(traits.COMPRESS)
+def compress_lane_by_lane(inst: Instruction, context: Rewriter) -> Value | None:
+    """A compressing store cannot reach scratch. The lanes not chosen go to one past the end."""
+    (value, mask, rest), type_, layout = inst.operands, inst.type, context.data_layout
+    if type_.count <= 4 or layout.lane_bits(type_) != 8 * layout.size(type_.element):
+        return None  # the portable rule uses selects for these
+    slot = context.slot(array(type_.count + 1, type_.element))
+    context.emit(build.store(rest, slot, slot.align))
+    cursor: Value = build.word(0)
+    choices = build.scalars_of(build.freeze(mask))
+    for lane, is_chosen in zip(build.scalars_of(value), choices, strict=True):
+        place = build.offset(slot, build.select(is_chosen, cursor, type_.count), type_.element)
+        context.emit(build.store(lane, place, min(slot.align, layout.alignment(type_.element))))
+        cursor = context.emit(cursor + build.resize(is_chosen, 32))
+    return build.load(type_, slot, slot.align)
 
 
 def _refine(function: Function, target: Target) -> Target:
@@ -57,4 +77,6 @@ def _finish(function: Function, target: Target) -> None:
         _keep_order(block, target)
 
 
-SELECTOR = Selector(policy=ExactPieces, refine=_refine, lower=index_in_registers, finish=_finish)
+SELECTOR = Selector(
+    policy=ExactPieces, whole=RULES, refine=_refine, lower=index_in_registers, finish=_finish
+)
