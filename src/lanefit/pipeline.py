@@ -30,8 +30,8 @@ Observer = Callable[[str, Function, Target], None]  # is told the name of each s
 
 
 def fit_function(function: Function, target: Target, observe: Observer | None = None) -> None:
+    target = selector_for(target.family).refine(function, target)
     selector = selector_for(target.family)
-    target = selector.refine(function, target)
     policy = selector.policy(target)
     steps: dict[str, Callable[[], None]] = {
         "read": lambda: None,  # so that an observer also sees the function as it came

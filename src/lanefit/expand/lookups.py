@@ -42,6 +42,18 @@ def look_up_in_registers(inst: Instruction, context: Rewriter) -> Value | None:
     return Instruction(portable.BUILD, inst.type, lanes)
 
 
+@RULES.on("extractelement", "insertelement")
+def index_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
+    """Given a lane of a widened vector as an index, LLVM's x86 back end can drop both its bounds
+    mask and the zeros of the widening. The narrow lane is the same wherever it is in range.
+    """
+    *others, index = inst.operands
+    lanes = index.operands[0] if index.op == "extractelement" else index
+    if lanes is index or lanes.op not in ("zext", "sext") or lanes.operands[0].type.bits < 8:
+        return None
+    return inst.remade(inst.type, [*others, build.extract(lanes.operands[0], index.operands[1])])
+
+
 def _as_bytes(indices: Value, table: Value) -> Value:
     """Each index becomes those of its lane's bytes, by one multiplication."""
     bits = table.type.bits

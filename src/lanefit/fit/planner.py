@@ -7,7 +7,7 @@ from functools import partial
 from math import inf
 
 from lanefit.fit import windows
-from lanefit.fit.lanes import Lane, Memory, Want, sources_of
+from lanefit.fit.lanes import Lane, Memory, Source, Want, sources_of
 from lanefit.fit.networks import Network
 from lanefit.fit.shuffler import Shuffler
 from lanefit.ir import build
@@ -95,6 +95,8 @@ class Planner:
         if plan := self._one_by_one(wants, self._direct, len(wants) if len(wants) > 1 else inf):
             return plan
         networks = list(Network(shuffler, self._direct).plans(wants))
+        if not any(map(_reads_memory, wants)) and (moved := self._moved_first(wants)):
+            networks.append(moved)
         limit = min(map(shuffler.cost, networks), default=inf)
         plans = [self._one_by_one(wants, self._direct, limit)]
         if any(map(_reads_memory, wants)):
@@ -111,6 +113,26 @@ class Planner:
             if self.shuffler.cost(plan) > limit:
                 return None
         return plan
+
+    def _moved_first(self, wants: list[Want]) -> list[Value] | None:
+        """Where no two wants need one source at the same place, one shuffle of it serves them all.
+
+        Interleaving three registers then takes three shuffles and some blends, instead of nine.
+        """
+        moves: dict[Source, dict[int, Lane]] = {}
+        for want in wants:
+            for place, lane in enumerate(want):
+                if lane and moves.setdefault(lane[0], {}).setdefault(place, lane) != lane:
+                    return None
+        length, shuffler = max(map(len, wants)), self.shuffler
+        moved = {
+            source: shuffler.shuffle(tuple(map(lanes.get, range(length))))
+            for source, lanes in moves.items()
+        }
+        return [
+            shuffler.merged(tuple(lane and (moved[lane[0]], n) for n, lane in enumerate(want)))
+            for want in wants
+        ]
 
     def _direct(self, want: Want) -> Value:
         if want not in self._direct_plans:
