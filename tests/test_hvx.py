@@ -94,6 +94,22 @@ def test_a_pipelined_loop_carries_values_and_hands_them_on():
     assert_right("".join(loop(f"loop{n}", *shape) for n, shape in enumerate(shapes)))
 
 
+def test_tiny_vectors_stay_in_scalar_registers():
+    def function(name, op, type_):
+        return f"""define {type_} @{name}(ptr %p, {type_} %y) {{
+            %x = load {type_}, ptr %p, align 1
+            %r = {op} {type_} %x, %y
+            store {type_} %r, ptr %p, align 1
+            ret {type_} %r }}"""
+
+    types = "<8 x i8>", "<4 x i8>", "<4 x i16>", "<2 x i16>", "<2 x i32>"
+    ir = "".join(
+        function(f"{op}{n}", op, each) for op in ("add", "xor") for n, each in enumerate(types)
+    )
+    assert "vmem" not in assembly(ir)
+    assert_right(ir)
+
+
 def test_a_short_access_stays_in_order_with_a_small_variable():
     assert_right("""
         @small = global [16 x i8] zeroinitializer

@@ -66,6 +66,23 @@ def _with_registers(size: int, version: int) -> Target:
     )
 
 
+@cache
+def left_to_llvm(bits: int) -> Target:
+    """Registers of this width, for which LLVM selects. Those of 64 bits are the scalar pairs.
+
+    It miscompiles casts and stores of masks, so their lanes are kept as scalars.
+    """
+    return Target("hexagon", triple=TRIPLE).extend(
+        "hexagon",
+        register_bits=bits,
+        smallest_register_bits=bits,
+        elements=frozenset(_LANES),
+        plain_nans=False,
+        fuses_loops=False,
+        lacks=RARELY_NATIVE,
+    )
+
+
 def for_machine(triple: str, cpu: str, features: str) -> Target:
     """A bare `+hvx` means the version of the CPU. Before v66, LLVM gets whole registers."""
     version, size, cpu_version = 0, 0, int(re.sub(r"\D", "", cpu) or 68)
@@ -78,15 +95,9 @@ def for_machine(triple: str, cpu: str, features: str) -> Target:
             version = 0
     if version >= _OLDEST and size:
         return _with_registers(size, version)
-    bits = 8 * size if version and size else 64
-    elements = frozenset({i1, *_LANES})
-    return Target(
-        "hexagon",
-        register_bits=bits,
-        smallest_register_bits=bits,
-        elements=elements,
-        plain_nans=False,
-    )
+    if version and size:
+        return left_to_llvm(8 * size)
+    return replace(left_to_llvm(64), elements=frozenset())  # LLVM miscompiles some scalar SIMD
 
 
 # lld rejects the relocations of small data.

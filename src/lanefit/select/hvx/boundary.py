@@ -6,7 +6,7 @@ from lanefit.ir.types import array, i8
 from lanefit.ir.values import Instruction, Value
 from lanefit.rewrite import Rewriter, Rules, rewrite
 from lanefit.select.hvx import hazards
-from lanefit.select.hvx.movement import BUILT, REDUCED, SPILLED, UNIFORM
+from lanefit.select.hvx.movement import BUILT, EVERYWHERE, SPILLED, UNIFORM
 from lanefit.select.hvx.pipelining import pipeline_loops
 from lanefit.select.hvx.reuse import reuse_loads
 from lanefit.select.hvx.unit import MASK, PIECE, PREDICATE, REGISTER, Unit
@@ -36,7 +36,7 @@ def finish(function: Function, target: Target) -> None:
         )
         rewrite(function, target, CANCELLING)
     opaque = hazards.OPAQUE_BLOCKS if hazards.has_small_objects(function) else Rules()
-    rewrite(function, target, _SPELLING + opaque)
+    rewrite(function, target, _SPELLING + hazards.WORD_INDICES + opaque)
     reuse_loads(function, target)
     hazards.separate_stores(function)
     pipeline_loops(function, target)
@@ -74,7 +74,7 @@ def predicate_from_lanes(inst: Instruction, context: Rewriter) -> Value:
     return unit.test("vandvrt", unit.register(build.resize(mask, bits, signed=True)), -1)
 
 
-@_SPELLING.on(REDUCED, UNIFORM)
+@_SPELLING.on(EVERYWHERE, UNIFORM)
 def without_note(inst: Instruction, context: Rewriter) -> Value:
     return inst.operands[-1]
 

@@ -11,7 +11,7 @@ from lanefit.rewrite import Rewriter, Rules
 from lanefit.select.hvx.memory import BLOCK
 from lanefit.select.hvx.unit import Unit
 
-OPAQUE_BLOCKS = Rules()
+OPAQUE_BLOCKS, WORD_INDICES = Rules(), Rules()
 _END_OF_PACKET = Symbol(ptr, 'asm sideeffect "", "~{memory}"')
 
 
@@ -40,6 +40,15 @@ def keep_in_order(inst: Instruction, context: Rewriter) -> Value | None:
         return build.cast("inttoptr", unit.vector("vL32b_pred_ai", Number(i1, 1), pointer, 0), ptr)
     words = build.bitcast(inst.operands[0], unit.register_type)
     return unit.call("vS32b_qpred_ai", void, inst.operands[2], pointer, words)
+
+
+@WORD_INDICES.on("getelementptr")
+def index_by_words(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM subtracts the indices of neighbouring accesses, and crashes if their widths differ."""
+    base, *indices = inst.operands
+    if inst.type.count or all(each.type.bits == 32 for each in indices):
+        return None
+    return inst.remade(inst.type, [base, *(build.resize(x, 32, signed=True) for x in indices)])
 
 
 def separate_stores(function: Function) -> None:

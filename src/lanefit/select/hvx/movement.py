@@ -17,7 +17,7 @@ HANDLERS, RULES, LAST_RESORT = Handlers(), PieceRules(), PieceRules()
 # These stay pure until `boundary` gives them stack slots, so that they are shared and hoisted.
 SPILLED = "hvx.spilled"  # (register): an address at which it can be read
 BUILT = "hvx.built"  # (register, scalars): with the scalars written at the bytes in `indices`
-REDUCED = "hvx.reduced"  # (piece, scalar): the scalar, which every lane of the piece holds
+EVERYWHERE = "hvx.everywhere"  # (piece, scalar): the scalar, which every lane of the piece holds
 UNIFORM = "hvx.uniform"  # (register): `indices` holds how many bytes repeat a lane, and its width
 
 _MOST_LANES_ONE_BY_ONE = 2  # more go through the stack
@@ -78,7 +78,7 @@ def shuffle(inst: Instruction, unit: Unit) -> Value | None:
 
 def _splat(unit: Unit, scalar: Value, type_: Type) -> Value:
     scalar = build.as_integers(scalar)
-    if scalar.op == REDUCED and scalar.operands[0].type.count >= type_.count:
+    if scalar.op == EVERYWHERE and scalar.operands[0].type.count >= type_.count:
         register = unit.register(scalar.operands[0])
         extent = scalar.operands[0].type.count * type_.bits // 8
         even = Instruction(UNIFORM, register.type, [register], indices=(extent, type_.bits))
@@ -142,6 +142,26 @@ def extract(inst: Instruction, unit: Unit) -> Value:
     (x, index), bits = inst.operands, inst.type.bits
     if scalar := splatted(unit.register(x), bits):
         return build.bitcast(build.resize(scalar, bits), inst.type)
+    if (
+        bits in LETTERS
+        and inst.type.is_int
+        and not isinstance(index, Number)
+        and (all(user.op == "insertelement" for user in unit.context.users(inst)))
+    ):
+        return Instruction(EVERYWHERE, inst.type, [_broadcast(unit, x, index), _lane(inst, unit)])
+    return _lane(inst, unit)
+
+
+def _broadcast(unit: Unit, x: Value, index: Value) -> Value:
+    """A lane that only goes back into vectors need not leave them."""
+    width = x.type.bits // 8
+    starts = unit.constant([n - n % width for n in range(unit.size)])
+    control = unit.vector("vxor", starts, unit.splat(build.resize(index, 32) * width, 8))
+    return unit.lanes(unit.vector("vdelta", unit.register(x), control), x.type.element)
+
+
+def _lane(inst: Instruction, unit: Unit) -> Value:
+    (x, index), bits = inst.operands, inst.type.bits
     index = build.resize(index if isinstance(index, Number) else build.freeze(index), 32)
     index &= x.type.count - 1
     siblings = sum(user.op == inst.op for user in unit.context.users(x))
@@ -192,7 +212,7 @@ def reduce(inst: Instruction, unit: Unit) -> Value:
         x = unit.context.emit(x.combine(op, build.shuffle(x, partners)))
         distance //= 2
     first = build.resize(unit.call("extractw", i32, unit.register(x), 0), bits)
-    return Instruction(REDUCED, inst.type, [x, first])
+    return Instruction(EVERYWHERE, inst.type, [x, first])
 
 
 @HANDLERS.on(portable.LOOKUP)

@@ -158,7 +158,8 @@ class _Pipeliner:
 
     def _in_drain(self, value: Value, age: int) -> Value:
         if not self._loop.varies(value) or self._stages.of.get(value, 0) <= age:
-            return self._in_steady(value, age)
+            # An index that the drain is the first to need may yet feed one of the loop's phis.
+            return edit.place_at(self._in_steady(value, age), self._steady, -1)
         if value.op == "phi":
             return self._in_drain(following(value, self._loop), age + 1)
         if (value, age) not in self._late:
