@@ -155,7 +155,7 @@ def choose_stages(loop: CountedLoop, target: Target) -> Stages | None:
     ]
     if not 0 < len(body) <= _LONGEST_BODY or not any(inst.type.count for inst in body):
         return None
-    if (ties := _conflicts(body, loop)) is None:
+    if loop.block.terminator.operands[0] not in indices or (ties := _conflicts(body, loop)) is None:
         return None
     ties += [
         (inst, inst.operands[0])
