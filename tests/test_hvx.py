@@ -16,11 +16,11 @@ COUNTS = (128, 7, 100, 32, 64, 200, 3)
 HAS_FLOATS = re.compile(r" x (half|bfloat|float|double)>")
 
 
-def assert_right(ir, cases=4):
+def assert_right(ir, cases=4, **options):
     tool("qemu-hexagon")
     if not find_spec("ziglang"):
         pytest.skip("missing tool: ziglang")
-    report = lanefit.verify(ir, "hvx", cases=cases, witness=False)
+    report = lanefit.verify(ir, "hvx", cases=cases, witness=False, **options)
     wrong = [str(each) for each in report.verdicts if each.status != "same"]
     assert report.verdicts
     assert not wrong, "\n".join(wrong)
@@ -51,6 +51,22 @@ def test_casts_between_integers_and_masks():
             for count, bits in shapes
         )
     )
+
+
+def test_funnel_shifts_of_one_lane_reduce_their_amount():
+    assert_right(
+        "".join(
+            hvx_programs.function(f"funnel{n}i{bits}", body, 1, bits)
+            for bits in (32, 64)
+            for n, body in enumerate(hvx_programs.arithmetic(bits))
+            if "fsh" in body
+        )
+    )
+
+
+def test_without_hvx_all_is_scalar():
+    ir = "".join(hvx_programs.module(family, (2, 5), 16) for family in hvx_programs.FAMILIES[:3])
+    assert_right(ir, features="-hvx,-hvxv66,-hvx-length128b")
 
 
 def test_kernels():
@@ -201,7 +217,7 @@ def test_qfloat_needs_v68_and_flags(element, format_):
         ("hexagonv66", "+hvx,+hvx-length64b", "hvx", 512),
         ("hexagonv73", "+hvxv73,+hvx-length128b", "hvx", 1024),
         ("hexagonv62", "+hvxv62,+hvx-length128b", "", 1024),
-        ("hexagonv68", "", "", 64),
+        ("hexagonv68", "", "hvx", 64),
     ],
 )
 def test_targets_from_features(cpu, features, family, bits):

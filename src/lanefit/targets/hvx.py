@@ -49,7 +49,7 @@ def _with_registers(size: int, version: int) -> Target:
         lacks={
             **RARELY_NATIVE,
             **dict.fromkeys((*traits.SATURATING, "llvm.abs"), (i64,)),
-            **dict.fromkeys(_FUNNELS, (i8, i16, i64)),
+            **dict.fromkeys(_FUNNELS, (i8, i16)),
             **dict.fromkeys(("fdiv", "sitofp", "llvm.fptosi.sat", "llvm.fptoui.sat"), (f32, i64)),
         },
         native={
@@ -79,7 +79,7 @@ def left_to_llvm(bits: int) -> Target:
         elements=frozenset(_LANES),
         plain_nans=False,
         fuses_loops=False,
-        lacks=RARELY_NATIVE,
+        lacks={**RARELY_NATIVE, **dict.fromkeys(_FUNNELS, (i8, i16))},
     )
 
 
@@ -97,7 +97,8 @@ def for_machine(triple: str, cpu: str, features: str) -> Target:
         return _with_registers(size, version)
     if version and size:
         return left_to_llvm(8 * size)
-    return replace(left_to_llvm(64), elements=frozenset())  # LLVM miscompiles some scalar SIMD
+    # LLVM miscompiles some scalar SIMD, so the rules are given no lanes to keep in vectors.
+    return replace(left_to_llvm(64), family="hvx", elements=frozenset())
 
 
 # lld rejects the relocations of small data.

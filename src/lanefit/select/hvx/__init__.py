@@ -27,6 +27,7 @@ _LOWERING = (
     algebra.RULES
     + shapes.RULES
     + floats.ON_BITS
+    + arithmetic.FUNNELS
     + division.RULES
     + doublewords.RULES
     + doublewords.FOLLOWING
@@ -35,8 +36,9 @@ _LOWERING = (
 
 
 def _lower(function: Function, target: Target) -> None:
-    doublewords.split_phis(function)
-    rewrite(function, target, _LOWERING)
+    if "hvx" in target.extensions:
+        doublewords.split_phis(function)
+        rewrite(function, target, _LOWERING)
 
 
 SELECTOR = Selector(
@@ -49,6 +51,7 @@ SELECTOR = Selector(
     + masks.RULES
     + sums.RULES
     + arithmetic.RULES
+    + arithmetic.FUNNELS
     + widths.RULES
     + movement.RULES
     + memory.RULES

@@ -5,11 +5,11 @@ from lanefit.ir import build, opcodes
 from lanefit.ir.constants import is_all_ones, number
 from lanefit.ir.types import i1, i8, i16
 from lanefit.ir.values import Instruction, Number, Value
-from lanefit.rewrite import Rewriter
+from lanefit.rewrite import Rewriter, Rules
 from lanefit.select.hvx.unit import LETTERS, ONES, PIECE, PieceRules, Unit, repeated, splatted
 from lanefit.select.hvx.widths import dealt, merged
 
-RULES = PieceRules()
+RULES, FUNNELS = PieceRules(), Rules()
 LOW_PRODUCT = "low product"  # a kind of OWN: a `mul` of words whose high half is wanted too
 
 # One instruction's name, around the letter of the lane width, and the widths that it exists for.
@@ -168,9 +168,31 @@ def funnel_shift(inst: Instruction, unit: Unit) -> Value | None:
             return _with_bytes_moved(low, [(n + right // 8) % 4 for n in range(4)])
     if high == low:
         return unit.apply("vrotr", inst.type, low, -amount if left else amount)
-    amount &= 31
-    rest = amount ^ 31
-    return high << amount | low >> 1 >> rest if left else high << 1 << rest | low >> amount
+    return _by_two_shifts(inst)
+
+
+def _by_two_shifts(funnel: Instruction) -> Value:
+    """Of an `or`, LLVM would make a scalar funnel shift, and forget to reduce the amount."""
+    (high, low, amount), last = funnel.operands, funnel.type.bits - 1
+    amount &= last
+    if funnel.op == "llvm.fshl":
+        return high << amount ^ low >> 1 >> (amount ^ last)
+    return high << 1 << (amount ^ last) ^ low >> amount
+
+
+@FUNNELS.on("llvm.fshl", "llvm.fshr")
+def other_funnel_shift(inst: Instruction, context: Rewriter) -> Value | None:
+    """Of i64 lanes, and of lanes that end up as scalars."""
+    is_vector = inst.type.count > 1 and context.target.holds(inst.type)
+    if inst.type.bits not in (32, 64) or (is_vector and inst.type.bits == 32):
+        return None
+    if (known := number(inst.operands[2])) is None:
+        return _by_two_shifts(inst)
+    (high, low, _), bits = inst.operands, inst.type.bits
+    right = (-known if inst.op == "llvm.fshl" else known) % bits
+    if not right:
+        return high if inst.op == "llvm.fshl" else low
+    return high << bits - right | low >> right
 
 
 def _whole_product(unit: Unit, inst: Instruction) -> Value:

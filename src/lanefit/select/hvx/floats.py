@@ -14,6 +14,7 @@ from lanefit.ir.types import Type, f32, half, i1, precision
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.layout.webs import vector_types
 from lanefit.rewrite import Rewriter, Rules
+from lanefit.select.hvx.idioms import is_held
 from lanefit.select.hvx.unit import PieceRules, Unit
 
 RULES, ON_BITS = PieceRules(), Rules()
@@ -70,13 +71,9 @@ def arithmetic(inst: Instruction, unit: Unit) -> Value | None:
     return unit.piece(unit.vector(name, result), inst.type)
 
 
-def _is_held(x: Value, context: Rewriter) -> bool:
-    return x.type.count > 1 and context.target.holds(x.type)
-
-
 @ON_BITS.on("fneg", "llvm.fabs", "llvm.copysign")
 def change_sign(inst: Instruction, context: Rewriter) -> Value | None:
-    if not _is_held(inst, context):
+    if not is_held(inst, context):
         return None
     (x, *other), sign = map(build.as_integers, inst.operands), 1 << inst.type.bits - 1
     result = x ^ sign if inst.op == "fneg" else x & sign - 1
@@ -100,7 +97,7 @@ def _rank(x: Value, *, zeros_differ: bool) -> Value:
 @ON_BITS.on("fcmp")
 def compare_ranks(inst: Instruction, context: Rewriter) -> Value | None:
     (x, y), relation = inst.operands, inst.predicate
-    if not _is_held(x, context):
+    if not is_held(x, context):
         return None
     if relation in ("true", "false"):
         return Number(inst.type, relation == "true")
@@ -114,7 +111,7 @@ def compare_ranks(inst: Instruction, context: Rewriter) -> Value | None:
 
 @ON_BITS.on("llvm.minnum", "llvm.maxnum", "llvm.minimum", "llvm.maximum")
 def choose_extreme(inst: Instruction, context: Rewriter) -> Value | None:
-    if not _is_held(inst, context):
+    if not is_held(inst, context):
         return None
     x, y = inst.operands
     ranks = (_rank(each, zeros_differ=True) for each in (x, y))
@@ -128,7 +125,7 @@ def choose_extreme(inst: Instruction, context: Rewriter) -> Value | None:
 def from_integers(inst: Instruction, context: Rewriter) -> Value | None:
     """The leading one is kept, and adds one to the exponent; so may the rounding, to even."""
     (x,), signed = inst.operands, inst.op == "sitofp"
-    if not _is_held(inst, context) or inst.type.element is not f32 or x.type.bits > 32:
+    if not is_held(inst, context) or inst.type.element is not f32 or x.type.bits > 32:
         return None
     x = build.resize(x, 32, signed=signed)
     magnitude = build.absolute(x) if signed else x
@@ -143,7 +140,7 @@ def from_integers(inst: Instruction, context: Rewriter) -> Value | None:
 @ON_BITS.on("fptosi", "fptoui")
 def to_integers(inst: Instruction, context: Rewriter) -> Value | None:
     (x,) = inst.operands
-    if not _is_held(x, context) or x.type.element is not f32 or inst.type.bits > 32:
+    if not is_held(x, context) or x.type.element is not f32 or inst.type.bits > 32:
         return None
     bits = build.as_integers(x)
     shift, sign = Number(bits.type, 158) - (_magnitude(x) >> 23), build.ashr(bits, 31)

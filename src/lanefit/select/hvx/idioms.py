@@ -15,6 +15,10 @@ def own(name: str, *operands: Value) -> Value:
     return build.portable(portable.OWN, operands[0].type, *operands, kind=name)
 
 
+def is_held(x: Value, context: Rewriter) -> bool:
+    return x.type.count > 1 and context.target.holds(x.type)
+
+
 def _narrowed(inst: Value, bits: int, *, signed: bool) -> list[Value] | None:
     """The lanes of this width that an operation's operands are extensions of."""
     for each in inst.operands:
@@ -79,7 +83,7 @@ def shift_while_narrowing(inst: Instruction, context: Rewriter) -> Value | None:
 @RULES.on("lshr", "ashr")
 def average(inst: Instruction, context: Rewriter) -> Value | None:
     total, bits = inst.operands[0], inst.type.bits // 2
-    if inst.type.count < 2 or number(inst.operands[1]) != 1 or bits not in LETTERS:
+    if not is_held(inst, context) or number(inst.operands[1]) != 1 or bits not in LETTERS:
         return None
     rounds = total.op == "add" and number(total.operands[1]) == 1
     total = total.operands[0] if rounds else total
@@ -97,7 +101,7 @@ def average(inst: Instruction, context: Rewriter) -> Value | None:
 @RULES.on("llvm.abs")
 def signed_difference(inst: Instruction, context: Rewriter) -> Value | None:
     difference = inst.operands[0]
-    for bits in (16, 32) if inst.type.count > 1 and difference.op == "sub" else ():
+    for bits in (16, 32) if is_held(inst, context) and difference.op == "sub" else ():
         if views := _narrowed(difference, bits, signed=True):
             return build.resize(own(f"vabsdiff{LETTERS[bits]}", *views), inst.type.bits)
     return None

@@ -9,7 +9,7 @@ from lanefit.ir import build
 from lanefit.ir.constants import is_all_ones, is_undefined, numbers, zero
 from lanefit.ir.types import i1, i8, i32, integer
 from lanefit.ir.values import Instruction, Number, Value
-from lanefit.layout.layout import PADDING
+from lanefit.layout.layout import PADDING, scalars
 from lanefit.rewrite import Rewriter, Rules
 from lanefit.select.hvx.unit import LETTERS, MASK, ONES, PREDICATE, PieceRules, Unit
 
@@ -60,15 +60,17 @@ def _to_bytes(mask: Value, length: int) -> Value:
     return low | high
 
 
-def _is_bitmap(value: Value) -> bool:
-    count = value.type.count
-    return value.type.element is i1 and count >= _FEWEST_BITS_IN_VECTORS and count % 8 == 0
+def _is_bitmap(value: Value, context: Rewriter) -> bool:
+    count, is_mask = value.type.count, value.type.element is i1 and context.target.holds(i1)
+    return is_mask and count >= _FEWEST_BITS_IN_VECTORS and count % 8 == 0
 
 
 @WHOLE.on("load")
 def load_bitmap(inst: Instruction, context: Rewriter) -> Value | None:
     users = context.users(inst)
-    if not _is_bitmap(inst) or all(user.op in ("bitcast", "extractelement") for user in users):
+    if not _is_bitmap(inst, context) or all(
+        user.op in ("bitcast", "extractelement") for user in users
+    ):
         return None
     data = build.load_part(inst, build.as_lanes(inst, i8).type)
     return _from_bytes(data, inst.type.count, _width_near(inst, context))
@@ -77,7 +79,7 @@ def load_bitmap(inst: Instruction, context: Rewriter) -> Value | None:
 @WHOLE.on("store")
 def store_bitmap(inst: Instruction, context: Rewriter) -> Value | None:
     mask = inst.operands[0]
-    if not _is_bitmap(mask) or mask.op in ("", "bitcast", "load"):
+    if not _is_bitmap(mask, context) or mask.op in ("", "bitcast", "load"):
         return None
     return build.store_part(inst, _to_bytes(mask, mask.type.count // 8))
 
@@ -235,6 +237,9 @@ def count_set(unit: Unit, *masks: Value) -> Value:
 @HANDLERS.on(portable.COUNT_TRUE)
 def count_in_pieces(inst: Instruction, fitter: Fitter) -> Result | None:
     (mask,) = inst.operands
+    if not fitter.policy.holds(mask.type):
+        flags = fitter.take(mask, scalars(mask.type.count))
+        return build.tree(Value.__add__, [build.resize(each, 32) for each in flags])
     fitted = fitter.fitted(mask)
     layout = fitted.layout if fitted.layout and fitted.layout.bits else fitter.layouts.of(mask)
     if fitted.bits or any(len(group) < 2 for group in layout.groups):

@@ -63,6 +63,8 @@ def refine(function: Function, target: Target) -> Target:
     instructions = list(function.instructions())
     if _is_better_in_scalar_registers(function, instructions):
         return left_to_llvm(64)
+    if "hvx" not in target.extensions:
+        return target
     return _variant(
         target,
         floats.held_elements(instructions, qfloat=QFLOAT in target.extensions),
