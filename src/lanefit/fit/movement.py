@@ -10,7 +10,7 @@ from lanefit.intrinsics import portable
 from lanefit.ir import build
 from lanefit.ir.constants import is_poison, number, numbers, poison
 from lanefit.ir.types import ceil_power_of_two, i1
-from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.layout.layout import PADDING, Layout, piece_type
 
 HANDLERS = Handlers()
@@ -168,6 +168,7 @@ def recast_whole(inst: Instruction, fitter: Fitter) -> Result | None:
     ):
         return None
     arrives = not policy.holds(source.type) and source.op in ("", "call", "invoke")
+    arrives &= not isinstance(source, Constant)
     leaves = not policy.holds(inst.type) and all(
         user.op in ("ret", "call", "invoke") for user in fitter.users(inst)
     )

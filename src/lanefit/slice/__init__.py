@@ -75,7 +75,8 @@ def _interchange_one(function: Function, target: Target) -> bool:
     web_of = {inst: web for web in find_webs(function) for inst in web.members}
     for loop in reversed(flow.loops):
         for web in dict.fromkeys(web_of[phi] for phi in loop.header.phis() if phi in web_of):
-            inside = [inst for inst in web.members if inst.block in loop]
+            body = (inst for block in loop.blocks for inst in block.instructions)
+            inside = [inst for inst in body if web_of.get(inst) is web]
             pressure = sizing.carried_registers(web, inside, target) * web.grains
             spills = pressure > target.registers - target.spare_registers
             smaller = 2 * sizing.grains_per_carried_slice(web, inside, target) <= web.grains + 1

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from math import gcd, lcm
 
 from lanefit.analysis.groups import Partition
@@ -121,9 +122,10 @@ class Web:
         pairs = zip(inst.operands, self.grain[inst].operands, strict=True)
         return [operand for operand, lanes in pairs if lanes and not is_uniform(operand)]
 
+    @cached_property
     def vectors(self) -> list[tuple[Type, int]]:
-        """The type of each vector that is read or made, and its lanes in a grain."""
-        return [
+        """Each type that is read or made, with its lanes in a grain, once."""
+        pairs = [
             (value.type, lanes)
             for inst in self.members
             for value, lanes in zip(
@@ -133,6 +135,7 @@ class Web:
             )
             if lanes
         ]
+        return list(dict.fromkeys(pairs))
 
 
 def find_webs(function: Function) -> list[Web]:
@@ -173,5 +176,5 @@ def _solved(
                 return None
     scale = lcm(*(rate.denominator for rate in rates.values()))
     web = Web(members, {inst: periods[inst].times(int(rates[inst] * scale)) for inst in members})
-    web.grains = min(type_.count // lanes for type_, lanes in web.vectors())
+    web.grains = min(type_.count // lanes for type_, lanes in web.vectors)
     return web

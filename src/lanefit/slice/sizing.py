@@ -27,7 +27,7 @@ def _grain_registers(web: Web, values: Iterable[Instruction], target: Target) ->
 
 
 def _widest(web: Web, target: Target) -> float:
-    return max(registers(type_, lanes, target) for type_, lanes in web.vectors())
+    return max(registers(type_, lanes, target) for type_, lanes in web.vectors)
 
 
 def fits_without_stack(web: Web, target: Target) -> bool:
@@ -57,7 +57,7 @@ def _whole_registers(vectors: Iterable[tuple[Type, int]], target: Target) -> lis
 
 def grains_per_slice(web: Web, body: Sequence[Instruction], target: Target) -> int:
     """Enough registers side by side to hide latency and the loop's own instructions."""
-    step = max(_whole_registers(web.vectors(), target))
+    step = max(_whole_registers(web.vectors, target))
     weight, widest = _grain_registers(web, body, target), _widest(web, target)
     float_sums = sum(traits.REDUCTIONS.get(inst.op) in ("fadd", "fmul") for inst in body)
     wanted = min(8, target.registers // (2 * float_sums)) if float_sums else target.slice_registers
@@ -84,7 +84,7 @@ def carried_registers(web: Web, loop: Sequence[Instruction], target: Target) -> 
 def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Target) -> int:
     """As much as stays in registers, or more if the units would wait on too few chains."""
     per_grain, chains = carried_registers(web, loop, target), _parallelism(web, loop, target)
-    step = min(_whole_registers(web.vectors(), target))
+    step = min(_whole_registers(web.vectors, target))
     room = target.registers - target.spare_registers
     while 2 * step < web.grains and (
         2 * step * per_grain <= room or 2 * step * chains <= target.parallel_chains
