@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -179,14 +180,19 @@ def start(bench: Bench) -> Iterator[Row]:
 
 
 def modules(bench: Bench) -> Iterator[Row]:
-    for what, text, limit in (
-        ("400 kernels", kernels(400), 1.5),
-        ("a polynomial of 4,096 lanes", chain(16, 4096), 0.5),
-        ("a conversion of 4,096 lanes", quantize(4096), 0.5),
-        ("a polynomial of 16,384 lanes", chain(16, 16384), 0.5),
+    import lanefit
+
+    ours, theirs = (bench.on(kernels(400), *each) for each in ([*LANEFIT, "compile"], LLC))
+    yield Row("`compile` of 400 kernels; `llc -O3`", ours.seconds, theirs.seconds, 1.5)
+    for what, text in (
+        ("a polynomial of 4,096 lanes", chain(16, 4096)),
+        ("a conversion of 4,096 lanes", quantize(4096)),
+        ("a conversion of 32,768 lanes", quantize(32768)),
     ):
         ours, theirs = bench.on(text, *LANEFIT, "compile"), bench.on(text, *LLC)
-        yield Row(f"`compile` of {what}; `llc -O3`", ours.seconds, theirs.seconds, limit)
+        yield Row(f"`compile` of {what}; `llc -O3`", ours.seconds, theirs.seconds, 0.5)
+        seconds = least_seconds(partial(lanefit.compile, text))
+        yield Row("A later `lanefit.compile` of it; `llc -O3`", seconds, theirs.seconds, 0.5)
     text = mostly_scalar(10_000_000)
     ours, theirs = bench.on(text, *LANEFIT, "legalize"), bench.on(text, "opt-22", "-S")
     yield Row("`legalize` of 10 MB with few vectors; `opt -S`", ours.seconds, theirs.seconds, 3)
@@ -218,6 +224,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--cpu-time", action="store_true", help="of all a command's processes")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed lanefit has its bytecode
     print("| Measured; compared with | Measured | Compared | Ratio | Limit |\n" + "|---" * 5 + "|")
     misses = 0
     with tempfile.TemporaryDirectory() as folder:

@@ -61,6 +61,7 @@ def test_cpp_with_exceptions(made_for, target, level, tmp_path):
     require_host_runs(made_for)
     source, flags = PROGRAMS / "exceptions.cpp", [level, f"-march={CPUS[made_for]}"]
     built = clang_program(tool("clang++-22"), flags, source, [source, "-DTHROWER"], tmp_path)
+    assert "invoke void @lanefit.call." in lanefit.legalize(built[0], target)
     assert_same_output(*built, [target])
 
 

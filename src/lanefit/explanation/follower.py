@@ -33,6 +33,7 @@ _IDIOMS = {
     portable.LOOKUP: "table lookup",
     portable.NARROW: "saturating narrowing",
     portable.ROUNDED_MULH: "rounded high product",
+    portable.SATURATED_MULH: "saturating fixed-point product",
     portable.SMULH: "signed high product",
     portable.UMULH: "unsigned high product",
 }
