@@ -236,6 +236,8 @@ def serve() -> None:
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
     _upgrade_debug_info(False)
+    # A Hexagon packet that loads what it has just stored can give the old value under qemu 7.2.
+    llvm.set_option("lanefit", "-slot1-store-slot0-load=0")
     while requests.peek(1):
         name, arguments = pickle.load(requests)
         try:
