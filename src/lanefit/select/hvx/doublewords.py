@@ -194,7 +194,7 @@ def extreme(inst: Instruction, context: Rewriter) -> Value | None:
 
 @_splits("zext", "sext", portable.ANY_EXTEND)
 def extend(inst: Instruction, x: Value | Words) -> Words | Value | None:
-    if isinstance(x, tuple):  # to lanes that are wider still
+    if isinstance(x, tuple) or x.type.bits > 32:  # to lanes that are wider still, or from an i48
         return None
     low = resize(x, 32, signed=inst.op == "sext")
     if inst.op != "sext":
