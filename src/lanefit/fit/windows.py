@@ -89,7 +89,8 @@ def _covered(want: Want, cover: Cover) -> Want:
 
 def grid_cell(memory: Memory, position: int, lanes: int) -> int:
     """Where the register starts that holds a position, if all is loaded in order."""
-    return position - (position - memory.span_around(position)[0]) % lanes
+    low, high = memory.span_around(position)
+    return position - (position - low) % min(lanes, floor_power_of_two(high - low))
 
 
 def on_grid(shuffler: Shuffler, want: Want) -> Value:

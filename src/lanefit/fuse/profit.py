@@ -18,6 +18,7 @@ _WIDEST_ITERATION = 32  # registers; the ragged end of a wider one costs too lit
 _LONGEST_BODY = 64  # instructions, for unrolling
 _LONGEST_FUSED_BODY = 400
 _MOST_UNROLLED_ITERATIONS = 16  # up to so many are left to the original loop
+_LONG_CHAIN = 24  # more than a processor looks past by itself
 _LEAST_GAIN = 1.3
 _LOOP_COST = 2
 
@@ -59,9 +60,14 @@ def choose_width(body: Body, target: Target) -> Width | None:
         or registers > _WIDEST_ITERATION
     ):
         return None
+    if any(
+        inst.op.startswith("llvm.masked.") and not target.has(inst.op, accessed_value(inst).type)
+        for inst in body.data
+    ):
+        return None  # the branches that stand in for them depend on each iteration's mask
     if _is_one_stream(body):
         return _along_the_stream(body, types, target)
-    return _whole_iterations(body, types, target)
+    return _whole_iterations(body, types, target) or _side_by_side(body, registers, target)
 
 
 def _is_one_stream(body: Body) -> bool:
@@ -137,6 +143,22 @@ def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | 
     return Width(Fraction(iterations), is_short and not (body.in_place or body.sums or body.checks))
 
 
+def _side_by_side(body: Body, registers: float, target: Target) -> Width | None:
+    """A long chain of a few registers leaves the units waiting, so two chains are interleaved."""
+    depth: dict[Value, int] = {}
+    for inst in body.data:
+        depth[inst] = 1 + max((depth.get(each, 0) for each in inst.operands), default=0)
+    longest = max(depth.values())
+    work = sum(_registers(accessed_value(inst).type, 1, target) for inst in body.data)
+    is_plain = all(
+        inst.op == "shufflevector" or inst in body.strides or traits.is_lanewise(inst)
+        for inst in body.data
+    )
+    has_room = registers == int(registers) and 4 * registers <= target.registers
+    is_waiting = longest >= _LONG_CHAIN and work / longest < target.parallel_chains
+    return Width(Fraction(2)) if is_plain and has_room and is_waiting else None
+
+
 def _registers(type_: Type, iterations: int, target: Target) -> int:
     return ceil(max(1, type_.count) * iterations * _lane_bits(type_) / target.register_bits)
 
@@ -157,7 +179,13 @@ def _cost_alone(inst: Instruction, target: Target) -> float:
     )
     if inst.op == "shufflevector" and registers > 1:
         return registers * _shuffle_cost(type_, target)
-    return registers * _weight(inst) + is_ragged
+    size = max(1, type_.count) * type_.bits
+    splits_lines = (
+        traits.touches_memory(inst) and target.masked_tails and size % target.register_bits
+    )
+    return (
+        registers * (_weight(inst) + bool(splits_lines and size > target.register_bits)) + is_ragged
+    )
 
 
 def _shuffle_cost(type_: Type, target: Target) -> float:

@@ -183,7 +183,6 @@ class Policy:
         if dealt_gain > 0:
             return Order.DEALT
         has_blocks = 0 < self.target.shuffles.block_bits < self.target.register_bits
-        has_blocks &= self.target.packs_to_truncate
         return Order.BLOCKS if has_blocks and blocks_gain > 0 else Order.NATURAL
 
 

@@ -27,6 +27,7 @@ _ALIGNED = (traits.READS | traits.WRITES) - {"load"} | {"phi"}
 class _Web:
     narrow_bits: int = 0  # 0 where each width is laid out by itself
     order: Order = Order.NATURAL
+    is_shuffled: bool = False  # its lanes move among themselves, which is cheapest in plain order
 
 
 def vector_types(inst: Value) -> list[Type]:
@@ -81,6 +82,8 @@ class Layouts:
         web = self._webs.get(self._partition.leader(value))
         if web and web.narrow_bits:
             return self.policy.widened(count, web.narrow_bits, bits, web.order)
+        if web and web.is_shuffled and count < self.policy.lanes_per_piece(bits):
+            return self.policy.plain(count, bits)
         return self.policy.natural(count, bits)
 
     def order(self, value: Value) -> Order:
@@ -121,7 +124,10 @@ class Layouts:
         widths = {inst: self._widths(inst) for inst in web}
         every_width = set().union(*widths.values())
         if len(every_width) < 2:
-            return _Web()
+            shuffled = (
+                each for inst in web if inst.op == "shufflevector" for each in inst.operands
+            )
+            return _Web(is_shuffled=any(not _takes_any_layout(each) for each in shuffled))
         narrow = min(every_width)
         resizing = [inst for inst in web if len(widths[inst]) > 1]
         order = Order.NATURAL
@@ -167,6 +173,8 @@ class Layouts:
         dealt = 2 * sum(1 if self._are_neighbours(*pair) else -1 for pair in pairs) - narrowings
         dealt += 2 * sum(map(self._is_moved_up, resizing))
         blocks = narrowings + 2 * len(pairs) - ops["sext"]
+        if pairs and not self.policy.target.packs_to_truncate:  # any order takes one permute
+            blocks = 0
         return dealt - 2 * crossings, blocks - 2 * crossings
 
     def _is_moved_up(self, inst: Instruction) -> bool:

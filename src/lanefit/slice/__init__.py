@@ -6,7 +6,7 @@ from lanefit.analysis.memory import access_of
 from lanefit.intrinsics import traits
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
-from lanefit.ir.values import Block, Instruction, Value
+from lanefit.ir.values import Block
 from lanefit.normalize import BASICS
 from lanefit.rewrite import rewrite
 from lanefit.slice import sizing
@@ -14,6 +14,7 @@ from lanefit.slice.carried import slice_with_loop
 from lanefit.slice.grains import FOLDS, Web, find_webs
 from lanefit.slice.homes import Homes, in_step
 from lanefit.slice.straight import BlockSlicer
+from lanefit.slice.streams import load_streams
 from lanefit.targets.target import Target
 
 _MOST_INTERCHANGES = 64  # each looks at the whole function again
@@ -29,7 +30,7 @@ def slice_function(function: Function, target: Target) -> None:
     phis = (target.registers_for(phi.type) for block in function.blocks for phi in block.phis())
     if max([0, *widths, *stored]) <= target.registers // 2 and sum(phis) <= target.registers // 2:
         return
-    _load_subvectors(function)
+    load_streams(function)
     changed = False
     for _ in range(_MOST_INTERCHANGES):
         if not _interchange_one(function, target):
@@ -38,34 +39,6 @@ def slice_function(function: Function, target: Target) -> None:
         remove_dead_code(function)
     if _slice_blocks(function, target) or changed:
         rewrite(function, target, BASICS)
-
-
-def _load_subvectors(function: Function) -> None:
-    """A stretch of a loaded vector becomes a load of its own, which lets stencils slice."""
-    loads: dict[Value, list[Instruction]] = {}
-    for inst in function.instructions():
-        source = inst.operands[0] if inst.op == "shufflevector" else None
-        if (
-            not isinstance(source, Instruction)
-            or source.op != "load"
-            or not source.type.bits
-            or source.type.bits % 8
-        ):
-            continue
-        start, count = inst.indices[0], inst.type.count
-        if 0 <= start <= source.type.count - count and inst.indices == tuple(
-            range(start, start + count)
-        ):
-            inst.replacement = part = build.load_part(
-                source, inst.type, start * source.type.bits // 8
-            )
-            address = part.operands[0]
-            loads.setdefault(source, []).extend(
-                [address, part] if isinstance(address, Instruction) and start else [part]
-            )
-    if loads:
-        edit.place_after(function, loads)
-        remove_dead_code(function)
 
 
 def _interchange_one(function: Function, target: Target) -> bool:
