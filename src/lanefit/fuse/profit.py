@@ -178,7 +178,7 @@ def _cost_alone(inst: Instruction, target: Target) -> float:
         max(1, type_.count) * type_.bits
     )
     if inst.op == "shufflevector" and registers > 1:
-        return registers * _shuffle_cost(type_, target)
+        return registers * _shuffle_cost(type_, target) * max(1, _reach(inst, target) - 1)
     size = max(1, type_.count) * type_.bits
     splits_lines = (
         traits.touches_memory(inst) and target.masked_tails and size % target.register_bits
@@ -197,6 +197,13 @@ def _shuffle_cost(type_: Type, target: Target) -> float:
             tuple((3 * n + 1) % (2 * lanes) for n in range(lanes)), _lane_bits(type_)
         ),
     )
+
+
+def _reach(inst: Instruction, target: Target) -> float:
+    """How many registers one register of a shuffle's result draws on."""
+    lanes = target.register_bits // _lane_bits(inst.type)
+    parts = [inst.indices[n : n + lanes] for n in range(0, len(inst.indices), lanes)]
+    return sum(len({index // lanes for index in part}) for part in parts) / max(1, len(parts))
 
 
 def _cost_fused(inst: Instruction, iterations: int, target: Target) -> float:
@@ -219,8 +226,6 @@ def _cost_fused(inst: Instruction, iterations: int, target: Target) -> float:
         return registers * (
             (source.count - odd) * (1 + min(each, 2) * 2) + odd * (1 + (odd - 1) * min(each, 1.5))
         )
-    sources = max(
-        1, max(1, source.count) / max(1, inst.type.count) - 1, _registers(source, 1, target) - 1
-    )
+    sources = max(1, max(1, source.count) / max(1, inst.type.count) - 1, _reach(inst, target) - 1)
     is_regular = all(is_power_of_two(max(1, type_.count)) for type_ in (source, inst.type))
     return _registers(inst.type, iterations, target) * sources * (1 if is_regular else each)

@@ -30,7 +30,8 @@ _SSE2_SHUFFLES = ShuffleCosts(
 _SSE4_SHUFFLES = replace(_SSE2_SHUFFLES, in_block={8: 1}, blend={16: 0.7, 8: 1}, window={8: 1})
 _AVX2_SHUFFLES = replace(
     _SSE4_SHUFFLES,
-    across_blocks={32: 1.3, 8: 4.3},
+    load=0.75,  # a wide window often straddles two cache lines
+    across_blocks={32: 1, 8: 4.3},
     two_sources={128: 1.3},
     join_load=0.3,
     window={8: 2.3},
