@@ -122,7 +122,8 @@ def _overlapping_stores(value: Value, natural: Layout, fitter: Fitter) -> Layout
     ):
         return None
     fitted, width, count = fitter.fitted(value), len(natural.groups[0]), value.type.count
-    if fitted.layout or not fitter.target.shuffles.block_bits:
+    shuffler = fitter.planner(value.type.element).shuffler
+    if fitted.layout or not shuffler.block_lanes or shuffler.permutes_freely:
         return None
 
     def reach(lanes: Sequence[Lane]) -> int:

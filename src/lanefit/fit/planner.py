@@ -140,7 +140,7 @@ class Planner:
             if not _reads_memory(want):
                 plan = shuffler.from_registers(want)
             elif not (plan := windows.exact_load(shuffler, want)):  # type: ignore[assignment]
-                plan = shuffler.cheapest(windows.ways_to_read(shuffler, want))
+                plan = shuffler.good_enough(windows.ways_to_read(shuffler, want))
             self._direct_plans[want] = plan
         return self._direct_plans[want]
 

@@ -26,6 +26,7 @@ class Shuffler:
         self.costs = policy.target.shuffles
         self.register_lanes = policy.lanes_per_piece(bits)
         self.block_lanes = self.costs.block_bits // self.bits
+        self.permutes_freely = self.bits >= min(self.costs.two_sources, default=self.bits + 1)
         self._steps: dict[Hashable, Value] = {}
         self._cost_of: dict[Value, float] = {}
 
@@ -46,6 +47,18 @@ class Shuffler:
                 total += self.costs.load if isinstance(node, Window) else self._cost_of.get(node, 0)
                 work += node.operands
         return total
+
+    def good_enough(self, plans: Iterable[Value]) -> Value:
+        """The cheapest, or the first that is one shuffle of two loads: little could beat that."""
+        tried = []
+        for plan in plans:
+            tried.append(plan)
+            is_one_step = not any(
+                is_detached(each) and not isinstance(each, Window) for each in plan.operands
+            )
+            if is_one_step and self.permutes_freely and len(tried) > 1:
+                break
+        return self.cheapest(tried)
 
     def cheapest(self, plans: Iterable[Plan]) -> Plan:
         """The first of the cheapest."""
@@ -91,7 +104,7 @@ class Shuffler:
             return
         if blended := self._blended_first(want):
             yield self.merged(blended)
-        if 0 < self.block_lanes < len(want):
+        if 0 < self.block_lanes < len(want) and not self.permutes_freely:
             yield self._block_by_block(want)
             yield from self._words_across_blocks(want)
         sources = _registers(want)
