@@ -139,8 +139,9 @@ def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | 
         or apart < _LEAST_GAIN * together / iterations
     ):
         return None
-    is_short = together <= _LONGEST_BODY  # a second copy of a long one is not worth its size
-    return Width(Fraction(iterations), is_short and not (body.in_place or body.sums or body.checks))
+    # A last step must beat the iterations that it saves, half of them on average, and be small.
+    pays = together <= min(_LONGEST_BODY, apart * iterations / 2)
+    return Width(Fraction(iterations), pays and not (body.in_place or body.sums or body.checks))
 
 
 def _side_by_side(body: Body, registers: float, target: Target) -> Width | None:
