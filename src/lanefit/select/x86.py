@@ -174,16 +174,50 @@ def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
         or bits < min(target.shuffles.two_sources)
     ):
         return None
-    growth = lanes - x.type.count
-    mask = (
-        *(n + growth * (n >= x.type.count) for n in inst.indices),
-        *[-1] * (lanes - inst.type.count),
-    )
+    mask, low, high = _at_one_length(inst, lanes)
     if isinstance(y, Number) or target.shuffles.of(mask, bits) <= 1 or coarsened(mask):
         return None
-    low, high = (build.subvector(each, 0, lanes) for each in (x, x if is_poison(y) else y))
     indices = numbers(inst.type.element, (max(n, 0) for n in mask))
     return build.subvector(_by_registers(indices, [low, high], context), 0, inst.type.count)
+
+
+def _at_one_length(shuffle: Instruction, lanes: int) -> tuple[tuple[int, ...], Value, Value]:
+    """The mask and both sources, padded to so many lanes."""
+    x, y = shuffle.operands
+    growth = lanes - x.type.count
+    mask = (
+        *(n + growth * (n >= x.type.count) for n in shuffle.indices),
+        *[-1] * (lanes - shuffle.type.count),
+    )
+    low, high = (build.subvector(each, 0, lanes) for each in (x, x if is_poison(y) else y))
+    return mask, low, high
+
+
+@RULES.on("shufflevector")
+def bytes_without_vbmi(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM 22 never finishes lowering some shuffles of 64 bytes that cross blocks.
+
+    It also merges the planner's steps into such shuffles, so all but the simplest are spelled out.
+    """
+    if inst.type != vector(64, i8) or "avx512vbmi" in context.target.extensions:
+        return None
+    mask, x, y = _at_one_length(inst, 64)
+    if coarsened(mask) or len({n for n in mask if n >= 0}) < 2:
+        return None
+    if all(n < 0 or n // 16 == at // 16 for at, n in enumerate(mask)):
+        return _instruction(_BYTE_SHUFFLE, i8, x, numbers(i8, (n % 16 for n in mask)))
+    if context.target.shuffles.of(mask, 8) < 4:
+        return None
+    # Even and odd places in turn: each gets the word that holds its byte, and picks the byte.
+    low, high = (build.bitcast(build.freeze(each), vector(32, i16)) for each in (x, y))
+    halves = []
+    for odd in (0, 1):
+        words = build.shuffle(low, (n // 2 for n in mask[odd::2]), high)
+        picks = (at % 16 - odd + n % 2 if at % 2 == odd else 128 for at, n in enumerate(mask))
+        halves.append(
+            _instruction(_BYTE_SHUFFLE, i8, build.bitcast(words, inst.type), numbers(i8, picks))
+        )
+    return halves[0] | halves[1]
 
 
 @RULES.on(portable.LOOKUP)
