@@ -194,11 +194,27 @@ def _at_one_length(shuffle: Instruction, lanes: int) -> tuple[tuple[int, ...], V
 
 
 @RULES.on("shufflevector")
-def bytes_without_vbmi(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM 22 never finishes lowering some shuffles of 64 bytes that cross blocks.
+def words_across_blocks(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM 22 never finishes lowering some shuffles of 64 bytes that move whole words."""
+    if inst.type != vector(64, i8) or len(set(inst.indices) - {-1}) <= 8:
+        return None
+    mask, x, y = _at_one_length(inst, 64)
+    if all(n < 0 or n % 64 // 16 == at // 16 for at, n in enumerate(mask)):
+        return None
+    while wider := coarsened(mask):
+        mask = wider
+    if not 8 <= len(mask) <= 32:
+        return None
+    words = vector(len(mask), integer(512 // len(mask)))
+    sources = (x,) if max(mask) < len(mask) else (x, y)
+    table = [build.bitcast(build.freeze(each), words) for each in sources]
+    indices = numbers(words.element, (max(n, 0) for n in mask))
+    return build.bitcast(_by_registers(indices, table, context), inst.type)
 
-    It also merges the planner's steps into such shuffles, so all but the simplest are spelled out.
-    """
+
+@RULES.on("shufflevector")
+def bytes_without_vbmi(inst: Instruction, context: Rewriter) -> Value | None:
+    """Spelled out, since LLVM would make such shuffles of words from these, and not finish."""
     if inst.type != vector(64, i8) or "avx512vbmi" in context.target.extensions:
         return None
     mask, x, y = _at_one_length(inst, 64)
