@@ -54,7 +54,8 @@ def _interchange_one(function: Function, target: Target) -> bool:
             spills = pressure > target.registers - target.spare_registers
             smaller = 2 * sizing.grains_per_carried_slice(web, inside, target) <= web.grains + 1
             homes = pressure > target.spill_threshold
-            if spills and smaller and slice_with_loop(function, target, web, flow, loop, homes):
+            gains = spills and smaller and sizing.has_chains_to_spare(web, inside, target)
+            if gains and slice_with_loop(function, target, web, flow, loop, homes):
                 return True
     return False
 

@@ -93,6 +93,11 @@ def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Targ
     return step
 
 
+def has_chains_to_spare(web: Web, loop: Sequence[Instruction], target: Target) -> bool:
+    """If not, spills cost less than the waiting that smaller slices would bring."""
+    return web.grains * _parallelism(web, loop, target) > target.parallel_chains
+
+
 def _parallelism(web: Web, loop: Sequence[Instruction], target: Target) -> float:
     """A grain's operations for each step of the longest chain that leads round the loop."""
     depth: dict[Value, int] = {inst: 0 for inst in loop if inst.op == "phi"}
