@@ -1,8 +1,10 @@
 """Accesses to part of a register, for targets that have no masked ones.
 
 A mask is tested as an integer. All lanes take one plain access, and the first few lanes take two
-overlapping ones; only a scattered mask goes lane by lane, in a loop over its set bits.
+overlapping ones; only a scattered mask goes lane by lane.
 """
+
+from functools import partial
 
 from lanefit.intrinsics import portable, traits
 from lanefit.ir import build
@@ -12,6 +14,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rewrite import DONE, Rewriter, Rules
 
 RULES = Rules()
+_MOST_UNROLLED_LANES = 16
 
 
 @RULES.on(portable.LOAD_IF)
@@ -91,14 +94,28 @@ def masked_store(inst: Instruction, context: Rewriter) -> Value | None:
     bits = _mask_bits(mask, context)
 
     def part() -> Value:
+        if value.type.count <= 8:  # too few to repay a look for a prefix
+            return _store_scattered(value, pointer, bits, context)
         return context.branch(
             _is_prefix(bits),
             lambda: _store_first(value, pointer, context.emit(_prefix_length(bits)), context),
-            lambda: _lane_by_lane(value.type, pointer, bits, value, context),
+            lambda: _store_scattered(value, pointer, bits, context),
         )
 
     is_full = build.compare("eq", bits, (1 << value.type.count) - 1)
     return context.branch(is_full, lambda: build.store(value, pointer, 1), part)
+
+
+def _store_scattered(value: Value, pointer: Value, bits: Value, context: Rewriter) -> Value:
+    """A test for each of a few lanes costs less than the stack and a loop."""
+    type_ = value.type
+    if type_.count > _MOST_UNROLLED_LANES:
+        return _lane_by_lane(type_, pointer, bits, value, context)
+    for lane in range(type_.count):
+        address = build.offset(pointer, lane, type_.element)
+        store = partial(build.store, build.extract(value, lane), address, 1)
+        context.emit(context.branch(build.compare("ne", bits & 1 << lane, 0), store))
+    return DONE
 
 
 def _lane_by_lane(
