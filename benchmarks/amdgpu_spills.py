@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 from amdgpu.assembly import EmulationError
 from amdgpu.builds import BUILDS, resources_of

@@ -11,9 +11,9 @@ from collections import Counter
 from pathlib import Path
 
 import lanefit
-from lanefit.checker.misfits import Misfits
 from lanefit.ir.module import Module
 from lanefit.targets import registry
+from lanefit.tools.check.misfits import Misfits
 
 
 def stress_program(seed):

@@ -12,7 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-QUICK_SUITE = ["tests/test_hazards.py", "tests/test_fuzz.py", "tests/test_rules.py"]
+QUICK_SUITE = [
+    "tests/passes/test_hazards.py",
+    "tests/tools/test_fuzz.py",
+    "tests/passes/test_rules.py",
+]
 
 
 class Fault(NamedTuple):
@@ -24,48 +28,48 @@ class Fault(NamedTuple):
 
 
 FAULTS = [
-    Fault("a reduction is padded with the wrong value", "intrinsics/traits.py",
+    Fault("a reduction is padded with the wrong value", "ir/traits.py",
           '"llvm.umin": -1, ', "", "hazards and sse2"),
-    Fault("a divisor's padding may trap", "fit/lanewise.py",
+    Fault("a divisor's padding may trap", "passes/fit/lanewise.py",
           "layout.filled if traits.may_trap(inst) else layout", "layout", "hazards and generic"),
-    Fault("a masked access keeps its padding lanes on", "fit/masks.py",
+    Fault("a masked access keeps its padding lanes on", "passes/fit/masks.py",
           "build.select(real, piece, 0) if PADDING in group else piece", "piece",
           "hazards and sse2"),
-    Fault("a sum counts overlapping lanes twice", "fit/reductions.py",
+    Fault("a sum counts overlapping lanes twice", "passes/fit/reductions.py",
           "if op in traits.IDEMPOTENT and not any(", "if not any(", "hazards and sse2"),
-    Fault("a load reads one lane too far", "fit/windows.py",
+    Fault("a load reads one lane too far", "passes/fit/windows.py",
           "start + len(want) <= high:", "start + len(want) <= high + 1:", "hazards and sse2"),
-    Fault("loads are shared across a store", "fit/fitter.py",
+    Fault("loads are shared across a store", "passes/fit/fitter.py",
           "if traits.may_write(inst):\n            self.memories = {}", "pass", "hazards and sse2"),
-    Fault("a lane map is off by one", "fit/movement.py",
+    Fault("a lane map is off by one", "passes/fit/movement.py",
           "lanes[place] = _lane_for", "lanes[place - 1] = _lane_for", "hazards and sse2"),
     Fault("a piece claims the whole store's alignment", "ir/build.py",
           "offset(whole.operands[1], at)])\n    part.align = alignment_at(whole.align, at)",
           "offset(whole.operands[1], at)])\n    part.align = whole.align", "hazards and sse2"),
-    Fault("slicing drops its overlap test", "slice/straight.py",
+    Fault("slicing drops its overlap test", "passes/slice/straight.py",
           "self._guards += [(load, sink) for load in endangered]", "pass", "hazards and sse2"),
-    Fault("a slice loop forgets the lanes that are left", "slice/loop.py",
+    Fault("a slice loop forgets the lanes that are left", "passes/slice/loop.py",
           "        tail.copy()", "        pass", "hazards and sse2"),
-    Fault("fused iterations drop their overlap test", "fuse/body.py",
+    Fault("fused iterations drop their overlap test", "passes/widen/body.py",
           "body.checks.append((write, other))", "pass", "hazards and sse2"),
-    Fault("the scheduler moves a load past a store", "tidy/schedule.py",
+    Fault("the scheduler moves a load past a store", "passes/schedule.py",
           "                self._before_write(inst)\n", "", "hazards and sse2"),
-    Fault("a load is hoisted over a store in its loop", "tidy/hoist.py",
+    Fault("a load is hoisted over a store in its loop", "passes/loops/hoist.py",
           "always_runs and not any(", "always_runs or not any(", "hazards and sse2"),
-    Fault("a stack home is taken to hold an old value", "layout/homes.py",
+    Fault("a stack home is taken to hold an old value", "passes/layout/homes.py",
           "if self._holds.get(home) is not value:", "if home not in self._holds:",
           "hazards and sse2"),
     Fault("the range of a remainder is one too small", "analysis/ranges.py",
           "max(divisor[1] - 1, 0)", "max(divisor[1] - 2, 0)", "hazards and sse2"),
-    Fault("an average is lifted without its rounding", "lift/idioms.py",
+    Fault("an average is lifted without its rounding", "passes/lift/idioms.py",
           "or number(terms[2]) != 1:", "or number(terms[2]) is None:", "hazards and sse2"),
-    Fault("a pair of byte products may saturate", "lift/dots.py",
+    Fault("a pair of byte products may saturate", "passes/lift/dots.py",
           "min(127, 128 - abs(partner))", "min(127, 129 - abs(partner))", "rules and sse4"),
-    Fault("a quotient's correction is off by one", "expand/division.py",
+    Fault("a quotient's correction is off by one", "passes/expand/division.py",
           'compare("uge", remainder, y)', 'compare("ugt", remainder, y)', "rules and sse2"),
-    Fault("ties round away from even", "expand/small_floats.py",
+    Fault("ties round away from even", "passes/expand/small_floats.py",
           "+ (bits >> dropped & 1) >> dropped", "+ 1 >> dropped", "rules and sse2"),
-    Fault("big-endian truncation keeps the high half", "fit/widths.py",
+    Fault("big-endian truncation keeps the high half", "passes/fit/widths.py",
           "fitter.data_layout.big_endian", "False", "hazards and big"),
 ]  # fmt: skip
 

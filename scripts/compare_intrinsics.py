@@ -13,9 +13,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from lanefit.checker.calls import find_faults
-from lanefit.checker.locator import Locator
-from lanefit.checker.sites import find_sites
 from lanefit.intrinsics import table
 from lanefit.intrinsics.mangling import FunctionType, mangled_name
 from lanefit.intrinsics.signature import Signature
@@ -23,6 +20,9 @@ from lanefit.ir import types
 from lanefit.ir.scanner import parse_type
 from lanefit.ir.types import Type
 from lanefit.llvm import client
+from lanefit.tools.check.calls import find_faults
+from lanefit.tools.check.locator import Locator
+from lanefit.tools.check.sites import find_sites
 
 CANDIDATES = [
     parse_type(text)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from tools import CASES
+from running import CASES
 
 import lanefit
 

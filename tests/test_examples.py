@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from tools import ROOT, run, tool
+from running import ROOT, run, tool
 
 EXAMPLES = ROOT / "examples"
 BUCKETS = " ".join(str(n * 2654435761 % 2**32 % 1009) for n in (1, 47, 99)) + "\n"

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from tools import ROOT, lanefit_cli, tool
+from running import ROOT, lanefit_cli, tool
 
 from lanefit.cli import COMMANDS
 

@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from tools import KERNELS, run
+from running import KERNELS, run
 
 # A new process, because one that has threads does not fork.
 SCRIPT = """

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from tools import ROOT, require_host_runs, run, tool
+from running import ROOT, require_host_runs, run, tool
 
 import lanefit
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import record
-from tools import tool
+from running import tool
 
 
 @pytest.mark.parametrize("target", record.TARGETS)

@@ -7,16 +7,16 @@ from lanefit.errors import LanefitError
 
 if TYPE_CHECKING:
     from lanefit.api import compile, jit, legalize  # noqa: A004
-    from lanefit.checker import check
-    from lanefit.scalarizer import scalarize
+    from lanefit.tools.check import check
+    from lanefit.tools.scalarize import scalarize
     from lanefit.verifier import verify
 
 __version__ = "0.1.0"
 __all__ = ["LanefitError", "check", "compile", "jit", "legalize", "scalarize", "verify"]
 _HOMES = {
     **dict.fromkeys(("compile", "jit", "legalize"), "api"),
-    "check": "checker",
-    "scalarize": "scalarizer",
+    "check": "tools.check",
+    "scalarize": "tools.scalarize",
     "verify": "verifier",
 }
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lanefit import checker
-from lanefit.backend.machine import Machine, Options
 from lanefit.errors import LanefitError
 from lanefit.llvm import client
+from lanefit.llvm.machine import Machine, Options
 from lanefit.pipeline import fit_module
 from lanefit.source import IR, Source
 from lanefit.targets import registry
+from lanefit.tools import check
 
 if TYPE_CHECKING:
-    from lanefit.backend.jit import Library
+    from lanefit.llvm.jit import Library
 
 
 def _fitted(source: Source, machine: Machine, *, opaque: bool = False) -> tuple[str, str]:
-    module = checker.read(source, machine.default_triple, opaque=opaque)
+    module = check.read(source, machine.default_triple, opaque=opaque)
     return fit_module(module, machine), module.triple
 
 
@@ -54,7 +54,7 @@ def jit(
     ir: IR, target: str | None = None, *, cpu: str = "", features: str = "", veclib: str = ""
 ) -> Library:
     """Compiles for this machine and loads the result: `jit(ir).kernel(out, a, b, 16)`."""
-    from lanefit.backend.jit import Library
+    from lanefit.llvm.jit import Library
 
     source, machine = Source.of(ir), Machine(Options(target or "native", cpu, features, veclib))
     if reason := registry.why_host_cannot_run(machine.target):

@@ -7,24 +7,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from lanefit import expand, fit, parallel
-from lanefit.backend.machine import Machine
-from lanefit.fuse import fuse_iterations
+from lanefit import parallel
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
-from lanefit.layout.homes import give_homes
-from lanefit.layout.layout import Policy
-from lanefit.lift import lift, lift_chains
 from lanefit.llvm import client
-from lanefit.normalize import algebra, normalize
-from lanefit.normalize.signatures import split_internal_signatures
-from lanefit.rewrite import Rules, rewrite
-from lanefit.select import common, partial, selector_for
-from lanefit.slice import slice_function
+from lanefit.llvm.machine import Machine
+from lanefit.passes import expand, fit
+from lanefit.passes.layout.homes import give_homes
+from lanefit.passes.layout.layout import Policy
+from lanefit.passes.lift import lift, lift_chains
+from lanefit.passes.loops.hoist import hoist_invariants
+from lanefit.passes.loops.unroll import tighten_loops
+from lanefit.passes.normalize import algebra, normalize
+from lanefit.passes.normalize.signatures import split_internal_signatures
+from lanefit.passes.schedule import schedule
+from lanefit.passes.select import common, partial
+from lanefit.passes.slice import slice_function
+from lanefit.passes.widen import fuse_iterations
+from lanefit.rules.rewriter import Rules, rewrite
+from lanefit.targets.registry import selector_for
 from lanefit.targets.target import Target
-from lanefit.tidy.hoist import hoist_invariants
-from lanefit.tidy.schedule import schedule
-from lanefit.tidy.unroll import tighten_loops
 
 Observer = Callable[[str, Function, Target], None]  # is told the name of each step after it
 

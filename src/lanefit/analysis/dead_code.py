@@ -1,6 +1,6 @@
 """Removes what no effect depends on."""
 
-from lanefit.intrinsics import traits
+from lanefit.ir import traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Instruction, Value
 

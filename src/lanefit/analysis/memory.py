@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from lanefit.intrinsics import traits
+from lanefit.ir import traits
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.module import TABLE_PREFIX
 from lanefit.ir.types import StructType, void

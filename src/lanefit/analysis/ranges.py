@@ -7,7 +7,7 @@ serves both the signed and the unsigned reading. No bound relies on a poison-gen
 
 from collections.abc import Callable
 
-from lanefit.intrinsics import portable
+from lanefit.ir import portable
 from lanefit.ir.constants import lane_numbers
 from lanefit.ir.values import Instruction, Items, Number, Symbol, Value
 

@@ -10,8 +10,8 @@ straight through.
 
 import argparse
 
-from lanefit import launcher
 from lanefit.cli import common
+from lanefit.tools import cc
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,4 +24,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     settings = {"target": options.target, **common.target_settings(options)}
-    return launcher.launch([options.compiler, *options.arguments], settings)
+    return cc.launch([options.compiler, *options.arguments], settings)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     source = common.read_input(options.input)
-    from lanefit.checker import check
+    from lanefit.tools.check import check
 
     found = check(source, options.target, cpu=options.cpu, features=options.features, notes=True)
     for diagnostic in found:

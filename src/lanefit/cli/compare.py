@@ -69,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _gpu_report(source: Source, options: argparse.Namespace) -> str | None:
     """Nothing here runs a GPU's code, so registers and spills are compared instead."""
-    from lanefit.backend.machine import Options
+    from lanefit.llvm.machine import Options
     from lanefit.verifier.subject import read, settled_target
 
     settings = Options(options.target, regalloc=options.regalloc, **common.target_settings(options))

@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     source = common.read_input(options.input)
-    from lanefit.backend.machine import Options
-    from lanefit.explanation import explain
-    from lanefit.explanation.page import write_page
-    from lanefit.explanation.table import write_table
+    from lanefit.llvm.machine import Options
+    from lanefit.tools.explain import explain
+    from lanefit.tools.explain.page import write_page
+    from lanefit.tools.explain.table import write_table
 
     reports = explain(source, Options(options.target, **common.target_settings(options)))
     is_page = (options.output or "").endswith((".html", ".htm"))

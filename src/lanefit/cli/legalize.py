@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     source = common.read_input(options.input)
     from lanefit import api
-    from lanefit.backend.machine import Options
+    from lanefit.llvm.machine import Options
 
     settings = Options(options.target, **common.target_settings(options))
     bitcode = (options.output or "").endswith(".bc")

@@ -34,11 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     source = common.read_input(options.input)
-    from lanefit import scalarizer
+    from lanefit.tools import scalarize
 
-    cuts = scalarizer.cuts_for(
-        options.min_bits, options.load_store, options.variable_insert_extract
-    )
+    cuts = scalarize.cuts_for(options.min_bits, options.load_store, options.variable_insert_extract)
     bitcode = (options.output or "").endswith(".bc")
-    common.write_output(options.output, scalarizer.write_scalarized(source, cuts, bitcode=bitcode))
+    common.write_output(options.output, scalarize.write_scalarized(source, cuts, bitcode=bitcode))
     return 0

@@ -12,9 +12,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lanefit.backend.machine import Options
 from lanefit.comparison.bench import Bench
 from lanefit.comparison.table import Build, Comparison, Row
+from lanefit.llvm.machine import Options
 from lanefit.source import IR, Source
 from lanefit.verifier.suite import Progress
 

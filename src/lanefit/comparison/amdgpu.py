@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import astuple, replace
 
-from lanefit import checker
-from lanefit.backend import amdgpu
-from lanefit.backend.amdgpu.report import Resources, resources
-from lanefit.backend.machine import Machine, Options
 from lanefit.errors import LanefitError
+from lanefit.llvm.machine import Machine, Options
 from lanefit.pipeline import fit_module
 from lanefit.source import IR, Source
-from lanefit.targets.amdgpu import CHIPS, chip_for
+from lanefit.targets.amdgpu import emit
+from lanefit.targets.amdgpu.record import CHIPS, chip_for
+from lanefit.targets.amdgpu.regalloc.report import Resources, resources
+from lanefit.tools import check
 
 _COLUMNS = ("VGPRs", "SGPRs", "spills", "scratch", "occupancy")
 
@@ -41,13 +41,13 @@ def _row(label: str, cells: tuple[object, ...]) -> str:
 
 def _build(source: Source, options: Options, *, fitted: bool) -> dict[str, Resources]:
     machine = Machine(options)
-    module = checker.read(source, machine.default_triple)
+    module = check.read(source, machine.default_triple)
     if not fitted:
         machine.retarget(module)
     text = fit_module(module, machine) if fitted else str(module)
-    cpu, features = amdgpu.chip_name(text, machine.target), machine.target.features
+    cpu, features = emit.chip_name(text, machine.target), machine.target.features
     if cpu not in CHIPS:
         raise LanefitError(f"occupancy is known only for {', '.join(CHIPS)}, not for {cpu}")
-    code, spills = amdgpu.generate(text, module.triple, machine.target, options, assembly=True)
+    code, spills = emit.generate(text, module.triple, machine.target, options, assembly=True)
     found = resources(code.decode(errors="replace"), chip_for(cpu, features))
     return {name: replace(r, spills=spills.get(name, r.spills)) for name, r in found.items()}

@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lanefit.backend.machine import Options
 from lanefit.comparison import shapes
 from lanefit.comparison.table import Build, Row
 from lanefit.comparison.workload import Chooser, Workload, by_place, reason
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.module import Module
 from lanefit.llvm import client
+from lanefit.llvm.machine import Options
 from lanefit.reference import Fault, UndefinedBehaviour
 from lanefit.source import Source
 from lanefit.verifier.harness import Frame, harnessed

@@ -1,1 +1,1 @@
-"""LLVM itself, through llvmlite, in a worker process that is allowed to die."""
+"""All that meets LLVM: the worker process, machines, calling conventions, objects and the JIT."""

@@ -1,1 +1,1 @@
-"""Targets as data: registers, legal shapes, native operations and costs."""
+"""Each family of targets has a folder: its `record` is data, and its `selector` has its rules."""

@@ -1,15 +1,26 @@
 """Finds the target that a name, a file, a CPU or a function's attributes stand for."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from lanefit.errors import UsageError
-from lanefit.intrinsics import traits
+from lanefit.ir import traits
 from lanefit.ir.types import f32, f64
 from lanefit.llvm import client
-from lanefit.targets import amdgpu, hvx, neon, spirv, wasm, x86
+from lanefit.targets.amdgpu import record as amdgpu
+from lanefit.targets.hvx import record as hvx
+from lanefit.targets.neon import record as neon
+from lanefit.targets.spirv import record as spirv
 from lanefit.targets.target import Target
+from lanefit.targets.wasm import record as wasm
+from lanefit.targets.x86 import record as x86
+
+if TYPE_CHECKING:
+    from lanefit.passes.select.common import Selector
 
 GENERIC = tuple(
     Target(
@@ -27,6 +38,17 @@ TARGETS: dict[str, Target] = {
     for listed in (*(f.TARGETS for f in _FAMILIES), GENERIC)
     for target in listed
 }
+
+
+@cache
+def selector_for(family: str) -> Selector:
+    """A family's rules are imported only when a function is fitted to it."""
+    if not family:
+        from lanefit.passes.select.common import Selector
+
+        return Selector()
+    selector: Selector = import_module(f"lanefit.targets.{family}.selector").SELECTOR
+    return selector
 
 
 def architecture(triple: str) -> str:
@@ -56,7 +78,7 @@ def named(name: str, cpu: str = "", features: str = "") -> Target:
     elif name in TARGETS:
         target = TARGETS[name]
     elif name.endswith(".toml"):
-        target = import_module("lanefit.targets.description").load(name)
+        target = import_module("lanefit.targets.described.record").load(name)
     else:
         known = ", ".join(TARGETS)
         raise UsageError(

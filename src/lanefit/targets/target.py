@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lanefit.intrinsics import portable, traits
-from lanefit.ir import opcodes
+from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import Type, f32, f64, i1, i8, i16, i32, i64, is_power_of_two
 from lanefit.targets.shuffles import ShuffleCosts
 
@@ -116,3 +115,18 @@ class Target:
         for op, elements in (native or {}).items():
             table[op] = table.get(op, frozenset()).union(elements)
         return replace(self, name=name, native=table, **changes)
+
+
+@dataclass(frozen=True, eq=False)
+class RestrictedTarget(Target):
+    """A target that takes only vectors of some lengths."""
+
+    lane_counts: frozenset[int] = frozenset()  # a single lane is always a scalar
+    pointer_vectors: bool = False
+
+    def holds(self, type_: Type) -> bool:
+        return self.pointer_vectors if type_.is_pointer else type_.element in self.elements
+
+    def fits(self, type_: Type, lane_bits: int) -> bool:
+        within_register = type_.count * max(lane_bits, 8) <= self.register_bits
+        return self.holds(type_) and type_.count in self.lane_counts and within_register

@@ -6,15 +6,16 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from lanefit import api, checker
-from lanefit.backend.machine import Machine, Options
+from lanefit import api
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.module import Module
 from lanefit.llvm import client
+from lanefit.llvm.machine import Machine, Options
 from lanefit.reference import Interpreter
 from lanefit.reference.steps import Meaning
 from lanefit.source import Source
 from lanefit.targets.target import Target
+from lanefit.tools import check
 from lanefit.verifier.cases import Case
 from lanefit.verifier.harness import Frame, Variable
 from lanefit.verifier.runners import Runner, runner_for
@@ -24,7 +25,7 @@ _SETTINGS = re.compile(r'\ntarget (?:triple|datalayout) = ".*"')
 
 def read(source: Source, triple: str = "") -> Module:
     with source.reporting():
-        return checker.read(source, triple, opaque=True)
+        return check.read(source, triple, opaque=True)
 
 
 def settled_target(source: Source, original: Module, options: Options) -> Target:

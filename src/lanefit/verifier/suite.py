@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from lanefit import api
-from lanefit.backend.machine import Options
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.function import Function
+from lanefit.llvm.machine import Options
 from lanefit.reference import Interpreter, Unsupported
 from lanefit.reference.steps import Meaning
 from lanefit.source import IR, Source

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from lanefit.backend import constructors
 from lanefit.ir.module import Module
 from lanefit.ir.scanner import NAME, unquoted
+from lanefit.llvm import constructors
 
 _GLOBAL = re.compile(f"@{NAME}")
 _DECLARED_FUNCTION = re.compile(

@@ -1,9 +1,0 @@
-"""The steps that programs are made of. Each takes a draft and appends a few lines."""
-
-from lanefit.fuzz.steps import arithmetic, control, idioms, memory, movement, predicated, streams
-
-STEPS = [
-    step
-    for group in (arithmetic, control, idioms, memory, movement, predicated, streams)
-    for step in group.STEPS.all
-]

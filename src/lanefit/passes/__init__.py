@@ -1,0 +1,1 @@
+"""The steps of the pipeline. None knows a target by name."""

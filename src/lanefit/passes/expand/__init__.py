@@ -1,0 +1,50 @@
+"""Portable rules, at full width, for the elements and operations that a target lacks.
+
+They may make vectors wider, as division through floats does, so they run before slicing.
+"""
+
+from lanefit.ir import portable
+from lanefit.ir.function import Function
+from lanefit.passes.expand import (
+    arithmetic,
+    bit_twiddling,
+    booleans,
+    conversions,
+    division,
+    lane_by_lane,
+    lookups,
+    narrowing,
+    odd_integers,
+    packed,
+    small_floats,
+)
+from lanefit.passes.normalize import BASICS
+from lanefit.rules.rewriter import Rules, rewrite
+from lanefit.targets.target import Target
+
+_ELEMENTS = booleans.RULES + packed.RULES + odd_integers.RULES + small_floats.RULES
+_PROMOTING = BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
+_OPERATIONS = (
+    arithmetic.RULES
+    + bit_twiddling.RULES
+    + conversions.RULES
+    + division.RULES
+    + lookups.RULES
+    + narrowing.RULES
+)
+# For the operations that end up on single lanes.
+PORTABLE = arithmetic.RULES.only(portable.LANEWISE) + small_floats.RULES.only(
+    small_floats.COMPUTING
+)
+
+
+def promote(function: Function, target: Target) -> None:
+    """Moves each element that the target lacks into one that it has."""
+    for carrier in (odd_integers.CARRIER, small_floats.CARRIER):
+        carrier.retype_phis(function, target)
+    rewrite(function, target, _PROMOTING)
+
+
+def expand(function: Function, target: Target, own: Rules) -> None:
+    """`own` are the target's rules for whole vectors, which go before the portable ones."""
+    rewrite(function, target, BASICS + own + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS)

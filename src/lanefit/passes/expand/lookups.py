@@ -1,0 +1,114 @@
+"""Table lookups in the form that the target can do, and compression through the stack."""
+
+from lanefit.analysis.ranges import unsigned_range
+from lanefit.ir import build, portable, traits
+from lanefit.ir.constants import is_undefined, poison
+from lanefit.ir.types import Type, i8, integer, void
+from lanefit.ir.values import Instruction, Value
+from lanefit.rules.rewriter import Rewriter, Rules
+
+RULES = Rules()
+
+
+def lookup(indices: Value, table: Value) -> Value:
+    return build.portable(portable.LOOKUP, indices.type.of(table.type.element), indices, table)
+
+
+def _longest_table(element: Type, context: Rewriter) -> int:
+    return context.target.lookup_lanes.get(element.bits, 0)
+
+
+@RULES.on(portable.LOOKUP)
+def look_up_in_registers(inst: Instruction, context: Rewriter) -> Value | None:
+    """What stays a LOOKUP has integer lanes, and indices of the same width."""
+    indices, table = inst.operands
+    element, bits = table.type.element, table.type.bits
+    reach = unsigned_range(indices)[1] + 1
+    if reach < table.type.count:
+        return lookup(indices, build.subvector(table, 0, reach))
+    if bits in (8, 16, 32, 64) and indices.type.count > 1:
+        if element.is_float:
+            return build.bitcast(lookup(indices, build.as_integers(table)), inst.type)
+        if table.type.count <= _longest_table(element, context):
+            return lookup(build.resize(indices, bits), table) if indices.type.bits != bits else None
+        if table.type.count * bits // 8 <= min(
+            256, context.target.register_bits // 8, _longest_table(i8, context)
+        ):
+            return _as_bytes(indices, table)
+        if _planes_pay(inst, context):
+            return _in_byte_planes(indices, table)
+    lanes = [build.extract(table, index) for index in build.scalars_of(indices)]
+    return Instruction(portable.BUILD, inst.type, lanes)
+
+
+@RULES.on("extractelement", "insertelement")
+def index_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
+    """Given a lane of a widened vector as an index, LLVM's x86 back end can drop both its bounds
+    mask and the zeros of the widening. The narrow lane is the same wherever it is in range.
+    """
+    *others, index = inst.operands
+    lanes = index.operands[0] if index.op == "extractelement" else index
+    if lanes is index or lanes.op not in ("zext", "sext") or lanes.operands[0].type.bits < 8:
+        return None
+    return inst.remade(inst.type, [*others, build.extract(lanes.operands[0], index.operands[1])])
+
+
+def _as_bytes(indices: Value, table: Value) -> Value:
+    """Each index becomes those of its lane's bytes, by one multiplication."""
+    bits = table.type.bits
+    size = bits // 8
+    ones = sum(1 << 8 * n for n in range(size))
+    steps = sum(n << 8 * n for n in range(size))
+    places = build.as_lanes(build.resize(indices, bits) * (size * ones) + steps, i8)
+    return build.as_lanes(lookup(places, build.as_lanes(table, i8)), integer(bits))
+
+
+def _planes_pay(inst: Instruction, context: Rewriter) -> bool:
+    """Against about two instructions a lane through memory."""
+    indices, table = inst.operands
+    if table.type.count > _longest_table(i8, context) or context.data_layout.big_endian:
+        return False
+    lanes, planes = context.target.register_bits // 8, table.type.bits // 8
+    per_register = planes * (2 * -(-table.type.count // context.target.lookup_step) + 1)
+    return per_register * -(-indices.type.count // lanes) <= 3 * indices.type.count
+
+
+def _in_byte_planes(indices: Value, table: Value) -> Value:
+    """One byte table for each byte of a lane. The results are interleaved again."""
+    size, data, places = table.type.bits // 8, build.as_lanes(table, i8), build.resize(indices, 8)
+    planes = [lookup(places, build.every(data, size, n)) for n in range(size)]
+    return build.as_lanes(build.interleave(*planes), table.type.element)
+
+
+@RULES.on(traits.COMPRESS)
+def compress_on_the_stack(inst: Instruction, context: Rewriter) -> Value | None:
+    value, mask, rest = inst.operands
+    type_, target = inst.type, context.target
+    one_instruction = target.has(traits.COMPRESS_STORE, type_) and target.mask_registers
+    if not type_.count or (
+        one_instruction and type_.count > 1 and target.fits(type_, type_.bits or 64)
+    ):
+        return None
+    layout = context.data_layout
+    if type_.count <= 4 or layout.lane_bits(type_) != 8 * layout.size(type_.element):
+        return _compress_by_selects(value, mask, rest)
+    slot = context.slot(build.array_for(type_))
+    if not is_undefined(rest):
+        context.emit(build.store(rest, slot, slot.align))
+    context.emit(
+        build.aligned(build.call(traits.COMPRESS_STORE, void, value, slot, mask), slot.align)
+    )
+    return build.load(type_, slot, slot.align)
+
+
+def _compress_by_selects(value: Value, mask: Value, rest: Value) -> Value:
+    """From the last lane to the first: a chosen lane pushes the others up by one."""
+    count = value.type.count
+    packed: Value = poison(value.type)
+    for lane in reversed(range(count)):
+        pushed = build.shuffle(value, (lane, *range(count, 2 * count - 1)), packed)
+        packed = build.select(build.extract(mask, lane), pushed, packed)
+    chosen = build.splat(build.portable(portable.COUNT_TRUE, integer(32), mask), count)
+    return build.select(
+        build.compare("ult", build.lane_indices(count, integer(32)), chosen), packed, rest
+    )

@@ -1,0 +1,153 @@
+"""The one planner of permutations: from wanted pieces to the cheapest instructions it can find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
+
+from lanefit.ir import build
+from lanefit.ir.constants import poison, vector_of
+from lanefit.ir.values import Constant, Value
+from lanefit.passes.fit import windows
+from lanefit.passes.fit.lanes import Lane, Memory, Source, Want, sources_of
+from lanefit.passes.fit.networks import Network
+from lanefit.passes.fit.shuffler import Shuffler
+
+
+class Planner:
+    """Serves one element type within one block."""
+
+    def __init__(self, shuffler: Shuffler) -> None:
+        self.shuffler = shuffler
+        self._planned: dict[Want, Value] = {}
+        self._direct_plans: dict[Want, Value] = {}
+
+    def plan(self, wants: Sequence[Want]) -> list[Value]:
+        """Detached values for the wants, planned together so that they share steps."""
+        hard: dict[Want, tuple[Want, dict[int, Value]]] = {}
+        for want in wants:
+            if want not in self._planned:
+                if simple := self._simple(want):
+                    self._planned[want] = simple
+                else:
+                    hard[want] = self._without_scalars(want)
+        cores = self._permute([core for core, _ in hard.values()]) if hard else []
+        for (want, (_, scalars)), core in zip(hard.items(), cores, strict=True):
+            self._planned[want] = core
+            for place, scalar in scalars.items():
+                self._planned[want] = build.insert(self._planned[want], scalar, place)
+        return [self._planned[want] for want in wants]
+
+    def _simple(self, want: Want) -> Value | None:
+        if len(want) == 1:
+            return self._scalar(want[0])
+        distinct = set(want) - {None}
+        if len(distinct) == 1 and (want.count(None) < len(want) - 1 or _is_constant(*distinct)):
+            lane = distinct.pop()
+            assert lane
+            if isinstance(lane[0], Memory) and self.shuffler.costs.free_lane_splats:
+                return windows.on_grid(self.shuffler, want)
+            if isinstance(lane[0], Memory) or not lane[0].type.count:
+                return self._splat(self._scalar(lane), len(want))
+        return windows.exact_load(self.shuffler, want)
+
+    def _scalar(self, lane: Lane) -> Value:
+        if not lane:
+            return poison(self.shuffler.element)
+        source, index = lane
+        if isinstance(source, Memory):
+            return source.window(source.element, index)
+        return build.extract(source, index) if source.type.count else source
+
+    def _splat(self, scalar: Value, count: int) -> Value:
+        if isinstance(scalar, Constant):
+            return vector_of([scalar] * count)
+        first = self.shuffler.step(build.subvector(scalar, 0, count), 0)
+        return self.shuffler.step(build.shuffle(first, [0] * count), 1)
+
+    def _without_scalars(self, want: Want) -> tuple[Want, dict[int, Value]]:
+        """Constants become one more source and repeated scalars a splat; the rest are inserted."""
+        places: dict[Value, list[int]] = {}
+        for place, lane in enumerate(want):
+            if lane and isinstance(lane[0], Value) and not lane[0].type.count:
+                places.setdefault(lane[0], []).append(place)
+        if not places:
+            return want, {}
+        known = {n: each for each in places if isinstance(each, Constant) for n in places[each]}
+        filler = next(iter(known.values()), poison(self.shuffler.element))
+        constants = vector_of([known.get(n, filler) for n in range(len(want))])
+        lanes, inserts = list(want), {}
+        for scalar, own in places.items():
+            if isinstance(scalar, Constant) or len(own) > 2:
+                source = (
+                    constants if isinstance(scalar, Constant) else self._splat(scalar, len(want))
+                )
+                for place in own:
+                    lanes[place] = source, place
+            else:
+                for place in own:
+                    lanes[place], inserts[place] = None, scalar
+        return tuple(lanes), dict(sorted(inserts.items()))
+
+    def _permute(self, wants: list[Want]) -> list[Value]:
+        shuffler = self.shuffler
+        if plan := self._one_by_one(wants, self._direct, len(wants) if len(wants) > 1 else inf):
+            return plan
+        networks = list(Network(shuffler, self._direct).plans(wants))
+        if not any(map(_reads_memory, wants)) and (moved := self._moved_first(wants)):
+            networks.append(moved)
+        limit = min(map(shuffler.cost, networks), default=inf)
+        plans = [self._one_by_one(wants, self._direct, limit)]
+        if any(map(_reads_memory, wants)):
+            plans.append(self._one_by_one(wants, partial(windows.on_grid, shuffler), limit))
+        return shuffler.cheapest([*filter(None, plans), *networks])
+
+    def _one_by_one(
+        self, wants: list[Want], way: Callable[[Want], Value], limit: float
+    ) -> list[Value] | None:
+        """Gives up once the plan costs more than `limit`, as most of a transpose's would."""
+        plan: list[Value] = []
+        while len(plan) < len(wants):
+            plan += map(way, wants[len(plan) : len(plan) * 3 // 2 + 1])
+            if self.shuffler.cost(plan) > limit:
+                return None
+        return plan
+
+    def _moved_first(self, wants: list[Want]) -> list[Value] | None:
+        """Where no two wants need one source at the same place, one shuffle of it serves them all.
+
+        Interleaving three registers then takes three shuffles and some blends, instead of nine.
+        """
+        moves: dict[Source, dict[int, Lane]] = {}
+        for want in wants:
+            for place, lane in enumerate(want):
+                if lane and moves.setdefault(lane[0], {}).setdefault(place, lane) != lane:
+                    return None
+        length, shuffler = max(map(len, wants)), self.shuffler
+        moved = {
+            source: shuffler.shuffle(tuple(map(lanes.get, range(length))))
+            for source, lanes in moves.items()
+        }
+        return [
+            shuffler.merged(tuple(lane and (moved[lane[0]], n) for n, lane in enumerate(want)))
+            for want in wants
+        ]
+
+    def _direct(self, want: Want) -> Value:
+        if want not in self._direct_plans:
+            shuffler = self.shuffler
+            if not _reads_memory(want):
+                plan = shuffler.from_registers(want)
+            elif not (plan := windows.exact_load(shuffler, want)):  # type: ignore[assignment]
+                plan = shuffler.good_enough(windows.ways_to_read(shuffler, want))
+            self._direct_plans[want] = plan
+        return self._direct_plans[want]
+
+
+def _reads_memory(want: Want) -> bool:
+    return any(isinstance(source, Memory) for source in sources_of(want))
+
+
+def _is_constant(lane: Lane) -> bool:
+    return bool(lane) and isinstance(lane and lane[0], Constant)

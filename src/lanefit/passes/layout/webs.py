@@ -1,0 +1,196 @@
+"""Chooses layouts a web at a time.
+
+A web is the values that lane-wise operations and phis connect. All its values of one lane width
+share a layout, so phis agree and lanes move only where the web begins and ends.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from lanefit.analysis.groups import Partition
+from lanefit.analysis.memory import address_of
+from lanefit.ir import portable, traits
+from lanefit.ir.constants import number
+from lanefit.ir.function import Function
+from lanefit.ir.types import Type, i1
+from lanefit.ir.values import Constant, Instruction, Value
+from lanefit.passes.layout.layout import Layout, Order, Policy, scalars
+
+_NARROWING = ("trunc", portable.NARROW, portable.HIGH_HALF)
+_RESIZING = (*_NARROWING, "zext", "sext", portable.ANY_EXTEND, portable.DOT)
+_ALIGNED = (traits.READS | traits.WRITES) - {"load"} | {"phi"}
+
+
+@dataclass
+class _Web:
+    narrow_bits: int = 0  # 0 where each width is laid out by itself
+    order: Order = Order.NATURAL
+    is_shuffled: bool = False  # its lanes move among themselves, which is cheapest in plain order
+
+
+def vector_types(inst: Value) -> list[Type]:
+    """The fixed vectors among an instruction's operands and results."""
+    types = [each.type for each in inst.operands if each.type.count]
+    return [*types, *inst.type.vectors()]
+
+
+def _lane_operands(inst: Instruction) -> list[Value]:
+    """The operands whose lanes line up with the instruction's own."""
+    if inst.op == portable.LOOKUP:
+        return inst.operands[:1]
+    if inst.op == "extractvalue" or inst.op in _ALIGNED or traits.is_lanewise(inst):
+        return [each for each in inst.operands if each.type.holds_vector]
+    return inst.operands[:1] if inst.op == "insertelement" else []
+
+
+def _takes_any_layout(value: Value) -> bool:
+    return isinstance(value, Constant) or value.op in (portable.SPLAT, "load")
+
+
+class Layouts:
+    def __init__(self, function: Function, policy: Policy) -> None:
+        self.policy, self._function = policy, function
+        self._lane_bits = function.data_layout.lane_bits
+        self._partition, self._masks = Partition(), Partition()
+        members = [inst for inst in function.instructions() if vector_types(inst)]
+        for inst in members:
+            for operand in _lane_operands(inst):
+                if not _takes_any_layout(operand):
+                    self._partition.join(inst, operand)
+        self._mask_bits = self._choose_mask_widths(members)
+        self._users = function.users()
+        self._webs = {
+            leader: self._choose(web) for leader, web in self._partition.groups(members).items()
+        }
+
+    def of(self, value: Value) -> Layout:
+        """The layout that a value, or an operation on lanes, is computed in."""
+        types = vector_types(value) if isinstance(value, Instruction) else [value.type]
+        if not (isinstance(value, Instruction) and _lane_operands(value)):
+            types = list(value.type.vectors())
+        elif value.op == portable.LOOKUP:
+            types = [value.type, value.operands[0].type]
+        if not all(map(self.policy.holds, types)):
+            return scalars(types[0].count)
+        widths = [self._lane_bits(type_) for type_ in types if type_.element is not i1]
+        return self.at(value, types[0].count, max(widths) if widths else self.mask_bits(value))
+
+    def at(self, value: Value, count: int, bits: int) -> Layout:
+        """The layout of the value's web for lanes of this width."""
+        web = self._webs.get(self._partition.leader(value))
+        if web and web.narrow_bits:
+            return self.policy.widened(count, web.narrow_bits, bits, web.order)
+        if web and web.is_shuffled and count < self.policy.lanes_per_piece(bits):
+            return self.policy.plain(count, bits)
+        return self.policy.natural(count, bits)
+
+    def order(self, value: Value) -> Order:
+        return self._webs.get(self._partition.leader(value), _Web()).order
+
+    def mask_bits(self, mask: Value) -> int:
+        """The width of the lanes that a mask is kept in, or that its register stands for."""
+        return self._mask_bits.get(self._masks.leader(mask), 8)
+
+    def _choose_mask_widths(self, members: list[Instruction]) -> dict[Value, int]:
+        """Masks that are combined get one width: the commonest among their makers and users."""
+        for inst in members:
+            for operand in inst.operands:
+                if inst.type.element is i1 is operand.type.element and not _takes_any_layout(
+                    operand
+                ):
+                    self._masks.join(inst, operand)
+        votes: dict[Value, Counter[int]] = {}
+        for inst in members:
+            if widths := [self._lane_bits(t) for t in vector_types(inst) if t.element is not i1]:
+                for mask in (inst, *inst.operands):
+                    if mask.type.count and mask.type.element is i1:
+                        votes.setdefault(self._masks.leader(mask), Counter())[max(widths)] += 1
+        legal = (8, 16, 32, 64)
+        return {mask: max(legal, key=count.__getitem__) for mask, count in votes.items()}
+
+    def _widths(self, inst: Instruction) -> set[int]:
+        values = (inst, *(inst.operands[:1] if inst.op == portable.LOOKUP else inst.operands))
+        return {
+            self.mask_bits(each) if each.type.element is i1 else self._lane_bits(each.type)
+            for each in values
+            if each.type.count and (each is inst or _lane_operands(inst))
+        }
+
+    def _choose(self, web: list[Instruction]) -> _Web:
+        if not all(self.policy.holds(type_) for inst in web for type_ in vector_types(inst)):
+            return _Web()
+        widths = {inst: self._widths(inst) for inst in web}
+        every_width = set().union(*widths.values())
+        if len(every_width) < 2:
+            shuffled = (
+                each for inst in web if inst.op == "shufflevector" for each in inst.operands
+            )
+            return _Web(is_shuffled=any(not _takes_any_layout(each) for each in shuffled))
+        narrow = min(every_width)
+        resizing = [inst for inst in web if len(widths[inst]) > 1]
+        order = Order.NATURAL
+        if all(inst.op in _RESIZING and i1 not in _elements(inst) for inst in resizing):
+            crossings = sum(self._crossings(inst, narrow) for inst in web)
+            order = self.policy.preferred_order(*self._gains(resizing, crossings))
+            if self.policy.deals(web, resizing, crossings):
+                order = Order.DEALT
+        narrows = any(self._lane_bits(inst.type) < max(widths[inst]) for inst in resizing)
+        return _Web(narrow if narrows or order is not Order.NATURAL else 0, order)
+
+    def _crossings(self, inst: Instruction, narrow: int) -> int:
+        """How often wide lanes enter or leave the web here, where they must be in order."""
+
+        def is_wide(value: Value) -> bool:
+            bits = (
+                self.mask_bits(value) if value.type.element is i1 else self._lane_bits(value.type)
+            )
+            return bool(value.type.count) and bits > narrow
+
+        if inst.op in _ALIGNED and inst.op != "phi":
+            return any(map(is_wide, (inst, *inst.operands)))
+        loads = sum(each.op == "load" and is_wide(each) for each in _lane_operands(inst))
+        if not is_wide(inst):
+            return loads
+        enters = not _lane_operands(inst)
+        leaves = any(
+            not _lane_operands(user)
+            and (user.op not in traits.REDUCTIONS or traits.is_ordered(user))
+            for user in self._users.get(inst, ())
+        )
+        return loads + enters + leaves
+
+    def _gains(self, resizing: list[Instruction], crossings: int) -> tuple[int, int]:
+        ops = Counter(inst.op for inst in resizing)
+        pairs = [
+            (inst.operands[n], inst.operands[n + 2])
+            for inst in resizing
+            if inst.op == portable.DOT
+            for n in range(0, len(inst.operands) - 2, 4)
+        ]
+        narrowings = sum(ops[op] for op in _NARROWING)
+        dealt = 2 * sum(1 if self._are_neighbours(*pair) else -1 for pair in pairs) - narrowings
+        dealt += 2 * sum(map(self._is_moved_up, resizing))
+        blocks = narrowings + 2 * len(pairs) - ops["sext"]
+        if pairs and not self.policy.target.packs_to_truncate:  # any order takes one permute
+            blocks = 0
+        return dealt - 2 * crossings, blocks - 2 * crossings
+
+    def _is_moved_up(self, inst: Instruction) -> bool:
+        """Lanes that go to the upper half, as bfloats do, are half there already in dealt order."""
+        users = self._users.get(inst, []) if inst.op == "zext" else []
+        is_shift = len(users) == 1 and users[0].op == "shl" and self.policy.target.extending_loads
+        return is_shift and number(users[0].operands[1]) == inst.operands[0].type.bits
+
+    def _are_neighbours(self, first: Value, second: Value) -> bool:
+        """Whether two loads are one lane apart: in dealt order, their pairs are a plain load."""
+        if not first.op == second.op == "load":
+            return False
+        layout = self._function.data_layout
+        one, other = (address_of(each.operands[0], layout) for each in (first, second))
+        return one.distance_to(other) == first.type.bits // 8
+
+
+def _elements(inst: Instruction) -> list[Type]:
+    return [type_.element for type_ in vector_types(inst)]

@@ -1,0 +1,67 @@
+"""Moves what a loop does not change out of it."""
+
+from lanefit.analysis.flow import Flow, Loop
+from lanefit.analysis.memory import access_of
+from lanefit.ir import edit, traits
+from lanefit.ir.function import Function
+from lanefit.ir.types import i1
+from lanefit.ir.values import Block, Instruction, Value
+from lanefit.targets.target import Target
+
+
+def hoist_invariants(function: Function, target: Target) -> None:
+    flow, additions = Flow(function), dict[Block, list[Block]]()
+    for loop in flow.loops:
+        entering = flow.entering_block(loop)
+        if not entering or entering.successors().count(loop.header) > 1:
+            continue
+        if not (invariant := _invariants(loop, function, target)):
+            continue
+        if len(entering.successors()) > 1:
+            source, entering = entering, edit.split_edge(entering, loop.header, "before")
+            additions.setdefault(source, []).append(entering)
+            outer = loop.parent
+            while outer:
+                outer.add(entering, loop.header)
+                outer = outer.parent
+        for block in loop.blocks:
+            block.instructions = [inst for inst in block.instructions if inst not in invariant]
+        jump = entering.instructions.pop()
+        for inst in (*invariant, jump):
+            entering.append(inst)
+    edit.insert_blocks(function, additions)
+
+
+def _invariants(loop: Loop, function: Function, target: Target) -> dict[Instruction, None]:
+    instructions = [inst for block in loop.blocks for inst in block.instructions]
+    layout = function.data_layout
+    writes = (access_of(inst, layout) for inst in instructions if traits.may_write(inst))
+    written = {access.anywhere() for access in writes if access}
+    found: dict[Instruction, None] = {}
+    always_runs = True  # on entering the loop; only then may something that can trap move
+    for inst in instructions:
+        always_runs &= inst.block is loop.header and (
+            inst.op in traits.WRITES or not traits.may_write(inst)
+        )
+        if any(loop.defines(each) and each not in found for each in inst.operands):
+            continue
+        if inst.op == "load":
+            access = access_of(inst, layout)
+            movable = always_runs and not any(access and access.overlaps(each) for each in written)
+        else:
+            movable = traits.is_pure(inst) and (always_runs or not traits.may_trap(inst))
+        # Across blocks LLVM keeps a mask in lanes of a width of its own choosing.
+        is_mask = inst.type.count and inst.type.element is i1 and not target.mask_registers
+        if movable and not is_mask:
+            found[inst] = None
+    return found if target.extending_loads else _without_free_operands(found)
+
+
+def _without_free_operands(found: dict[Instruction, None]) -> dict[Instruction, None]:
+    """Where instructions widen half a register as they read it, LLVM must see that beside them."""
+    needed: set[Value] = set()
+    for inst in reversed(found):
+        is_half = inst.op == "shufflevector" and inst.type.count < inst.operands[0].type.count
+        if inst in needed or not (is_half or (inst.type.count and inst.op in ("zext", "sext"))):
+            needed.update((inst, *inst.operands))
+    return {inst: None for inst in found if inst in needed}

@@ -1,0 +1,132 @@
+"""Spends fewer instructions on the control of short loops."""
+
+from lanefit.analysis.dead_code import remove_dead_code
+from lanefit.analysis.flow import Flow
+from lanefit.analysis.induction import CountedLoop, counted_loop
+from lanefit.ir import build, edit, traits
+from lanefit.ir.function import Function
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.targets.target import Target
+
+_LONGEST_UNROLLED_BODY = 48  # vector instructions
+_MOST_COPIES = 8
+_TINY_BODY, _TINY_COPIES = 8, 4  # a loop this short is worth a second one for what is left over
+Copies = dict[Value, Value]
+
+
+def tighten_loops(function: Function, target: Target) -> None:
+    if not target.fuses_loops or function.is_optimized_for_size:
+        return
+    flow, additions = Flow(function), dict[Block, list[Block]]()
+    users = function.users() if flow.loops else {}
+    for natural in sorted(flow.loops, key=lambda each: flow.position[each.header]):
+        loop = counted_loop(natural, flow, function.data_layout)
+        if not (loop and loop.tests_next and (size := _size(loop))):
+            continue
+        _count_down(loop)
+        if not all(map(_can_copy, _body(loop))):
+            continue
+        if loop.known_trips:
+            latest = _unroll_in_place(loop, min(_MOST_COPIES, _LONGEST_UNROLLED_BODY // size))
+            for user in {user for first in latest for user in users.get(first, ())}:
+                if user.block is not loop.block:
+                    user.operands = [latest.get(each, each) for each in user.operands]
+        elif size <= _TINY_BODY and target.parallel_chains > 1 and loop.entering not in additions:
+            additions[loop.entering] = _unroll_ahead(loop)
+    if flow.loops:
+        edit.insert_blocks(function, additions)
+        remove_dead_code(function)
+
+
+def _body(loop: CountedLoop) -> list[Instruction]:
+    return [inst for inst in loop.block.instructions[:-1] if inst.op not in ("#dbg", "phi")]
+
+
+def _size(loop: CountedLoop) -> int:
+    """0 for a loop without vectors."""
+    body = _body(loop)
+    vectors = sum(bool(inst.type.count) for inst in body)
+    return vectors and vectors + sum(inst.op == "store" for inst in body)
+
+
+def _can_copy(inst: Instruction) -> bool:
+    is_ours = inst.template is None and inst.op != "alloca"
+    return is_ours or traits.is_pure(inst) or inst.op in traits.READS or inst.op in traits.WRITES
+
+
+def _carried(loop: CountedLoop, latest: Copies) -> Copies:
+    """What each phi holds in the iteration after the one that `latest` is a copy of."""
+    updates = {phi: phi.operands[phi.incoming.index(loop.block)] for phi in loop.block.phis()}
+    return {phi: latest.get(update, update) for phi, update in updates.items()}
+
+
+def _copied(body: list[Instruction], phis: Copies, block: Block) -> Copies:
+    latest = dict(phis)
+    for inst in body:
+        latest[inst] = copy = block.append(inst.clone())
+        copy.operands = [latest.get(each, each) for each in inst.operands]
+        copy.metadata = tuple(item for item in inst.metadata if item[0] in ("dbg", "tbaa"))
+    return latest
+
+
+def _unroll_in_place(loop: CountedLoop, most: int) -> Copies:
+    """Copies the body a number of times that divides the trips. Returns each value's last copy."""
+    block, body, latest = loop.block, _body(loop), Copies()
+    copies = max((n for n in range(1, most + 1) if loop.known_trips % n == 0), default=1)
+    jump = block.instructions.pop()
+    for _ in range(copies - 1):
+        latest = _copied(body, _carried(loop, latest), block)
+    for phi, value in _carried(loop, latest).items():
+        assert isinstance(phi, Instruction)
+        phi.operands[phi.incoming.index(block)] = value
+    jump.operands[0] = latest.get(jump.operands[0], jump.operands[0])
+    block.append(jump)
+    return latest
+
+
+def _unroll_ahead(loop: CountedLoop) -> list[Block]:
+    """An unrolled copy goes first. The original does at least the last iteration, so what follows
+    it needs no change.
+    """
+    choose, unrolled, origin = Block("choose"), Block("unrolled"), loop.block.terminator
+    edit.redirect(loop.entering, loop.block, choose)
+    rounds = loop.least_trips().combine("llvm.usub.sat", 1).combine("udiv", _TINY_COPIES)
+    edit.place(build.branch(build.compare("ne", rounds, 0), unrolled, loop.block), choose, origin)
+    choose.take_over_from(loop.entering)
+    left = unrolled.append(build.phi(rounds.type, (rounds, choose)))
+    phis = {
+        phi: unrolled.append(
+            build.phi(phi.type, (phi.operands[phi.incoming.index(choose)], choose))
+        )
+        for phi in loop.block.phis()
+    }
+    carried = Copies(phis.items())
+    for _ in range(_TINY_COPIES):
+        carried = _carried(loop, _copied(_body(loop), carried, unrolled))
+    following = left - 1
+    edit.place(
+        build.branch(build.compare("ne", following, 0), unrolled, loop.block), unrolled, origin
+    )
+    edges = [
+        (left, following),
+        *((each, carried[phi]) for phi in phis for each in (phi, phis[phi])),
+    ]
+    for phi, value in edges:
+        phi.operands.append(value)
+        phi.incoming = [*phi.incoming, unrolled]
+    return [choose, unrolled]
+
+
+def _count_down(loop: CountedLoop) -> None:
+    """A test for equality lets LLVM drop the counter and test an address, or count to zero."""
+    counter, jump = loop.tested, loop.block.terminator
+    is_open = loop.relation != "ne" and not isinstance(loop.bound, Number)
+    if not (is_open and counter.step == 1 and counter.start.type.is_int):
+        return
+    larger = build.smax if loop.relation[0] == "s" else build.umax
+    # One past the start is the first value that is tested.
+    end = edit.place_at(larger(loop.bound, counter.start + 1), loop.entering, -1, jump)
+    test = edit.place_at(build.compare("ne", counter.following, end), loop.block, -1, jump)
+    if jump.operands[1] is not loop.block:
+        jump.metadata = tuple(item for item in jump.metadata if item[0] != "prof")
+    jump.operands = [test, loop.block, loop.exit]

@@ -1,0 +1,25 @@
+"""Brings a function into the few forms that the later steps know."""
+
+from lanefit.ir.function import Function
+from lanefit.passes.loops import counters
+from lanefit.passes.normalize import aggregates, algebra, blocks, matrices, predicated, shapes
+from lanefit.rules.rewriter import rewrite
+from lanefit.targets.target import Target
+
+BASICS = algebra.RULES + shapes.RULES  # what each step at full width keeps true
+_RULES = (
+    aggregates.RULES
+    + predicated.RULES
+    + matrices.RULES
+    + shapes.RULES
+    + algebra.RULES
+    + counters.RULES
+)
+
+
+def normalize(function: Function, target: Target) -> None:
+    blocks.tidy_blocks(function)
+    if target.fuses_loops:
+        counters.widen_counters(function)
+    aggregates.split_phis(function)
+    rewrite(function, target, _RULES)

@@ -1,0 +1,1 @@
+"""Rules on pieces that several targets share. They emit only types that fit."""

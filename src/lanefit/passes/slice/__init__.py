@@ -1,0 +1,137 @@
+"""Turns wide lane-wise regions into loops over slices, so code does not grow with width."""
+
+from lanefit.analysis.dead_code import remove_dead_code
+from lanefit.analysis.flow import Flow
+from lanefit.analysis.memory import access_of
+from lanefit.ir import build, edit, traits
+from lanefit.ir.function import Function
+from lanefit.ir.values import Block
+from lanefit.passes.normalize import BASICS
+from lanefit.passes.slice import sizing
+from lanefit.passes.slice.carried import slice_with_loop
+from lanefit.passes.slice.grains import FOLDS, Web, find_webs
+from lanefit.passes.slice.homes import Homes, in_step
+from lanefit.passes.slice.straight import BlockSlicer
+from lanefit.passes.slice.streams import load_streams
+from lanefit.rules.rewriter import rewrite
+from lanefit.targets.target import Target
+
+_MOST_INTERCHANGES = 64  # each looks at the whole function again
+
+
+def slice_function(function: Function, target: Target) -> None:
+    widths = [
+        target.registers_for(inst.type) for inst in function.instructions() if inst.type.count
+    ]
+    stored = (
+        target.registers_for(i.operands[0].type) for i in function.instructions() if i.op == "store"
+    )
+    phis = (target.registers_for(phi.type) for block in function.blocks for phi in block.phis())
+    if max([0, *widths, *stored]) <= target.registers // 2 and sum(phis) <= target.registers // 2:
+        return
+    load_streams(function)
+    changed = False
+    for _ in range(_MOST_INTERCHANGES):
+        if not _interchange_one(function, target):
+            break
+        changed = True
+        remove_dead_code(function)
+    if _slice_blocks(function, target) or changed:
+        rewrite(function, target, BASICS)
+
+
+def _interchange_one(function: Function, target: Target) -> bool:
+    flow = Flow(function)
+    if not any(phi.type.count for loop in flow.loops for phi in loop.header.phis()):
+        return False
+    web_of = {inst: web for web in find_webs(function) for inst in web.members}
+    for loop in reversed(flow.loops):
+        for web in dict.fromkeys(web_of[phi] for phi in loop.header.phis() if phi in web_of):
+            body = (inst for block in loop.blocks for inst in block.instructions)
+            inside = [inst for inst in body if web_of.get(inst) is web]
+            pressure = sizing.carried_registers(web, inside, target) * web.grains
+            spills = pressure > target.registers - target.spare_registers
+            smaller = 2 * sizing.grains_per_carried_slice(web, inside, target) <= web.grains + 1
+            homes = pressure > target.spill_threshold
+            gains = spills and smaller and sizing.has_chains_to_spare(web, inside, target)
+            if gains and slice_with_loop(function, target, web, flow, loop, homes):
+                return True
+    return False
+
+
+def _chosen_webs(function: Function, target: Target) -> list[Web]:
+    users, chosen = function.users(), []
+    for web in find_webs(function):
+        inputs = (each for inst in web.members for each in web.sliced_operands(inst))
+        outputs = (
+            user
+            for inst in web.members
+            if inst.type.count and inst.op not in FOLDS
+            for user in users.get(inst, ())
+        )
+        crosses_blocks = any(inst.op == "phi" for inst in web.members)
+        through_stack = crosses_blocks or any(each not in web.grain for each in (*inputs, *outputs))
+        guarded = web.grains > 1 and _may_overlap(web, function)
+        needs_homes = through_stack or guarded or len({inst.block for inst in web.members}) > 1
+        if needs_homes and sizing.fits_without_stack(web, target):
+            continue
+        if web.grains > 1 and sizing.is_worth_slicing(
+            web, target, through_stack=through_stack, guarded=guarded
+        ):
+            chosen.append(web)
+    return chosen
+
+
+def _may_overlap(web: Web, function: Function) -> bool:
+    accesses = {
+        inst: access
+        for inst in web.members[:256]
+        if (access := access_of(inst, function.data_layout))
+    }
+    return any(
+        access.overlaps(accesses[write]) and not in_step(inst, write, web, function)
+        for write in accesses
+        if write.op in traits.WRITES
+        for inst, access in accesses.items()
+        if inst is not write
+    )
+
+
+def _demote_phis(function: Function, target: Target, webs: list[Web]) -> None:
+    """A phi that stays too wide for registers becomes stores before it and a load in its place."""
+    homes = Homes(function, target)
+    for web in webs:
+        for phi in [inst for inst in web.members if inst.op == "phi"]:
+            slot, block = homes.slot(phi.type), phi.block
+            assert block
+            for source, value in dict(zip(phi.incoming, phi.operands, strict=True)).items():
+                edit.place_at(build.store(value, slot, slot.align), source, -1, source.terminator)
+            load = build.load(phi.type, slot, slot.align)
+            phi.replacement = edit.place_at(load, block, edit.first_free_position(block), phi)
+    remove_dead_code(function)
+
+
+def _slice_blocks(function: Function, target: Target) -> bool:
+    webs = _chosen_webs(function, target)
+    if any(inst.op == "phi" for web in webs for inst in web.members):
+        _demote_phis(function, target, webs)
+        webs = [
+            web for web in _chosen_webs(function, target) if all(i.op != "phi" for i in web.members)
+        ]
+    if not webs:
+        return False
+    web_of = {inst: web for web in webs for inst in web.members}
+    homes, additions = Homes(function, target), dict[Block, list[Block]]()
+    busy = {
+        inst.block
+        for inst in function.instructions()
+        if inst in web_of or not web_of.keys().isdisjoint(inst.operands)
+    }
+    for block in Flow(function).order:
+        if block in busy:
+            slicer = BlockSlicer(function, target, web_of, homes, block)
+            slicer.run()
+            additions[block] = slicer.added
+    edit.insert_blocks(function, additions)
+    homes.finish()
+    return True

@@ -1,0 +1,206 @@
+"""Slices a web together with the loop that carries it.
+
+    for step:                      for slice:
+        for all lanes: ...   ->        for step: ...
+
+Each slice then keeps its state in registers from the first step to the last. The loop's scalar
+work is repeated for each slice, so it must have no effects and must not depend on the lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import gcd
+
+from lanefit.analysis.flow import Flow, Loop
+from lanefit.analysis.memory import Address, access_of
+from lanefit.ir import build, edit, portable, traits
+from lanefit.ir.function import Function
+from lanefit.ir.values import Block, Instruction, Value
+from lanefit.passes.slice import sizing
+from lanefit.passes.slice.grains import FOLDS, Period, Web
+from lanefit.passes.slice.homes import Homes, same_pace
+from lanefit.passes.slice.loop import Region, emit_slices
+from lanefit.targets.target import Target
+
+_MOST_ACCESSES = 256
+
+
+def slice_with_loop(
+    function: Function, target: Target, web: Web, flow: Flow, loop: Loop, may_use_stack: bool
+) -> bool:
+    """Returns whether it was done. The flow and the webs are stale afterwards."""
+    entering, exits = flow.entering_block(loop), loop.exits()
+    if not entering or len(exits) != 1 or exits[0][0].terminator.op != "br":
+        return False
+    inside = [inst for block in loop.blocks for inst in block.instructions]
+    interchange = _Interchange(function, target, web, loop)
+    if not all(interchange.can_repeat(inst) and inst.op not in FOLDS for inst in inside):
+        return False
+    leaving, beyond = exits[0]
+    before = interchange.lead_in(entering) if len(entering.successors()) == 1 else []
+    after = interchange.lead_out(beyond) if len(flow.predecessors[beyond]) == 1 else []
+    for head, tail in ((before, after), (before, []), ([], after), ([], [])):
+        region = [*head, *inside, *tail]
+        if not may_use_stack and interchange.needs_homes(region):
+            continue
+        if interchange.keeps_memory_order(region):
+            interchange.apply(entering, head, leaving, beyond, tail)
+            return True
+    return False
+
+
+class _Interchange:
+    def __init__(self, function: Function, target: Target, web: Web, loop: Loop) -> None:
+        self._function, self._target, self._web, self._loop = function, target, web, loop
+        self._layout = function.data_layout
+        self._inputs = {each for inst in web.members for each in web.sliced_operands(inst)}
+
+    def _is_lanes(self, value: Value) -> bool:
+        return value in self._web.grain and value.op not in FOLDS
+
+    def can_repeat(self, inst: Instruction) -> bool:
+        if inst.op == "#dbg":
+            return True
+        if inst in self._web.grain:
+            pairs = zip(inst.operands, self._web.grain[inst].operands, strict=True)
+            return not any(self._is_lanes(each) and not lanes for each, lanes in pairs)
+        if inst in self._inputs:  # it is made whole, so a slice of it needs a home outside
+            return False
+        if traits.may_write(inst) or inst.op == "alloca" or any(map(self._is_lanes, inst.operands)):
+            return False
+        is_wide = self._target.registers_for(inst.type) > max(2, self._target.registers // 8)
+        return not is_wide or inst.op in (portable.SPLAT, "load")
+
+    def lead_in(self, block: Block) -> list[Instruction]:
+        """The end of the block before the loop, from the first of the web's operations there."""
+        run: list[Instruction] = []
+        for inst in reversed(block.instructions[edit.first_free_position(block) : -1]):
+            if not self.can_repeat(inst) or inst.op in FOLDS:
+                break
+            run.append(inst)
+        while run and run[-1] not in self._web.grain:
+            run.pop()
+        return run[::-1]
+
+    def lead_out(self, block: Block) -> list[Instruction]:
+        """The start of the block after the loop, up to the last of the web's operations there."""
+        run: list[Instruction] = []
+        folds: set[Value] = set()
+        for inst in block.instructions[:-1]:
+            starts_from_inside = inst.op in FOLDS and (
+                inst.op not in traits.REDUCTIONS or traits.is_ordered(inst)
+            )
+            if (
+                not self.can_repeat(inst)
+                or inst.op == "phi"
+                or starts_from_inside
+                or not folds.isdisjoint(inst.operands)
+            ):
+                break
+            if inst.op in FOLDS:
+                folds.add(inst)
+            run.append(inst)
+        while run and run[-1] not in self._web.grain:
+            run.pop()
+        return run
+
+    def needs_homes(self, instructions: Sequence[Instruction]) -> bool:
+        """Whether lanes would have to enter or leave these instructions through the stack."""
+        inside, users = set[Value](instructions), self._function.users()
+        homes, members = Homes(self._function, self._target), inside & self._web.grain.keys()
+        for inst in (each for each in instructions if each in members):
+            entering = (each for each in self._web.sliced_operands(inst) if each not in inside)
+            leaves = self._is_lanes(inst) and not inside.issuperset(users.get(inst, ()))
+            if leaves or not all(map(homes.reads_in_place, entering)):
+                return True
+        return False
+
+    def keeps_memory_order(self, instructions: Sequence[Instruction]) -> bool:
+        """Whether no slice can touch what another one writes."""
+        accesses = [inst for inst in instructions if traits.touches_memory(inst)]
+        writes = [inst for inst in accesses if inst.op in traits.WRITES]
+        if len(writes) * len(accesses) > _MOST_ACCESSES**2:
+            return False
+        return all(self._independent(write, other) for write in writes for other in accesses)
+
+    def _independent(self, write: Instruction, other: Instruction) -> bool:
+        first, second = access_of(write, self._layout), access_of(other, self._layout)
+        assert first
+        assert second
+        if not (first.address and second.address):
+            return write is not other and not first.overlaps(second)
+        strides = [self._stride(first.address), self._stride(second.address)]
+        if not first.overlaps(second) and (
+            strides == [0, 0] or first.address.base != second.address.base
+        ):
+            return True
+        distance = first.address.distance_to(second.address)
+        if distance is None or other not in self._web.grain or strides[0] is None:
+            return False
+        # Steps of the loop move both by multiples of the stride.
+        size = max(first.size, second.size)
+        distance = distance % strides[0] if strides[0] else distance
+        if strides[0] and size > strides[0]:
+            return False
+        if distance == 0:
+            return same_pace(write, other, self._web, self._function)
+        return bool(strides[0]) and first.size <= distance <= strides[0] - second.size
+
+    def _stride(self, address: Address) -> int | None:
+        """What the address moves by a multiple of from step to step: 0 for not at all."""
+        if self._loop.defines(address.base):
+            return None
+        return gcd(*(scale for index, scale in address.terms if self._loop.defines(index)))
+
+    def apply(
+        self,
+        entering: Block,
+        head: list[Instruction],
+        leaving: Block,
+        beyond: Block,
+        tail: list[Instruction],
+    ) -> None:
+        function, web, loop = self._function, self._web, self._loop
+        homes, users = Homes(function, self._target), function.users()
+        first, last = (
+            edit.split_edge(entering, loop.header, "start"),
+            edit.split_edge(leaving, beyond, "end"),
+        )
+        del entering.instructions[len(entering.instructions) - 1 - len(head) : -1]
+        del beyond.instructions[: len(tail)]
+        first.instructions[:0] = head
+        last.instructions = list(tail)
+        blocks = [first, *loop.blocks, last]
+        inside = {inst: None for block in blocks for inst in block.instructions}
+        region = Region(
+            blocks, {inst: web.grain[inst] for inst in inside if inst in web.grain}, web.grains
+        )
+        for inst in region.grain:
+            region.stand_ins |= {
+                each: homes.load(each) for each in web.sliced_operands(inst) if each not in inside
+            }
+        escaping = [
+            inst for inst in inside if any(user not in inside for user in users.get(inst, ()))
+        ]
+        for inst in filter(self._is_lanes, escaping):
+            last.instructions.append(store := homes.store(inst))
+            region.grain[store] = Period(0, (web.grain[inst].result, 0))
+
+        in_loop = [
+            inst for block in loop.blocks for inst in block.instructions if inst in web.grain
+        ]
+        step = sizing.grains_per_carried_slice(web, in_loop, self._target)
+        before = Block("sliced")
+        edit.redirect(entering, first, before)
+        added, results = emit_slices(function, region, step, before)
+        for inst in escaping:
+            lanes = self._is_lanes(inst)
+            inst.replacement = (
+                edit.place(homes.load(inst), added[-1], inst) if lanes else results[inst]
+            )
+        added[-1].append(build.jump(beyond))
+        added[-1].take_over_from(last)
+        edit.insert_blocks(function, {entering: [before, *added]})
+        function.blocks = [block for block in function.blocks if block not in loop]
+        homes.finish()

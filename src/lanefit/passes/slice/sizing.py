@@ -1,0 +1,108 @@
+"""Whether slicing a web pays, and how large a slice should be."""
+
+from collections.abc import Iterable, Sequence
+from math import gcd
+
+from lanefit.ir import traits
+from lanefit.ir.types import Type, i1
+from lanefit.ir.values import Instruction, Value
+from lanefit.passes.slice.grains import Web
+from lanefit.targets.target import Target
+
+_LONGEST_BODY = 96  # instructions; past that, unrolling saves nothing
+_LONGEST_UNSLICED = 3000
+
+
+def _lane_bits(type_: Type) -> int:
+    return max(type_.bits or 64, 8)
+
+
+def registers(type_: Type, lanes: int, target: Target) -> float:
+    """What so many lanes take. An element that the target lacks takes a register a lane."""
+    return lanes * _lane_bits(type_) / target.register_bits if target.holds(type_) else lanes
+
+
+def _grain_registers(web: Web, values: Iterable[Instruction], target: Target) -> float:
+    return sum(registers(each.type, web.grain[each].result, target) for each in values)
+
+
+def _widest(web: Web, target: Target) -> float:
+    return max(registers(type_, lanes, target) for type_, lanes in web.vectors)
+
+
+def fits_without_stack(web: Web, target: Target) -> bool:
+    return _widest(web, target) * web.grains <= target.spill_threshold
+
+
+def is_worth_slicing(web: Web, target: Target, *, through_stack: bool, guarded: bool) -> bool:
+    """Straight code in a good order needs few registers too, so a loop must come for free."""
+    widest = _widest(web, target) * web.grains
+    weight = _grain_registers(web, web.members, target) * web.grains
+    if through_stack:
+        return widest > target.registers and weight > _LONGEST_UNSLICED
+    if weight <= target.longest_straight_code and widest <= 2 * target.registers:
+        return False
+    return widest > (target.registers if guarded else target.registers // 2)
+
+
+def _whole_registers(vectors: Iterable[tuple[Type, int]], target: Target) -> list[int]:
+    """For each vector, the fewest grains that fill its registers."""
+    counts = []
+    for type_, lanes in vectors:
+        if type_.element is not i1 and target.holds(type_):
+            per_register = target.register_bits // _lane_bits(type_)
+            counts.append(per_register // gcd(lanes, per_register))
+    return counts or [target.register_bits // 64 if type_.element is i1 else 1]
+
+
+def grains_per_slice(web: Web, body: Sequence[Instruction], target: Target) -> int:
+    """Enough registers side by side to hide latency and the loop's own instructions."""
+    step = max(_whole_registers(web.vectors, target))
+    weight, widest = _grain_registers(web, body, target), _widest(web, target)
+    float_sums = sum(traits.REDUCTIONS.get(inst.op) in ("fadd", "fmul") for inst in body)
+    wanted = min(8, target.registers // (2 * float_sums)) if float_sums else target.slice_registers
+    while (
+        widest * step < wanted
+        and 2 * weight * step <= max(_LONGEST_BODY, target.longest_straight_code * 2 // 3)
+        and 4 * step <= web.grains
+    ):
+        step *= 2
+    return step
+
+
+def carried_registers(web: Web, loop: Sequence[Instruction], target: Target) -> float:
+    """What one grain keeps in registers round a loop: its phis, and a vector on its way in."""
+    phis: dict[object, float] = {}  # by block: those of an inner loop or a join replace the others
+    for phi in (inst for inst in loop if inst.op == "phi"):
+        phis[phi.block] = phis.get(phi.block, 0) + _grain_registers(web, [phi], target)
+    loads = (
+        registers(inst.type, web.grain[inst].result, target) for inst in loop if inst.op == "load"
+    )
+    return max(phis.values(), default=0) + max(loads, default=0)
+
+
+def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Target) -> int:
+    """As much as stays in registers, or more if the units would wait on too few chains."""
+    per_grain, chains = carried_registers(web, loop, target), _parallelism(web, loop, target)
+    step = min(_whole_registers(web.vectors, target))
+    room = target.registers - target.spare_registers
+    while 2 * step < web.grains and (
+        2 * step * per_grain <= room or 2 * step * chains <= target.parallel_chains
+    ):
+        step *= 2
+    return step
+
+
+def has_chains_to_spare(web: Web, loop: Sequence[Instruction], target: Target) -> bool:
+    """If not, spills cost less than the waiting that smaller slices would bring."""
+    return web.grains * _parallelism(web, loop, target) > target.parallel_chains
+
+
+def _parallelism(web: Web, loop: Sequence[Instruction], target: Target) -> float:
+    """A grain's operations for each step of the longest chain that leads round the loop."""
+    depth: dict[Value, int] = {inst: 0 for inst in loop if inst.op == "phi"}
+    for inst in loop:
+        if inst.op != "phi" and (known := [depth[each] for each in inst.operands if each in depth]):
+            depth[inst] = 1 + max(known)
+    work = _grain_registers(web, (inst for inst in loop if inst.op not in ("phi", "load")), target)
+    return work / max(1, *depth.values())

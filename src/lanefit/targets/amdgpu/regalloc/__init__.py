@@ -1,0 +1,1 @@
+"""A register allocator that spills a dword at a time."""

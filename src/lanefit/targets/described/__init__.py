@@ -1,0 +1,1 @@
+"""Targets that a TOML file describes."""

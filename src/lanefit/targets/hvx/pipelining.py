@@ -1,0 +1,193 @@
+"""Overlaps the iterations of counted loops. LLVM's own pipeliner gives up on most long chains.
+
+    fill      0a  1a 0b                 a digit is an iteration, a letter a stage
+    steady           2a 1b 0c  <-+
+                     3a 2b 1c  --+
+    drain               3b 2c 3c
+
+A loop that runs too few times takes the original way. In the steady loop, an iteration's *age* is
+the stage that it is in; a value that an older iteration needs comes through a phi.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+
+from lanefit.analysis.dead_code import remove_dead_code
+from lanefit.analysis.flow import Flow
+from lanefit.analysis.induction import CountedLoop, counted_loop
+from lanefit.analysis.ranges import limits
+from lanefit.ir import build, edit
+from lanefit.ir.constants import poison
+from lanefit.ir.function import Function
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.targets.hvx.packets import fewest_packets
+from lanefit.targets.hvx.stages import Stages, choose_stages, following
+from lanefit.targets.target import Target
+
+_MOST_LOOPS = 32  # each looks at the whole function again
+_LONGEST_FOR_LLVM = 40  # packets; its pipeliner can take many seconds over a longer body, to no end
+
+
+def pipeline_loops(function: Function, target: Target) -> None:
+    attributes = function.module.attribute_text(function.suffix).split()
+    wanted = {"optsize", "minsize", "optnone"}.isdisjoint(attributes)
+    headers = [loop.header for loop in Flow(function).loops if len(loop.blocks) == 1]
+    for header in headers[:_MOST_LOOPS] if wanted else ():
+        flow = Flow(function)
+        loop = counted_loop(
+            next(x for x in flow.loops if x.header is header), flow, function.data_layout
+        )
+        if loop and loop.entering.terminator.op == "br" and (stages := choose_stages(loop, target)):
+            _Pipeliner(function, loop, stages).run()
+            _hide_from_llvm(function, header)
+    remove_dead_code(function)
+    for block in function.blocks:
+        is_long = fewest_packets(block.instructions, target.register_bits // 8) > _LONGEST_FOR_LLVM
+        if is_long and block in block.successors():
+            _hide_from_llvm(function, block)
+
+
+def _hide_from_llvm(function: Function, loop: Block) -> None:
+    module, jump = function.module, loop.terminator
+    option = module.metadata_node('!{!"llvm.loop.pipeline.disable", i1 true}')
+    node = module.metadata_node(f"distinct !{{!self, {option}}}")
+    jump.metadata = (
+        *(each for each in jump.metadata if each[0] != "llvm.loop"),
+        ("llvm.loop", node),
+    )
+
+
+def _last_test_implies_all(loop: CountedLoop, iterations: int) -> bool:
+    """It does for a counter that heads for its bound without wrapping."""
+    start, signed = loop.tested.start, loop.relation[0] == "s"
+    if loop.relation == "ne" or not isinstance(start, Number):
+        return False
+    least, greatest = limits(start.type.bits, signed=signed)
+    return (
+        least
+        <= (start.signed if signed else start.value) + iterations * loop.tested.step
+        <= greatest
+    )
+
+
+class _Pipeliner:
+    def __init__(self, function: Function, loop: CountedLoop, stages: Stages) -> None:
+        self._function, self._loop, self._stages = function, loop, stages
+        self._choose, self._fill = Block("choose"), Block("fill")
+        self._steady, self._drain = Block("steady"), Block("drain")
+        # Copies of values: by iteration, by age, and by the age when the steady loop ended.
+        self._early: dict[tuple[Value, int], Value] = {}
+        self._running: dict[tuple[Value, int], Value] = {}
+        self._late: dict[tuple[Value, int], Value] = {}
+        self._phis: list[tuple[Instruction, Value, int]] = []
+
+    def run(self) -> None:
+        loop, stages, last = self._loop, self._stages, self._stages.count - 1
+        jump, body = (
+            loop.block.terminator,
+            [i for i in loop.block.instructions if i in stages.of and i.op != "phi"],
+        )
+        test, stays = jump.operands[0], jump.operands[1] is loop.block
+        leaving = edit.split_edge(loop.block, loop.exit, "pipelined")
+        edit.redirect(loop.entering, loop.block, self._choose)
+
+        tests = [self._in_fill(test, iteration) for iteration in range(last)]
+        if _last_test_implies_all(loop, last):
+            tests = tests[-1:]
+        runs_on = reduce(Value.__and__, (each if stays else ~each for each in tests))
+        edit.place(build.branch(runs_on, self._fill, loop.block), self._choose, jump)
+        self._choose.take_over_from(loop.entering)
+        for iteration in range(last):
+            for inst in (each for each in body if stages.of[each] < last - iteration):
+                edit.place(self._in_fill(inst, iteration), self._fill)
+        for inst in stages.order:
+            edit.place(self._in_steady(inst, stages.of[inst]), self._steady)
+        ways = (self._steady, self._drain)[:: 1 if stays else -1]
+        edit.place(build.branch(self._in_steady(test, 0), *ways), self._steady, jump)
+        for age in reversed(range(last)):
+            for inst in (each for each in body if stages.of[each] > age):
+                edit.place(self._in_drain(inst, age), self._drain)
+        self._join_at(leaving)
+        self._close_phis()
+        edit.place(build.jump(self._steady), self._fill, jump)
+        edit.place(build.jump(leaving), self._drain, jump)
+        added = [self._choose, self._fill, self._steady, self._drain]
+        edit.insert_blocks(self._function, {loop.entering: added, loop.block: [leaving]})
+
+    def _copy(self, inst: Value, at: Callable[[Value, int], Value], when: int) -> Value:
+        assert isinstance(inst, Instruction)
+        copy = inst.clone()
+        copy.operands = [at(each, when) for each in inst.operands]
+        if inst in self._stages.indices:  # the first tests are made before they are known to run
+            copy.flags = ()
+        return copy
+
+    def _in_fill(self, value: Value, iteration: int) -> Value:
+        if not self._loop.varies(value):
+            return value
+        if (value, iteration) not in self._early:
+            if value.op != "phi":
+                made = self._copy(value, self._in_fill, iteration)
+            elif iteration:
+                made = self._in_fill(following(value, self._loop), iteration - 1)
+            else:
+                assert isinstance(value, Instruction)
+                made = value.operands[value.incoming[0] is self._loop.block]
+            self._early[value, iteration] = made
+        return self._early[value, iteration]
+
+    def _in_steady(self, value: Value, age: int) -> Value:
+        if not self._loop.varies(value):
+            return value
+        if (value, age) not in self._running:
+            counter = self._loop.counters.get(value)
+            if counter and age:
+                newest, back = self._in_steady(value, 0), -age * counter.step
+                made = build.offset(newest, back) if value.type.is_pointer else newest + back
+            elif value.op != "phi" and self._stages.of.get(value, age) == age:
+                made = self._copy(value, self._in_steady, age)
+            else:
+                made = phi = build.phi(value.type)
+                phi.block, phi.incoming = self._steady, [self._fill, self._steady]
+                self._steady.instructions.insert(0, phi)
+                self._phis.append((phi, value, age))
+            self._running[value, age] = made
+        return self._running[value, age]
+
+    def _in_drain(self, value: Value, age: int) -> Value:
+        if not self._loop.varies(value) or self._stages.of.get(value, 0) <= age:
+            # An index that the drain is the first to need may yet feed one of the loop's phis.
+            return edit.place_at(self._in_steady(value, age), self._steady, -1)
+        if value.op == "phi":
+            return self._in_drain(following(value, self._loop), age + 1)
+        if (value, age) not in self._late:
+            self._late[value, age] = self._copy(value, self._in_drain, age)
+        return self._late[value, age]
+
+    def _join_at(self, leaving: Block) -> None:
+        """What is read after the loop comes from either version."""
+        block, joined = self._loop.block, dict[Value, Value]()
+        for inst in list(self._function.instructions()):
+            for n, each in enumerate(inst.operands if inst.block is not block else ()):
+                if isinstance(each, Instruction) and each.block is block and inst.op != "#dbg":
+                    if each not in joined:
+                        late = edit.place(self._in_drain(each, 0), self._drain)
+                        joined[each] = phi = build.phi(
+                            each.type, (each, block), (late, self._drain)
+                        )
+                        phi.block = leaving
+                        leaving.instructions.insert(0, phi)
+                    inst.operands[n] = joined[each]
+                elif isinstance(each, Instruction) and each.block is block:
+                    inst.operands[n] = poison(each.type)
+
+    def _close_phis(self) -> None:
+        for phi, value, age in self._phis:  # the list grows meanwhile
+            first = self._in_fill(value, self._stages.count - 1 - age)
+            if value.op == "phi":
+                later = self._in_steady(following(value, self._loop), age)
+            else:
+                later = self._in_steady(value, age - 1)
+            phi.operands = [edit.place(first, self._fill), edit.place_at(later, self._steady, -1)]

@@ -1,0 +1,75 @@
+"""AArch64 with Advanced SIMD."""
+
+from dataclasses import replace
+from functools import cache
+
+from lanefit.ir import portable, traits
+from lanefit.ir.types import half, i1, i8, i16, i32, i64
+from lanefit.llvm import client
+from lanefit.targets.shuffles import Butterfly, ShuffleCosts
+from lanefit.targets.target import ELEMENTS, RARELY_NATIVE, Target
+
+TRIPLE = "aarch64-unknown-linux-gnu"
+ARCHITECTURES = ("aarch64", "arm64", "arm64e")
+FEATURES = ("neon", "dotprod", "i8mm", "fullfp16")
+
+_SHUFFLES = ShuffleCosts(
+    in_block={8: 1.1},
+    across_blocks={8: 1.1},
+    two_sources={64: 1, 8: 1.6},  # tbl wants its registers next to each other
+    blend={8: 1.2},
+    window={8: 1},
+    butterflies=tuple(
+        Butterfly(kind, bits) for kind in ("unzip", "zip", "transpose") for bits in (8, 16, 32, 64)
+    ),
+    table_registers=4,
+    table=2.2,
+    interleaved_accesses=4,
+    free_lane_splats=True,
+)
+_SMALL = (i8, i16, i32)
+
+_NEON = Target("neon", family="neon", triple=TRIPLE).extend(
+    "neon",
+    registers=32,
+    spare_registers=3,
+    slice_registers=8,
+    gathers_by_scalars=True,
+    longest_straight_code=320,
+    smallest_register_bits=64,
+    elements=ELEMENTS | {half},
+    extending_loads=False,
+    lookup_lanes={8: 256},
+    lookup_step=64,
+    shuffles=_SHUFFLES,
+    lacks={**RARELY_NATIVE, "mul": (i64,)},
+    native={
+        "fpext": (half,),
+        portable.MASK_BITS: (i1,),
+        f"{portable.NARROW}:{portable.SHIFTED}": (i16, i32, i64),
+        **dict.fromkeys((portable.UMULH, portable.SMULH, portable.AVERAGE), _SMALL),
+        portable.ABSOLUTE_DIFFERENCE: _SMALL,
+        portable.SATURATED_MULH: (i16, i32),
+        **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},
+        f"{portable.ACCUMULATE}:us": (i8,),
+        **{
+            f"{portable.ACCUMULATE}:{kind}": (i8, i16)
+            for kind in ("ss", "uu", portable.DIFFERENCES)
+        },
+    },
+)
+
+
+@cache
+def with_features(enabled: frozenset[str]) -> Target:
+    if "neon" not in enabled:
+        return Target("aarch64", triple=TRIPLE)
+    half_arithmetic = traits.GENERIC_LANEWISE - traits.LIBRARY_MATH if "fullfp16" in enabled else ()
+    return _NEON.extend("neon", extensions=enabled, native=dict.fromkeys(half_arithmetic, (half,)))
+
+
+def for_machine(triple: str, cpu: str, features: str) -> Target:
+    return with_features(client.implied_features(triple, cpu, features, FEATURES))
+
+
+TARGETS = (replace(with_features(frozenset({"neon"})), features="+neon", summary="AArch64"),)

@@ -1,0 +1,1 @@
+"""Targets that take only vectors of some lengths."""

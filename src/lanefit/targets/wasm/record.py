@@ -1,0 +1,44 @@
+"""WebAssembly with SIMD128. The costs are those of the x86 and Arm code that engines make of it."""
+
+from lanefit.ir import portable
+from lanefit.ir.types import f32, f64, i1, i8, i16, i32, i64
+from lanefit.llvm import client
+from lanefit.targets.shuffles import Butterfly, ShuffleCosts
+from lanefit.targets.target import RARELY_NATIVE, Target
+
+TRIPLE = "wasm32-unknown-unknown"
+ARCHITECTURES = ("wasm32", "wasm64")
+
+_SHUFFLES = ShuffleCosts(
+    in_block={8: 1},
+    across_blocks={8: 1},
+    two_sources={8: 3},
+    blend={8: 3},
+    butterflies=tuple(Butterfly("zip", bits) for bits in (8, 16, 32, 64)),
+)
+
+WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family="wasm").extend(
+    "wasm",
+    shuffles=_SHUFFLES,
+    parallel_chains=8,
+    gathers_by_scalars=True,
+    longest_straight_code=160,
+    packs_to_truncate=True,
+    lookup_lanes={8: 256},
+    lacks={**RARELY_NATIVE, "llvm.fma": (f32, f64), "sitofp": (i64,), "fptoui": (f64,)},
+    native={
+        portable.AVERAGE: (i8, i16),
+        portable.ABSOLUTE_DIFFERENCE: (i8, i16),
+        portable.COUNT_TRUE: (i1,),
+        **dict.fromkeys((portable.UMULH, portable.SMULH), (i16, i32)),
+        **{f"{portable.NARROW}:{kind}": (i16, i32) for kind in ("ss", "su")},
+        f"{portable.DOT}:ss": (i16,),
+        **{f"{portable.ACCUMULATE}:{kind}": (i8,) for kind in ("us", "uu", portable.DIFFERENCES)},
+        f"{portable.ACCUMULATE}:ss": (i8, i16),
+    },
+)
+TARGETS = (WASM,)
+
+
+def for_machine(triple: str, cpu: str, features: str) -> Target | None:
+    return WASM if client.implied_features(triple, cpu, features, ("simd128",)) else None

@@ -1,0 +1,90 @@
+"""WebAssembly intrinsics for the portable operations."""
+
+from lanefit.ir import build, portable
+from lanefit.ir.constants import lane_numbers, numbers
+from lanefit.ir.types import Type, i1, i16, integer, vector
+from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.select import common, fused
+from lanefit.passes.select.common import Selector, even_and_odd_bytes, in_registers
+from lanefit.rules.rewriter import Rewriter, Rules
+
+RULES = Rules()
+
+
+def _call(name: str, type_: Type, *operands: Value) -> Value:
+    return in_registers(type_, operands, 128, lambda *each: build.call(f"llvm.wasm.{name}", *each))
+
+
+@RULES.on(portable.AVERAGE)
+def average(inst: Instruction, context: Rewriter) -> Value | None:
+    return _call("avgr.unsigned", inst.type, *inst.operands) if inst.type.count else None
+
+
+@RULES.on(portable.PACK)
+def pack(inst: Instruction, context: Rewriter) -> Value:
+    return _call(
+        "narrow.signed" if inst.predicate == "ss" else "narrow.unsigned", inst.type, *inst.operands
+    )
+
+
+@RULES.on(portable.PAIR_DOT)
+def pair_dot(inst: Instruction, context: Rewriter) -> Value | None:
+    sums, x, y = inst.operands
+    return _call("dot", inst.type, x, y) + sums if inst.type.count else None
+
+
+@RULES.on(portable.ACCUMULATE)
+def accumulate(inst: Instruction, context: Rewriter) -> Value:
+    (sums, x, y), kind = inst.operands, inst.predicate
+    if kind == portable.DIFFERENCES:
+        lanes = (
+            x
+            if y == Number(y.type, 0)
+            else build.portable(portable.ABSOLUTE_DIFFERENCE, x.type, x, y)
+        )
+        for bits in (16, 32):
+            lanes = _call("extadd.pairwise.unsigned", vector(128 // bits, integer(bits)), lanes)
+        return sums + lanes
+    if x.type.element is i16:
+        return sums + _call("dot", sums.type, x, y)
+    halves = zip(even_and_odd_bytes(x, kind[0]), even_and_odd_bytes(y, kind[1]), strict=True)
+    even, odd = (_call("dot", sums.type, *factors) for factors in halves)
+    return sums + (even + odd)
+
+
+@RULES.on(portable.LOOKUP)
+def lookup(inst: Instruction, context: Rewriter) -> Value | None:
+    """A swizzle gives zero for an index past its register, so the parts can be or-ed."""
+    if not inst.type.count:
+        return None
+    indices, *table = inst.operands
+    places = build.subvector(indices, 0, 16)
+    parts = [
+        _call("swizzle", places.type, build.subvector(register, 0, 16), places - 16 * n)
+        for n, register in enumerate(table)
+    ]
+    return build.subvector(build.tree(Value.__or__, parts), 0, inst.type.count)
+
+
+@RULES.on("shl", "lshr", "ashr")
+def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
+    """Every lane shifts by the same amount here, so each bit of the amounts takes one step."""
+    (x, amounts), bits = inst.operands, inst.type.bits
+    is_uniform = isinstance(amounts, Number) or (
+        amounts.op == "shufflevector" and not any(amounts.indices)
+    )
+    if inst.type.count < 4 or is_uniform:
+        return None
+    known = lane_numbers(amounts)
+    if known and inst.op == "shl" and bits > 8:
+        return x * numbers(inst.type.element, (1 << min(each, bits) for each in known))
+    for bit in range(bits.bit_length() - 1):
+        shifted = x.combine(inst.op, 1 << bit)
+        if known:
+            x = build.select(numbers(i1, (each >> bit for each in known)), shifted, x)
+        else:
+            x = build.select(build.compare("slt", amounts << bits - 1 - bit, 0), shifted, x)
+    return x
+
+
+SELECTOR = Selector(pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES)

@@ -1,0 +1,1 @@
+"""x86, from SSE2 to AVX-512."""

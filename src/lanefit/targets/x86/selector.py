@@ -1,0 +1,289 @@
+"""x86 intrinsics for the portable operations."""
+
+from collections.abc import Sequence
+
+from lanefit.ir import build, portable, traits
+from lanefit.ir.constants import is_poison, number, numbers, zero
+from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector
+from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.select import common, fused, vector_math
+from lanefit.passes.select.common import (
+    Selector,
+    choose_by_bits,
+    even_and_odd_bytes,
+    in_registers,
+    vector_bits,
+)
+from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.shuffles import coarsened
+
+RULES = Rules()
+
+# One instruction's names for 128, 256 and 512 bits.
+Names = tuple[str, str, str]
+
+
+def _names(stem: str, first: str = "") -> Names:
+    return first or f"sse2.{stem}", f"avx2.{stem}", f"avx512.{stem}.512"
+
+
+_LANEWISE = {
+    (portable.UMULH, 16): _names("pmulhu.w"),
+    (portable.SMULH, 16): _names("pmulh.w"),
+    (portable.ROUNDED_MULH, 16): _names("pmul.hr.sw", "ssse3.pmul.hr.sw.128"),
+    (portable.AVERAGE, 8): _names("pavg.b"),
+    (portable.AVERAGE, 16): _names("pavg.w"),
+}
+_PACKS = {
+    ("ss", 8): _names("packsswb", "sse2.packsswb.128"),
+    ("ss", 16): _names("packssdw", "sse2.packssdw.128"),
+    ("su", 8): _names("packuswb", "sse2.packuswb.128"),
+    ("su", 16): _names("packusdw", "sse41.packusdw"),
+}
+_WORD_PAIRS = "sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"
+_BYTE_PAIRS = "ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"
+_BYTE_QUADS = "avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"
+_DIFFERENCE_SUMS = _names("psad.bw")
+_BYTE_SHUFFLE = _names("pshuf.b", "ssse3.pshuf.b.128")
+
+
+def _instruction(names: Names, element: Type, *operands: Value) -> Value:
+    """A call whose result has as many bits as each operand."""
+
+    def call(type_: Type, *registers: Value) -> Value:
+        return build.call(f"llvm.x86.{names[vector_bits(registers[0]) // 256]}", type_, *registers)
+
+    return in_registers(
+        vector(vector_bits(operands[0]) // element.bits, element), operands, 128, call
+    )
+
+
+@RULES.on(*{op for op, _ in _LANEWISE})
+def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
+    names = _LANEWISE.get((inst.op, inst.type.bits))
+    return (
+        _instruction(names, inst.type.element, *inst.operands)
+        if names and inst.type.count
+        else None
+    )
+
+
+@RULES.on(portable.UMULH, portable.SMULH)
+def high_words(inst: Instruction, context: Rewriter) -> Value | None:
+    """pmuludq multiplies the even lanes; the odd ones are moved there for a second one."""
+    if inst.type.bits != 32 or not inst.type.count:
+        return None
+    count, signed = inst.type.count, inst.op == portable.SMULH
+
+    def widened(x: Value, parity: int) -> Value:
+        pairs = ((count, n) if signed else (n, count) for n in range(parity, count, 2))
+        wide = build.as_lanes(
+            build.shuffle(x, (n for pair in pairs for n in pair), zero(x.type)), i64
+        )
+        return build.ashr(wide, 32) if signed else wide
+
+    def products(type_: Type, x: Value, y: Value) -> Value:
+        even, odd = (build.bitcast(widened(x, n) * widened(y, n), type_) for n in (0, 1))
+        return build.shuffle(even, (n | 1 if n % 2 == 0 else count + n for n in range(count)), odd)
+
+    count = max(count, 4)
+    return in_registers(inst.type, inst.operands, 128, products)
+
+
+@RULES.on(portable.CONVERT)
+def convert(inst: Instruction, context: Rewriter) -> Value | None:
+    (x,) = inst.operands
+    if vector_bits(x) == 512:
+        current_rounding = build.word(4)
+        operands = x, zero(inst.type), Number(i16, -1), current_rounding
+        return build.call("llvm.x86.avx512.mask.cvttps2dq.512", inst.type, *operands)
+    return (
+        _instruction(("sse2.cvttps2dq", "avx.cvtt.ps2dq.256", ""), i32, x) if x.type.count else None
+    )
+
+
+@RULES.on(portable.PACK)
+def pack(inst: Instruction, context: Rewriter) -> Value:
+    return _instruction(_PACKS[inst.predicate, inst.type.bits], inst.type.element, *inst.operands)
+
+
+@RULES.on(portable.PAIR_DOT)
+def pair_dot(inst: Instruction, context: Rewriter) -> Value | None:
+    sums, x, y = inst.operands
+    names = _WORD_PAIRS if inst.type.bits == 32 else _BYTE_PAIRS
+    return _instruction(names, inst.type.element, x, y) + sums if inst.type.count else None
+
+
+@RULES.on(portable.ACCUMULATE)
+def accumulate(inst: Instruction, context: Rewriter) -> Value:
+    (sums, x, y), kind = inst.operands, inst.predicate
+    if kind == portable.DIFFERENCES:
+        return sums + build.as_lanes(_instruction(_DIFFERENCE_SUMS, i64, x, y), i32)
+    if x.type.bits == 16:
+        return sums + _instruction(_WORD_PAIRS, i32, x, y)
+    extensions = context.target.extensions
+    if "avx512vnni" in extensions or ("avxvnni" in extensions and vector_bits(x) < 512):
+        return _byte_quads(sums, x, y, kind)
+    if kind == "us" and "ssse3" in extensions:
+        # Without its top bit, or with nothing else, a byte cannot make pmaddubsw saturate.
+        pairs = [_instruction(_BYTE_PAIRS, i16, x & bits, y) for bits in (0x7F, 0x80)]
+        low, high = (_instruction(_WORD_PAIRS, i32, each, Number(each.type, 1)) for each in pairs)
+        return sums + (low + high)
+    halves = zip(even_and_odd_bytes(x, kind[0]), even_and_odd_bytes(y, kind[1]), strict=True)
+    even, odd = (_instruction(_WORD_PAIRS, i32, *factors) for factors in halves)
+    return sums + (even + odd)
+
+
+def _byte_quads(sums: Value, x: Value, y: Value, kind: str) -> Value:
+    """vpdpbusd wants unsigned times signed. Flipping a top bit changes a factor by 128."""
+    flip = Number(x.type, 0x80)
+    if kind == "us":
+        return _instruction(_BYTE_QUADS, i32, sums, x, y)
+    flipped, excess = ((x ^ flip, y), (flip, y)) if kind == "ss" else ((x, y ^ flip), (x, flip))
+    correction = _instruction(_BYTE_QUADS, i32, zero(sums.type), *excess)
+    return _instruction(_BYTE_QUADS, i32, sums - correction, *flipped)
+
+
+@RULES.on(*(f"llvm.vector.reduce.{sign}{which}" for sign in "su" for which in ("min", "max")))
+def extreme_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
+    """phminposuw finds the least unsigned word; flipping bits makes other extremes that."""
+    (x,), bits, op = inst.operands, inst.type.bits, traits.REDUCTIONS[inst.op]
+    if bits not in (8, 16) or vector_bits(x) < 128 or "sse4.1" not in context.target.extensions:
+        return None
+    while vector_bits(x) > 128:
+        half = x.type.count // 2
+        x = build.subvector(x, 0, half).combine(op, build.subvector(x, half, half))
+    flip = -("max" in op) ^ (op.startswith("llvm.s") << bits - 1)
+    x ^= flip
+    if bits == 8:  # this also clears each word's upper byte
+        x = build.umin(x, build.bitcast(build.as_lanes(x, i16) >> 8, x.type))
+    least = build.call("llvm.x86.sse41.phminposuw", vector(8, i16), build.as_lanes(x, i16))
+    return build.extract(build.bitcast(least, x.type) ^ flip, 0)
+
+
+@RULES.on("shufflevector")
+def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM takes a shuffle of narrow lanes apart if it interleaves, or has a short operand."""
+    (x, y), target, bits = inst.operands, context.target, inst.type.bits
+    lanes = max(x.type.count, inst.type.count)
+    if (
+        bits not in (8, 16)
+        or not inst.type.is_int
+        or lanes * bits < 256
+        or bits < min(target.shuffles.two_sources)
+    ):
+        return None
+    mask, low, high = _at_one_length(inst, lanes)
+    if isinstance(y, Number) or target.shuffles.of(mask, bits) <= 1 or coarsened(mask):
+        return None
+    indices = numbers(inst.type.element, (max(n, 0) for n in mask))
+    return build.subvector(_by_registers(indices, [low, high], context), 0, inst.type.count)
+
+
+def _at_one_length(shuffle: Instruction, lanes: int) -> tuple[tuple[int, ...], Value, Value]:
+    """The mask and both sources, padded to so many lanes."""
+    x, y = shuffle.operands
+    growth = lanes - x.type.count
+    mask = (
+        *(n + growth * (n >= x.type.count) for n in shuffle.indices),
+        *[-1] * (lanes - shuffle.type.count),
+    )
+    low, high = (build.subvector(each, 0, lanes) for each in (x, x if is_poison(y) else y))
+    return mask, low, high
+
+
+@RULES.on("shufflevector")
+def words_across_blocks(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM 22 never finishes lowering some shuffles of 64 bytes that move whole words."""
+    if inst.type != vector(64, i8) or len(set(inst.indices) - {-1}) <= 8:
+        return None
+    mask, x, y = _at_one_length(inst, 64)
+    if all(n < 0 or n % 64 // 16 == at // 16 for at, n in enumerate(mask)):
+        return None
+    while wider := coarsened(mask):
+        mask = wider
+    if not 8 <= len(mask) <= 32:
+        return None
+    words = vector(len(mask), integer(512 // len(mask)))
+    sources = (x,) if max(mask) < len(mask) else (x, y)
+    table = [build.bitcast(build.freeze(each), words) for each in sources]
+    indices = numbers(words.element, (max(n, 0) for n in mask))
+    return build.bitcast(_by_registers(indices, table, context), inst.type)
+
+
+@RULES.on("shufflevector")
+def bytes_without_vbmi(inst: Instruction, context: Rewriter) -> Value | None:
+    """Spelled out, since LLVM would make such shuffles of words from these, and not finish."""
+    if inst.type != vector(64, i8) or "avx512vbmi" in context.target.extensions:
+        return None
+    mask, x, y = _at_one_length(inst, 64)
+    if coarsened(mask) or len({n for n in mask if n >= 0}) < 2:
+        return None
+    if all(n < 0 or n // 16 == at // 16 for at, n in enumerate(mask)):
+        return _instruction(_BYTE_SHUFFLE, i8, x, numbers(i8, (n % 16 for n in mask)))
+    if context.target.shuffles.of(mask, 8) < 4:
+        return None
+    # Even and odd places in turn: each gets the word that holds its byte, and picks the byte.
+    low, high = (build.bitcast(build.freeze(each), vector(32, i16)) for each in (x, y))
+    halves = []
+    for odd in (0, 1):
+        words = build.shuffle(low, (n // 2 for n in mask[odd::2]), high)
+        picks = (at % 16 - odd + n % 2 if at % 2 == odd else 128 for at, n in enumerate(mask))
+        halves.append(
+            _instruction(_BYTE_SHUFFLE, i8, build.bitcast(words, inst.type), numbers(i8, picks))
+        )
+    return halves[0] | halves[1]
+
+
+@RULES.on(portable.LOOKUP)
+def lookup(inst: Instruction, context: Rewriter) -> Value | None:
+    """Each instruction reads a part of the table, and the index's higher bits choose among them."""
+    if not inst.type.count:
+        return None
+    (indices, *table), (length,) = inst.operands, inst.indices
+    bits, extensions = inst.type.bits, context.target.extensions
+    if bits == 8 and (length <= 16 or "avx512vbmi" not in extensions):
+        return in_registers(inst.type, [indices], 128, lambda _, x: _by_blocks(x, table, length))
+    if (
+        indices.op == "and"
+        and number(indices.operands[1]) == length - 1
+        and is_power_of_two(length)
+    ):
+        indices = indices.operands[0]  # higher bits are not read, or choose among repeats
+    register = max(vector_bits(table[0]), 256)
+    table = [build.subvector(each, 0, register // bits) for each in table]
+    return in_registers(
+        inst.type, [indices], register, lambda _, x: _by_registers(x, table, context)
+    )
+
+
+def _by_blocks(indices: Value, table: Sequence[Value], length: int) -> Value:
+    """pshufb reads 16 bytes, and gives zero for an index with its top bit set."""
+    lanes, count = table[0].type.count, indices.type.count
+    places = indices & 15 if length > 128 else indices
+    parts = []
+    for start in range(0, length, 16):
+        block = (start % lanes + n % min(16, lanes) for n in range(count))
+        parts.append(
+            _instruction(_BYTE_SHUFFLE, i8, build.shuffle(table[start // lanes], block), places)
+        )
+    return choose_by_bits(indices, parts, 4)
+
+
+def _by_registers(indices: Value, table: Sequence[Value], context: Rewriter) -> Value:
+    type_, size = indices.type, vector_bits(indices)
+    lane_bit = type_.count.bit_length() - 1
+    if "avx512" not in context.target.extensions:
+        parts = [build.call("llvm.x86.avx2.permd", type_, each, indices) for each in table]
+        return choose_by_bits(indices, parts, lane_bit)
+    suffix = {i8: "qi", i16: "hi", i32: "d", i64: "q"}[integer(type_.bits)]
+    if len(table) == 1 and size == 512:
+        name = {"d": "si", "q": "di"}.get(suffix, suffix)
+        return build.call(f"llvm.x86.avx512.permvar.{name}.512", type_, table[0], indices)
+    name = f"llvm.x86.avx512.vpermi2var.{suffix}.{size}"
+    pairs = [table[n : n + 2] for n in range(0, len(table), 2)]
+    parts = [build.call(name, type_, pair[0], indices, pair[-1]) for pair in pairs]
+    return choose_by_bits(indices, parts, lane_bit + 1)
+
+
+SELECTOR = Selector(pieces=RULES + common.SATURATING + fused.RULES + vector_math.RULES)

@@ -1,0 +1,83 @@
+"""`python -m lanefit.tools.fuzz`: checks generated programs against the reference interpreter."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from lanefit.errors import LanefitError
+from lanefit.tools.fuzz.campaign import CASES, Campaign
+from lanefit.tools.fuzz.generate import generate
+from lanefit.tools.fuzz.subjects import INTERPRETED
+from lanefit.verifier import Status
+
+
+def _seeds(text: str) -> range:
+    if not (match := re.fullmatch(r"(\d+)(?::(\d+))?", text)):
+        raise argparse.ArgumentTypeError(f"give one seed, or FIRST:END, not '{text}'")
+    if not (seeds := range(int(match[1]), int(match[2] or int(match[1]) + 1))):
+        raise argparse.ArgumentTypeError(f"there are no seeds in '{text}'")
+    return seeds
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number above 0, not '{text}'")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m lanefit.tools.fuzz", description=__doc__)
+    add, interpreted = parser.add_argument, ", ".join(INTERPRETED)
+    add("subjects", nargs="*", default=["native"], help=f"targets to run, or: {interpreted}")
+    add("--seeds", type=_seeds, default=range(1000), help="one seed, or FIRST:END (0:1000)")
+    add("--jobs", type=_positive, default=1, help="processes to use")
+    add("--cases", type=_positive, default=CASES, help=f"inputs for each program ({CASES})")
+    add("--optimize", action="store_true", help="put the programs through LLVM's -O3 first")
+    add("--shrink", type=int, default=5, metavar="N", help="shrink the first N failures (5)")
+    add("--keep", type=Path, metavar="FOLDER", help="write each failure to a file there")
+    add("--print", action="store_true", help="only print the programs")
+    return parser
+
+
+def _fuzz(options: argparse.Namespace) -> int:
+    campaign = Campaign(options.subjects, options.cases, options.optimize)
+    counts, failed = Counter[tuple[str, Status]](), set[int]()
+    for outcome in campaign.run(options.seeds, options.jobs):
+        counts += outcome.counts
+        for found in outcome.findings:
+            shrinks = found.seed not in failed and len(failed) < options.shrink
+            failed.add(found.seed)
+            finding = campaign.shrunk(found) if shrinks else found
+            print(finding if shrinks else str(finding).partition("\n")[0], flush=True)
+            if options.keep:
+                options.keep.mkdir(parents=True, exist_ok=True)
+                name = f"{Path(finding.subject).stem}-{finding.seed}.ll"
+                (options.keep / name).write_text(str(finding))
+        if sys.stderr.isatty():
+            done = counts.total() // len(options.subjects)
+            print(f"{done} of {len(options.seeds)} programs", end="\r", file=sys.stderr)
+    for subject in options.subjects:
+        totals = (f"{counts[subject, s]} {s.lower()}" for s in Status if counts[subject, s])
+        print(f"{subject}: {', '.join(totals)}")
+    return int(bool(failed))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if options.print:
+        print("\n".join(str(generate(seed)) for seed in options.seeds))
+        return 0
+    try:
+        return _fuzz(options)
+    except (LanefitError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

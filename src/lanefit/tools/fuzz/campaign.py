@@ -1,0 +1,93 @@
+"""Checks a range of seeds on several subjects, and shrinks what fails."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from lanefit.errors import LanefitError
+from lanefit.tools.fuzz.program import Program
+from lanefit.tools.fuzz.shrink import shrink
+from lanefit.tools.fuzz.subjects import INTERPRETED, Batch, generator_for
+from lanefit.verifier import Status, Verdict
+
+CASES = 7  # so many inputs go through every style of value that the verifier has
+_PROGRAMS_A_BATCH = 100
+_FAULTS = (Status.DIFFERS, Status.FAILED)
+
+
+@dataclass(frozen=True)
+class Finding:
+    seed: int
+    subject: str
+    verdict: Verdict
+    program: Program
+
+    def __str__(self) -> str:
+        """A file of IR, with what is wrong in a comment."""
+        report = f"{self.subject}: {self.verdict}".splitlines()
+        return "".join(f"; {line}\n" for line in report) + str(self.program)
+
+
+@dataclass
+class Outcome:
+    counts: Counter[tuple[str, Status]] = field(default_factory=Counter)
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Campaign:
+    subjects: Sequence[str]
+    cases: int = CASES
+    optimize: bool = False
+
+    def run(self, seeds: range, jobs: int = 1) -> Iterator[Outcome]:
+        """The outcome of each batch, in the order of the seeds."""
+        starts = range(0, len(seeds), _PROGRAMS_A_BATCH)
+        batches = [seeds[start : start + _PROGRAMS_A_BATCH] for start in starts]
+        if jobs == 1:
+            yield from map(self.check, batches)
+            return
+        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
+            yield from pool.imap(self.check, batches)
+
+    def check(self, seeds: range) -> Outcome:
+        outcome = Outcome()
+        for generate, subjects in groupby(self.subjects, generator_for):
+            programs = list(map(generate, seeds))
+            batch = self._batch(programs, self.cases)
+            for subject in subjects:
+                for seed, program, verdict in zip(
+                    seeds, programs, batch.check(subject), strict=True
+                ):
+                    outcome.counts[subject, verdict.status] += 1
+                    if verdict.status in _FAULTS:
+                        outcome.findings.append(Finding(seed, subject, verdict, program))
+        return outcome
+
+    def _batch(self, programs: Sequence[Program], cases: int) -> Batch:
+        return Batch({each.name: str(each) for each in programs}, cases, optimize=self.optimize)
+
+    def shrunk(self, finding: Finding) -> Finding:
+        """The smallest program found that fails in the same way."""
+        smallest = finding
+        is_crash = finding.verdict.status is Status.FAILED and finding.subject not in INTERPRETED
+
+        def fails(program: Program) -> bool:
+            nonlocal smallest
+            batch = self._batch([program], 2 * self.cases)
+            if is_crash and batch.compiles(finding.subject):
+                return False
+            try:
+                (verdict,) = batch.check(finding.subject)
+            except LanefitError:  # the edit left the program invalid
+                return False
+            if is_same_fault := verdict.status is finding.verdict.status:
+                smallest = Finding(finding.seed, finding.subject, verdict, program)
+            return is_same_fault
+
+        shrink(finding.seed, finding.program, fails)
+        return smallest
