@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from lanefit.errors import LanefitError
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine, Options
-from lanefit.pipeline import fit_module
+from lanefit.pipeline import fit_module, printer
 from lanefit.source import IR, Source
 from lanefit.targets import registry
 from lanefit.tools import check
@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from lanefit.llvm.jit import Library
 
 
-def _fitted(source: Source, machine: Machine, *, opaque: bool = False) -> tuple[str, str]:
+def _fitted(
+    source: Source, machine: Machine, *, opaque: bool = False, print_after: str = ""
+) -> tuple[str, str]:
+    observe = printer(print_after)
     module = check.read(source, machine.default_triple, opaque=opaque)
-    return fit_module(module, machine), module.triple
+    return fit_module(module, machine, observe), module.triple
 
 
 def legalize(
@@ -28,10 +31,13 @@ def legalize(
     return write_legalized(ir, Options(target, cpu, features, veclib)).decode()
 
 
-def write_legalized(ir: IR, options: Options, *, bitcode: bool = False) -> bytes:
+def write_legalized(
+    ir: IR, options: Options, *, bitcode: bool = False, print_after: str = ""
+) -> bytes:
     source, machine = Source.of(ir), Machine(options)
     with source.reporting():
-        return client.write(_fitted(source, machine, opaque=True)[0], bitcode=bitcode)
+        text, _ = _fitted(source, machine, opaque=True, print_after=print_after)
+        return client.write(text, bitcode=bitcode)
 
 
 def compile(  # noqa: A001 - the natural name, and always used as lanefit.compile
@@ -43,11 +49,12 @@ def compile(  # noqa: A001 - the natural name, and always used as lanefit.compil
     veclib: str = "",
     regalloc: str = "llvm",
     assembly: bool = False,
+    print_after: str = "",
 ) -> bytes:
     """An object file, position-independent on CPUs, or else assembly text."""
     source, machine = Source.of(ir), Machine(Options(target, cpu, features, veclib, regalloc))
     with source.reporting():
-        return machine.emit(*_fitted(source, machine), assembly=assembly)
+        return machine.emit(*_fitted(source, machine, print_after=print_after), assembly=assembly)
 
 
 def jit(

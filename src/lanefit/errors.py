@@ -20,6 +20,10 @@ class Diagnostic(NamedTuple):
         return f"{self.file}{place}: {self.severity}: {self.message}"
 
 
+class BrokenIRError(AssertionError):
+    """A step or a rule of lanefit's own made IR that is not well formed, or never finishes."""
+
+
 class LanefitError(Exception):
     """A fault in the input, or in how lanefit was asked to treat it."""
 

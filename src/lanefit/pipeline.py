@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 from lanefit import parallel
+from lanefit.analysis import consistency
+from lanefit.errors import BrokenIRError, UsageError
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
+from lanefit.ir.writer import list_function
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine
 from lanefit.passes import expand, fit
@@ -31,39 +35,87 @@ from lanefit.targets.target import Target
 Observer = Callable[[str, Function, Target], None]  # is told the name of each step after it
 
 
-def fit_function(function: Function, target: Target, observe: Observer | None = None) -> None:
-    target = selector_for(target.family).refine(function, target)
+def _expand(function: Function, target: Target) -> None:
+    expand.expand(function, target, selector_for(target.family).whole)
+
+
+def _lower(function: Function, target: Target) -> None:
+    selector_for(target.family).lower(function, target)
+
+
+def _give_homes(function: Function, target: Target) -> None:
+    give_homes(function, selector_for(target.family).policy(target))
+
+
+def _fit(function: Function, target: Target) -> None:
     selector = selector_for(target.family)
-    policy = selector.policy(target)
-    steps: dict[str, Callable[[], None]] = {
-        "read": lambda: None,  # so that an observer also sees the function as it came
-        "normalize": lambda: normalize(function, target),
-        "lift chains": lambda: lift_chains(function, target),
-        "fuse": lambda: fuse_iterations(function, target),
-        "promote": lambda: expand.promote(function, target),
-        "lift": lambda: lift(function, target),
-        "expand": lambda: expand.expand(function, target, selector.whole),
-        "lower": lambda: selector.lower(function, target),
-        "homes": lambda: give_homes(function, policy),
-        "slice": lambda: slice_function(function, target),
-        "fit": lambda: fit.fit(function, policy, selector.handlers + fit.HANDLERS),
-        "select": lambda: rewrite(function, target, _selection(target.family)),
-        "hoist": lambda: hoist_invariants(function, target),
-        "schedule": lambda: schedule(function, target),
-        "unroll": lambda: tighten_loops(function, target),
-        "finish": lambda: selector.finish(function, target),
-    }
-    for name, step in steps.items():
-        if name not in selector.skips:
-            step()
-        if observe:
-            observe(name, function, target)
+    fit.fit(function, selector.policy(target), selector.handlers + fit.HANDLERS)
+
+
+def _select(function: Function, target: Target) -> None:
+    rewrite(function, target, _selection(target.family))
 
 
 @cache
 def _selection(family: str) -> Rules:
     own = selector_for(family).pieces
     return algebra.RULES + own + common.RULES + partial.RULES + expand.PORTABLE
+
+
+def _finish(function: Function, target: Target) -> None:
+    selector_for(target.family).finish(function, target)
+
+
+STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
+    ("normalize", normalize),
+    ("lift chains", lift_chains),
+    ("fuse", fuse_iterations),
+    ("promote", expand.promote),
+    ("lift", lift),
+    ("expand", _expand),
+    ("lower", _lower),
+    ("homes", _give_homes),
+    ("slice", slice_function),
+    ("fit", _fit),
+    ("select", _select),
+    ("hoist", hoist_invariants),
+    ("schedule", schedule),
+    ("unroll", tighten_loops),
+    ("finish", _finish),
+]
+
+
+def fit_function(function: Function, target: Target, observe: Observer | None = None) -> None:
+    """Runs the steps. An observer also sees the function as it came, as the step `read`."""
+    target = selector_for(target.family).refine(function, target)
+    skips = selector_for(target.family).skips
+    if observe:
+        observe("read", function, target)
+    for name, step in STEPS:
+        if name not in skips:
+            try:
+                step(function, target)
+                if consistency.ENABLED:
+                    consistency.check_function(function)
+            except BrokenIRError as error:
+                raise BrokenIRError(f"step '{name}' of @{function.name}: {error}") from error
+        if observe:
+            observe(name, function, target)
+
+
+def printer(after: str) -> Observer | None:
+    """An observer that lists each function on standard error after one step, or after `all`."""
+    names = ["read", *(name for name, _ in STEPS)]
+    if not after:
+        return None
+    if after not in (*names, "all"):
+        raise UsageError(f"unknown step '{after}'; the steps are {', '.join(names)} or all")
+
+    def print_function(step: str, function: Function, target: Target) -> None:
+        if after in (step, "all"):
+            print(f"; after {step}\n{list_function(function)}\n", file=sys.stderr)
+
+    return print_function
 
 
 def fit_module(module: Module, machine: Machine, observe: Observer | None = None) -> str:

@@ -34,6 +34,15 @@ def add_refinements(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--features", default="", help="refines the target, as llc's -mattr")
 
 
+def add_printing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--print-after",
+        default="",
+        metavar="STEP",
+        help="list each function on standard error after this step of the pipeline, or after all",
+    )
+
+
 def target_settings(options: argparse.Namespace) -> dict[str, str]:
     """The keyword arguments of the API that refine a target."""
     return {"cpu": options.cpu, "features": options.features, "veclib": options.veclib}

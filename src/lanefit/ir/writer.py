@@ -37,6 +37,11 @@ def write_function(function: Function) -> str:
     return _Writer(function).text()
 
 
+def list_function(function: Function) -> str:
+    """The function between two steps, for people to read. The module is left as it is."""
+    return _Lister(function).text()
+
+
 class _Writer:
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -152,3 +157,15 @@ class _Writer:
         strict = " strictfp" if ".constrained." in inst.op else ""
         head = " ".join(("call", *inst.flags, inst.type.text))
         return f"{head} {callee}({', '.join(arguments)}){strict}"
+
+
+class _Lister(_Writer):
+    def _call(self, inst: Instruction) -> str:
+        attributes = [inst.predicate] if inst.predicate else []
+        attributes += map(str, inst.indices)
+        listed = f"[{', '.join(attributes)}]" if attributes else ""
+        head = " ".join((inst.op + listed, *inst.flags, inst.type.text))
+        return f"{head} ({', '.join(map(self._typed, inst.operands))})"
+
+    def _value(self, value: Value) -> str:
+        return super()._value(value.resolved())
