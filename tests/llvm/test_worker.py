@@ -134,7 +134,7 @@ def test_the_hosts_listed_features_are_those_that_llvm_derives():
     triple, cpu, features = client.host()
     if not triple.startswith("x86"):
         pytest.skip("the host is not x86")
-    derived = client.implied_features(triple, cpu, f"{features},+sse2", x86.FEATURES)
+    derived = client.implied_features(triple, cpu, f"{features},-xop", x86.FEATURES)
     assert client.implied_features(triple, cpu, features, x86.FEATURES) == derived
 
 

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from lanefit.errors import PLEASE_REPORT, LanefitError, PlacedError, UsageError
@@ -261,11 +262,22 @@ def host() -> tuple[str, str, str]:
     return triple, cpu, features
 
 
-@cache
 def implied_features(
     triple: str, cpu: str, features: str, candidates: tuple[str, ...]
 ) -> frozenset[str]:
-    signs = {each[1:]: each[:1] for each in features.split(",")}
-    if signs.keys() >= set(candidates) and (triple, cpu, features) == host():  # it lists them all
-        return frozenset(name for name in candidates if signs[name] == "+")
-    return frozenset(_request("implied_features", triple, cpu, features, list(candidates)))
+    """Which candidates a CPU and a feature string turn on. LLVM is asked of each only once."""
+    known = _known_features(triple, cpu, features)
+    if unknown := [name for name in candidates if name not in known]:
+        enabled = _request("implied_features", triple, cpu, features, unknown)
+        known |= {name: name in enabled for name in unknown}
+    return frozenset(name for name in candidates if known[name])
+
+
+@cache
+def _known_features(triple: str, cpu: str, features: str) -> dict[str, bool]:
+    """Starts with what the string itself settles, which for clang's is most of the answer."""
+    listed = features.split(",")
+    if (triple, cpu, features) != host():  # whose list is complete and consistent
+        # Turning a feature off also turns off all that need it, so only later entries are certain.
+        listed = list(takewhile(lambda each: each.startswith("+"), reversed(listed)))
+    return {each[1:]: each.startswith("+") for each in listed}

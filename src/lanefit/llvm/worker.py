@@ -81,6 +81,15 @@ def _pass_builder(machine: Any, level: int) -> Any:
     return llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
 
 
+def _neutral_pass_builder() -> Any:
+    """For passes that ask nothing of the machine, on a module of any architecture or of none.
+
+    llvmlite insists on a machine, and most abort on a function that names another's CPU. BPF's
+    never reads a function's attributes.
+    """
+    return _pass_builder(_machine("bpf"), 2)
+
+
 def read(source: bytes | str, triple: str) -> tuple[str, bool]:
     """A module without a triple gets `triple`, and any gets its data layout."""
     module = _parse(source)
@@ -118,7 +127,7 @@ def promote_stack_slots(text: str, positions: list[int]) -> str:
     """Runs SROA on the definitions at these positions, and tidies what it leaves."""
     module = _parse(text)
     definitions = [function for function in module.functions if not function.is_declaration]
-    builder = _pass_builder(_machine(llvm.get_process_triple()), 2)
+    builder = _neutral_pass_builder()
     for position in positions:
         passes = llvm.create_new_function_pass_manager()
         passes.add_sroa_pass()
@@ -131,7 +140,7 @@ def inline_marked(text: str) -> str:
     module, passes = _parse(text), llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_sroa_pass()
-    passes.run(module, _pass_builder(_machine(llvm.get_process_triple()), 2))
+    passes.run(module, _neutral_pass_builder())
     return str(module)
 
 
@@ -180,18 +189,20 @@ def implied_features(triple: str, cpu: str, features: str, candidates: list[str]
     """Which candidates a CPU and a feature string turn on.
 
     llvmlite cannot ask that directly. But LLVM inlines a function only into one that has all of
-    its features, so the calls that survive the inliner name the features that are off.
+    its features. Each callee here has the caller's features and one candidate, so the calls that
+    survive the inliner name the candidates that are off.
     """
+    if triple.startswith("x86_64"):  # else LLVM aborts on a CPU that it does not know
+        features = f"+64bit,{features}".rstrip(",")
+    shared = f"{features}," if features else ""
     callees = "".join(
-        f'define internal void @"{name}"(ptr %p) "target-cpu"="generic"'
-        f' "target-features"="+{name}" {{\n store volatile i8 0, ptr %p\n ret void\n}}\n'
+        f'define internal void @"{name}"(ptr %p) "target-features"="{shared}+{name}"'
+        " {\n store volatile i8 0, ptr %p\n ret void\n}\n"
         for name in candidates
     )
     calls = "".join(f' call void @"{name}"(ptr %p)\n' for name in candidates)
     module = _parse(f"{callees}define void @caller(ptr %p) {{\n{calls} ret void\n}}")
     module.triple = triple
-    if triple.startswith("x86_64"):  # else LLVM aborts on a CPU that it does not know
-        features = f"+64bit,{features}".rstrip(",")
     builder = _pass_builder(_machine(triple, cpu, features), 1)
     builder.getModulePassManager().run(module, builder)
     refused = {function.name for function in module.functions}
