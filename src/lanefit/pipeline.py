@@ -47,6 +47,10 @@ def _give_homes(function: Function, target: Target) -> None:
     give_homes(function, selector_for(target.family).policy(target))
 
 
+def _inline_math(function: Function, target: Target) -> None:
+    expand.inline_math(function, target, selector_for(target.family).whole)
+
+
 def _fit(function: Function, target: Target) -> None:
     selector = selector_for(target.family)
     fit.fit(function, selector.policy(target), selector.handlers + fit.HANDLERS)
@@ -76,6 +80,7 @@ STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("lower", _lower),
     ("homes", _give_homes),
     ("slice", slice_function),
+    ("math", _inline_math),
     ("fit", _fit),
     ("select", _select),
     ("hoist", hoist_invariants),

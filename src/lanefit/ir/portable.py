@@ -17,6 +17,7 @@ HIGH_HALF = "lane.high_half"  # the upper bits of each lane, in lanes of half th
 SHIFTED = "shifted"  # the kind that a target lists if a NARROW can also do a shift before it
 DOT = "lane.dot"  # x0 * y0 + x1 * y1 + ... in wider lanes, for operands x0, y0, x1, y1 ...
 CONVERT = "lane.convert"  # the target's own fptosi: out of range gives a value, never poison
+ERF = "lane.erf"  # the error function, within 3.5 ULP
 OWN = "lane.own"  # an instruction of the target, named by the kind; only its rules know it
 
 # Across lanes.
@@ -59,6 +60,7 @@ LANEWISE = frozenset(
         HIGH_HALF,
         DOT,
         CONVERT,
+        ERF,
         OWN,
     }
 )

@@ -13,6 +13,7 @@ from lanefit.passes.expand import (
     division,
     lane_by_lane,
     lookups,
+    math,
     narrowing,
     odd_integers,
     packed,
@@ -48,3 +49,10 @@ def promote(function: Function, target: Target) -> None:
 def expand(function: Function, target: Target, own: Rules) -> None:
     """`own` are the target's rules for whole vectors, which go before the portable ones."""
     rewrite(function, target, BASICS + own + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS)
+
+
+def inline_math(function: Function, target: Target, own: Rules) -> None:
+    """Expands the math functions that the target lacks, and what they are made of."""
+    candidates = (inst for inst in function.instructions() if inst.op in math.FUNCTIONS)
+    if any(math.applies_to(inst, target) for inst in candidates):
+        expand(function, target, math.RULES + own)
