@@ -122,7 +122,11 @@ class Machine:
     def target_for(self, definition: Definition) -> Target | None:
         """None for a thunk, which only passes vectors on."""
         target = self._fitted_as.get(definition, self.target)
-        return target and registry.with_vector_library(target, self.options.veclib)
+        if not target:
+            return None
+        attributes = definition.module.attribute_text(definition.header)
+        target = registry.with_vector_length(target, attributes)
+        return registry.with_vector_library(target, self.options.veclib)
 
     def emit(self, text: str, triple: str, *, assembly: bool = False) -> bytes:
         triple = triple or client.host()[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -12,9 +13,15 @@ from lanefit.ir import traits
 from lanefit.ir.types import f32, f64
 from lanefit.llvm import client
 from lanefit.targets.amdgpu import record as amdgpu
+from lanefit.targets.arm32 import record as arm32
 from lanefit.targets.hvx import record as hvx
+from lanefit.targets.loongarch import record as loongarch
 from lanefit.targets.neon import record as neon
+from lanefit.targets.power import record as power
+from lanefit.targets.rvv import record as rvv
+from lanefit.targets.s390x import record as s390x
 from lanefit.targets.spirv import record as spirv
+from lanefit.targets.sve import record as sve
 from lanefit.targets.target import Target
 from lanefit.targets.wasm import record as wasm
 from lanefit.targets.x86 import record as x86
@@ -32,7 +39,7 @@ GENERIC = tuple(
     for bits in (128, 256, 512)
 )
 # Each has TARGETS, the ARCHITECTURES of its triples, and for_machine, which may give None.
-_FAMILIES = (x86, neon, wasm, hvx, amdgpu, spirv)
+_FAMILIES = (x86, neon, arm32, rvv, power, loongarch, s390x, wasm, hvx, amdgpu, spirv)
 TARGETS: dict[str, Target] = {
     target.name: target
     for listed in (*(f.TARGETS for f in _FAMILIES), GENERIC)
@@ -69,6 +76,14 @@ def with_vector_library(target: Target, library: str) -> Target:
         return target
     native = dict.fromkeys(traits.VECTOR_LIBRARY_MATH, (f32, f64))
     return target.extend(target.name, native=native, vector_library=library)
+
+
+def with_vector_length(target: Target, attributes: str) -> Target:
+    """The target with the least length of SVE registers that a function's attributes promise."""
+    stated = re.search(r"\bvscale_range\((\d+)", attributes)
+    if stated and int(stated[1]) > 1 and "sve" in target.extensions:
+        return sve.with_registers(target, 128 * int(stated[1]))
+    return target
 
 
 def named(name: str, cpu: str = "", features: str = "") -> Target:

@@ -44,6 +44,7 @@ class Target:
     register_bits: int = 128
     smallest_register_bits: int = 128  # of the shorter registers that it may also have
     registers: int = 16
+    register_group: int = 1  # how many registers one instruction can take as one vector
     elements: frozenset[Type] = ELEMENTS  # pointers are always allowed
     mask_registers: bool = False  # masks are bits in registers of their own, not whole lanes
 
@@ -97,8 +98,8 @@ class Target:
         return type_.count * max(type_.bits or 64, 8) / self.register_bits
 
     def fits(self, type_: Type, lane_bits: int) -> bool:
-        within_register = type_.count * max(lane_bits, 8) <= self.register_bits
-        return self.holds(type_) and is_power_of_two(type_.count) and within_register
+        within = type_.count * max(lane_bits, 8) <= self.register_group * self.register_bits
+        return self.holds(type_) and is_power_of_two(type_.count) and within
 
     def extend(
         self,

@@ -255,7 +255,7 @@ class Qemu(Runner):
 def runner_for(target: Target, triple: str, stated: Sequence[str] = ()) -> Runner | None:
     """None if nothing runs the code; an error if a tool for it is missing.
 
-    `stated` are the CPUs and features that the module's functions name.
+    `stated` are the CPUs, features and ranges of `vscale` that the module's functions name.
     """
     triple = target.triple or triple or client.host()[0]
     architecture = registry.architecture(triple)
@@ -265,11 +265,22 @@ def runner_for(target: Target, triple: str, stated: Sequence[str] = ()) -> Runne
         return Host()
     if triple.startswith("wasm32"):
         return Wasmtime()
-    if architecture == "aarch64":
-        linking = "-target aarch64-linux-musl"
-        return Qemu("aarch64-unknown-linux-gnu", "qemu-aarch64", linking, "instructions")
-    # qemu has neither HVX's 64-byte mode nor the instructions after v67, and may ignore them.
     machines = ",".join([target.cpu, target.features, *stated])
+    vscale = max(map(int, re.findall(r"vscale_range\((\d+)", machines)), default=1)
+    if architecture == "aarch64":
+        emulator = f"qemu-aarch64 -cpu max,sve-default-vector-length={16 * vscale}"
+        linking = "-target aarch64-linux-musl"
+        return Qemu("aarch64-unknown-linux-gnu", emulator, linking, "instructions")
+    if architecture == "arm":
+        linking = "-target arm-linux-musleabihf -mcpu=cortex_a15"
+        return Qemu("armv7a-unknown-linux-gnueabihf", "qemu-arm -cpu max", linking, "instructions")
+    if triple.startswith("riscv64"):
+        lengths = map(int, re.findall(r"\+zvl(\d+)b", machines))
+        bits = max(target.register_bits, 64 * vscale, *lengths)
+        emulator = f"qemu-riscv64 -cpu rv64,v=true,vlen={bits},vext_spec=v1.0"
+        linking = "-target riscv64-linux-musl"
+        return Qemu("riscv64-unknown-linux-gnu", emulator, linking, "instructions")
+    # qemu has neither HVX's 64-byte mode nor the instructions after v67, and may ignore them.
     too_new = re.search(r"length64b|v(?:6[89]|[7-9]\d)", machines)
     if architecture == "hexagon" and not too_new:
         linking = "-target hexagon-linux-musl -mcpu=hexagonv66"

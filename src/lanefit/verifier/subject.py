@@ -41,7 +41,9 @@ def choose_runner(source: Source, original: Module, options: Options) -> Runner 
         [match[1] for match in original.lines(f'attributes .*"target-{kind}"="([^"]+)"')]
         for kind in ("cpu", "features")
     )
-    runner = runner_for(settled_target(source, original, options), original.triple, cpus + features)
+    lengths = [match[1] for match in original.lines(r"attributes .*(vscale_range\(\d+)")]
+    target = settled_target(source, original, options)
+    runner = runner_for(target, original.triple, cpus + features + lengths)
     if runner is None:
         return None
     for cpu in dict.fromkeys(cpus):

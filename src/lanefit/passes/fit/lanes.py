@@ -27,7 +27,7 @@ class Memory:
     anchor: Instruction
     _loads: list[tuple[int, int, Instruction]] = field(default_factory=list)
     _spans: list[tuple[int, int]] = field(default_factory=list)
-    _windows: dict[tuple[Type, int], Window] = field(default_factory=dict)
+    _windows: dict[tuple[Type, int, Value | None], Window] = field(default_factory=dict)
 
     def add(self, start: int, count: int, load: Instruction, anchor: Instruction) -> None:
         end = start + count
@@ -49,10 +49,9 @@ class Memory:
         return next(span for span in self._spans if span[0] <= position < span[1])
 
     def window(self, type_: Type, start: int, mask: Value | None = None) -> Window:
-        if (type_, start) not in self._windows or mask:
-            window = Window(self, type_, start, mask)
-            return window if mask else self._windows.setdefault((type_, start), window)
-        return self._windows[type_, start]
+        if (key := (type_, start, mask)) not in self._windows:
+            self._windows[key] = Window(self, *key)
+        return self._windows[key]
 
     def instructions_for(self, window: Window) -> list[Instruction]:
         """Completes a window that is used: its address, if it needs one, and then itself."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.types import StructType, Type, struct
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.fit.fitter import LANEWISE, Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted
 from lanefit.passes.layout.layout import Group, Layout, piece_type, scalars
@@ -34,6 +34,12 @@ def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     return (inst.op in traits.LIBRARY_MATH or inst.op in opcodes.DIVISIONS) and fitter.lacks(inst)
 
 
+def _may_trap_on_padding(inst: Instruction) -> bool:
+    divisor = inst.operands[-1]
+    is_safe = isinstance(divisor, Number) and divisor.signed not in (0, -1)
+    return traits.may_trap(inst) and not (inst.op in opcodes.DIVISIONS and is_safe)
+
+
 @HANDLERS.on("freeze")
 def freeze(inst: Instruction, fitter: Fitter) -> Result | None:
     """Two copies of one lane could freeze to different values, so only the first counts."""
@@ -51,7 +57,7 @@ def piece_by_piece(inst: Instruction, fitter: Fitter) -> Result | None:
     layout = fitter.layouts.of(inst)
     if layout.bits and _is_scalar_work(inst, fitter):
         layout = scalars(inst.operands[0].type.count)
-    pieces = on_pieces(inst, fitter, layout.filled if traits.may_trap(inst) else layout)
+    pieces = on_pieces(inst, fitter, layout.filled if _may_trap_on_padding(inst) else layout)
     if not is_struct:
         return Fitted(inst.type, layout, pieces)
     return [

@@ -161,8 +161,8 @@ def _store_dealt(inst: Instruction, fitter: Fitter) -> Value | None:
     planner, count = fitter.planner(element), value.type.count
     shuffler, fitted = planner.shuffler, fitter.fitted(value)
     for ways in range(2, shuffler.costs.interleaved_accesses + 1):
-        lanes = min(shuffler.register_lanes, floor_power_of_two(max(1, count // ways)))
-        if count % ways or lanes < 2 or not shuffler.can_deal(lanes):
+        lanes = min(shuffler.dealt_lanes(ways), floor_power_of_two(max(1, count // ways)))
+        if count % ways or not shuffler.can_deal(lanes, ways):
             continue
         size = ways * lanes
         starts = list(dict.fromkeys([*range(0, count - size, size), count - size]))
@@ -171,7 +171,7 @@ def _store_dealt(inst: Instruction, fitter: Fitter) -> Value | None:
         )
         if (
             any(len(sources_of(want)) > 2 for want in wants)
-            or shuffler.cost(planner.plan(wants[:ways])) > ways / 2
+            or shuffler.cost(planner.plan(wants[:ways])) > ways * shuffler.costs.part_for_store
         ):
             continue
         registers = fitter.gather(wants, element)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from lanefit.ir import build, portable
 from lanefit.ir.constants import poison
 from lanefit.ir.edit import is_detached
-from lanefit.ir.types import Type, vector
+from lanefit.ir.types import Type, floor_power_of_two, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.fit.lanes import Lane, Memory, Source, Want, Window, sources_of
 from lanefit.passes.layout.layout import Policy
@@ -64,10 +64,18 @@ class Shuffler:
         first, *others = plans
         return min((first, *others), key=self.cost) if others else first
 
-    def can_deal(self, lanes: int) -> bool:
-        """Whether registers of this length can be loaded and stored interleaved."""
+    def dealt_lanes(self, ways: int) -> int:
+        """The most lanes for each of so many vectors that one access deals lanes among."""
+        if not 1 < ways <= self.costs.interleaved_accesses or self.element.bits < 8:
+            return 0
+        group = floor_power_of_two(self.costs.interleaved_accesses // ways)
+        target = self.policy.target
+        longest = min(group, target.register_group) * target.register_bits // self.bits
+        return min(longest, self.register_lanes)
+
+    def can_deal(self, lanes: int, ways: int) -> bool:
         is_register = lanes * self.bits >= self.policy.target.smallest_register_bits
-        return is_register and self.element.bits >= 8 and self.costs.interleaved_accesses > 1
+        return is_register and 1 < lanes <= self.dealt_lanes(ways)
 
     def shuffle(self, want: Want) -> Value:
         """One shuffle of at most two registers, which may differ in length."""

@@ -37,22 +37,28 @@ def _dealt(shuffler: Shuffler, want: Want) -> Value | None:
     if not (first and second and isinstance(memory := first[0], Memory)):
         return None
     ways, (low, high) = second[1] - first[1], memory.span_around(first[1])
-    phase = (first[1] - low) % ways if 1 < ways <= shuffler.costs.interleaved_accesses else None
-    if (
-        phase is None
-        or first[1] - phase + ways * len(want) > high
-        or not shuffler.can_deal(len(want))
-    ):
-        return None
     if any(lane and lane != (memory, first[1] + n * ways) for n, lane in enumerate(want)):
         return None
+    if 1 < shuffler.dealt_lanes(ways) < len(want):
+        middle = len(want) // 2
+        halves = [_dealt(shuffler, half) for half in (want[:middle], want[middle:])]
+        lanes = tuple((half, n) for half in halves if half for n in range(middle))
+        return shuffler.shuffle(lanes) if all(halves) else None
+    if not shuffler.can_deal(len(want), ways):
+        return None
+    # The access starts with a group of lanes if it can, and else ends where the memory does.
+    start = min(first[1] - (first[1] - low) % ways, high - ways * len(want))
+    if start < max(low, first[1] - ways + 1):
+        return None
     registers = struct(*[vector(len(want), memory.element)] * ways)
-    return shuffler.step(build.extract_value(memory.window(registers, first[1] - phase), phase), 0)
+    return shuffler.step(build.extract_value(memory.window(registers, start), first[1] - start), 0)
 
 
 def ways_to_read(shuffler: Shuffler, want: Want) -> Iterator[Value]:
     if dealt := _dealt(shuffler, want):
         yield dealt
+    if masked := _through_masked_window(shuffler, want):
+        yield shuffler.from_registers(masked)
     middle = len(want) // 2
     halves = [exact_load(shuffler, half) for half in (want[:middle], want[middle:]) if middle > 1]
     if halves and all(half and half.op == "load" for half in halves) and len(want) == 2 * middle:
@@ -64,6 +70,22 @@ def ways_to_read(shuffler: Shuffler, want: Want) -> Iterator[Value]:
     if 0 < shuffler.block_lanes < len(want):
         yield _block_by_block(shuffler, want)
     yield _lane_by_lane(shuffler, want)
+
+
+def _through_masked_window(shuffler: Shuffler, want: Want) -> Want | None:
+    """Through the one masked load that takes all that was read, if a register holds it."""
+    memory, *others = (each for each in sources_of(want) if isinstance(each, Memory))
+    spans = {memory.span_around(lane[1]) for lane in want if lane and lane[0] is memory}
+    if others or len(spans) > 1 or shuffler.policy.target.register_group == 1:
+        return None
+    ((low, high),) = spans
+    size = ceil_power_of_two(high - low)
+    if not 1 < size <= shuffler.register_lanes:
+        return None
+    whole = exact_load(
+        shuffler, tuple((memory, n) if n < high else None for n in range(low, low + size))
+    )
+    return _covered(want, lambda *_: whole) if isinstance(whole, Window) else None
 
 
 def _window(memory: Memory, position: int, start: int, lanes: int) -> Window:

@@ -48,6 +48,15 @@ def in_registers(
     )
 
 
+def dealt_registers(store: Instruction) -> list[Value]:
+    """The registers that a STORE_DEALT interleaves."""
+    whole, registers = store.operands[0], list[Value]()
+    while whole.op == "insertvalue":
+        registers.insert(0, whole.operands[1])
+        whole = whole.operands[0]
+    return registers
+
+
 def choose_by_bits(indices: Value, parts: Sequence[Value], first_bit: int) -> Value:
     """The part that each lane's index names, counting from `first_bit` up."""
     while len(parts) > 1:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import cache
 
-from lanefit.ir import portable, traits
-from lanefit.ir.types import half, i1, i8, i16, i32, i64
+from lanefit.ir import opcodes, portable, traits
+from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
-from lanefit.targets.target import ELEMENTS, RARELY_NATIVE, Target
+from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, Target
 
 TRIPLE = "aarch64-unknown-linux-gnu"
 ARCHITECTURES = ("aarch64", "arm64", "arm64e")
-FEATURES = ("neon", "dotprod", "i8mm", "fullfp16")
+FEATURES = ("neon", "dotprod", "i8mm", "fullfp16", "sve", "sve2")
 
 _SHUFFLES = ShuffleCosts(
     in_block={8: 1.1},
@@ -59,17 +59,33 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     },
 )
 
+# NEON's registers are the first 128 bits of SVE's, so LLVM uses these on them at any length.
+_SVE = {
+    **dict.fromkeys((*opcodes.DIVISIONS, "mul"), (i32, i64)),
+    **dict.fromkeys((traits.MASKED_LOAD, traits.MASKED_STORE), (*INTEGERS, half, f32, f64)),
+}
+
 
 @cache
 def with_features(enabled: frozenset[str]) -> Target:
     if "neon" not in enabled:
         return Target("aarch64", triple=TRIPLE)
     half_arithmetic = traits.GENERIC_LANEWISE - traits.LIBRARY_MATH if "fullfp16" in enabled else ()
-    return _NEON.extend("neon", extensions=enabled, native=dict.fromkeys(half_arithmetic, (half,)))
+    target = _NEON.extend(
+        "neon", extensions=enabled, native=dict.fromkeys(half_arithmetic, (half,))
+    )
+    return target.extend("sve", native=_SVE) if "sve" in enabled else target
 
 
 def for_machine(triple: str, cpu: str, features: str) -> Target:
     return with_features(client.implied_features(triple, cpu, features, FEATURES))
 
 
-TARGETS = (replace(with_features(frozenset({"neon"})), features="+neon", summary="AArch64"),)
+TARGETS = (
+    replace(with_features(frozenset({"neon"})), features="+neon", summary="AArch64"),
+    replace(
+        with_features(frozenset({"neon", "fullfp16", "sve"})),
+        features="+neon,+sve",
+        summary="AArch64 with SVE of any length",
+    ),
+)

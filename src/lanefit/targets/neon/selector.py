@@ -2,20 +2,28 @@
 
 from collections.abc import Sequence
 
+from lanefit.analysis.memory import accessed_value
 from lanefit.analysis.ranges import limits, value_range
-from lanefit.ir import build, portable
+from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_poison, number, numbers
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i8, i16, integer, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.layout.layout import Policy
 from lanefit.passes.select import common, vector_math
-from lanefit.passes.select.common import Selector, extended_halves, in_registers, vector_bits
+from lanefit.passes.select.common import (
+    Selector,
+    dealt_registers,
+    extended_halves,
+    in_registers,
+    vector_bits,
+)
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
 
 RULES = Rules()
+SHARED = Rules()  # for the instructions that 32-bit Arm has too, under other names
 
 _LANEWISE = {
     portable.SATURATED_MULH: "sqrdmulh",
@@ -31,7 +39,7 @@ def _call(name: str, type_: Type, *operands: Value) -> Value:
     return build.call(f"llvm.aarch64.neon.{name}", type_, *operands)
 
 
-@RULES.on(*_LANEWISE)
+@SHARED.on(*_LANEWISE)
 def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
     if not inst.type.count:
         return None
@@ -55,7 +63,7 @@ def _narrowed(kind: str, type_: Type, x: Value) -> Value:
     return _call(_NARROWS[kind], type_, x)
 
 
-@RULES.on(portable.NARROW)
+@SHARED.on(portable.NARROW)
 def narrow(inst: Instruction, context: Rewriter) -> Value | None:
     if not inst.type.count:
         return None
@@ -64,7 +72,7 @@ def narrow(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
-@RULES.on(portable.PACK)
+@SHARED.on(portable.PACK)
 def pack(inst: Instruction, context: Rewriter) -> Value:
     """LLVM makes the second narrowing write the upper half."""
     half = vector(inst.type.count // 2, inst.type.element)
@@ -78,7 +86,7 @@ def _pair_sums(x: Value, *, signed: bool) -> Value:
     )
 
 
-@RULES.on(portable.ACCUMULATE)
+@SHARED.on(portable.ACCUMULATE)
 def accumulate(inst: Instruction, context: Rewriter) -> Value:
     (sums, x, y), kind = inst.operands, inst.predicate
     if kind == portable.DIFFERENCES:
@@ -106,11 +114,22 @@ def load_dealt(inst: Instruction, context: Rewriter) -> Value:
 
 @RULES.on(portable.STORE_DEALT)
 def store_dealt(inst: Instruction, context: Rewriter) -> Value:
-    (whole, pointer), registers = inst.operands, list[Value]()
-    while whole.op == "insertvalue":
-        registers.insert(0, whole.operands[1])
-        whole = whole.operands[0]
-    return _call(f"st{len(registers)}", void, *registers, pointer)
+    registers = dealt_registers(inst)
+    return _call(f"st{len(registers)}", void, *registers, inst.operands[1])
+
+
+@RULES.on(traits.MASKED_LOAD, traits.MASKED_STORE)
+def fill_masked_register(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM uses SVE for a masked access only if it is to a whole register."""
+    type_, writes = accessed_value(inst).type, inst.op in traits.WRITES
+    if not context.target.has(inst.op, type_) or not 0 < type_.count * type_.bits < 128:
+        return None
+    lanes = 128 // type_.bits
+    operands = [
+        build.zero_padded(each, lanes) if each.type.count else each for each in inst.operands
+    ]
+    access = inst.remade(void if writes else vector(lanes, type_.element), operands)
+    return access if writes else build.subvector(access, 0, type_.count)
 
 
 @RULES.on(portable.MASK_BITS)
@@ -138,7 +157,7 @@ def _unpadded(x: Value) -> Value:
     )
 
 
-@RULES.on("shufflevector")
+@SHARED.on("shufflevector")
 def short_loads_as_words(inst: Instruction, context: Rewriter) -> Value | None:
     (first, *_), sources = inst.operands, []
     if not _is_short(first) or _is_short(inst):
@@ -156,7 +175,7 @@ def short_loads_as_words(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
-@RULES.on("store")
+@SHARED.on("store")
 def short_store_as_word(inst: Instruction, context: Rewriter) -> Value | None:
     value = inst.operands[0]
     if not _is_short(value) or value.op != "shufflevector" or _is_short(value.operands[0]):
@@ -203,7 +222,7 @@ def constant_lookup(inst: Instruction, context: Rewriter) -> Value:
     return build.bitcast(moved, inst.type)
 
 
-class _Policy(Policy):
+class NeonPolicy(Policy):
     def piece_lanes(self, lanes: int, bits: int) -> int:
         """No piece is shorter than the short registers."""
         return max(super().piece_lanes(lanes, bits), 64 // max(bits, 8))
@@ -220,5 +239,7 @@ def _tune_for_large_cores(function: Function, target: Target) -> None:
 
 
 SELECTOR = Selector(
-    policy=_Policy, finish=_tune_for_large_cores, pieces=RULES + common.WIDENING + vector_math.RULES
+    policy=NeonPolicy,
+    finish=_tune_for_large_cores,
+    pieces=SHARED + RULES + common.WIDENING + vector_math.RULES,
 )

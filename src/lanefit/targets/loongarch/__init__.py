@@ -1,0 +1,1 @@
+"""LoongArch with LSX or LASX."""

@@ -1,0 +1,1 @@
+"""RISC-V with the vector extension."""

@@ -1,0 +1,1 @@
+"""IBM Z with the vector facility."""
