@@ -7,7 +7,13 @@ from lanefit.tools.fuzz.subjects import INTERPRETED
 
 NEWER_NEON = "neon,+dotprod,+i8mm,+fullfp16"
 CPUS = ("sse2", "sse4", "avx2", "avx512", "native", "neon", NEWER_NEON, "wasm")
-_EMULATORS = {"neon": "qemu-aarch64", "hvx": "qemu-hexagon"}
+_EMULATORS = {
+    "neon": "qemu-aarch64",
+    "sve": "qemu-aarch64",
+    "arm32": "qemu-arm",
+    "rvv": "qemu-riscv64",
+    "hvx": "qemu-hexagon",
+}
 
 
 def require(subject):
