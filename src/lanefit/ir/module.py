@@ -39,6 +39,13 @@ class Definition:
     def header(self) -> str:
         return self.text[: self.text.index("\n")]
 
+    @property
+    def name(self) -> str:
+        """As written, with its quotes if it has any."""
+        match = re.search(rf"@({NAME})\(", self.text)
+        assert match
+        return match[1]
+
     def mentions_vectors(self) -> bool:
         if _FIXED_VECTOR.search(self.text):
             return True
@@ -95,6 +102,11 @@ class Module:
     def lines(self, pattern: str) -> Iterator[re.Match[str]]:
         """The lines outside functions that match, as they were read."""
         return re.finditer(rf"\n{pattern}", self._outside)
+
+    def flag(self, name: str) -> str:
+        """The value of a module flag, without its type or quotes; empty if there is none."""
+        pattern = rf'!\d+ = !{{i32 \d, !"{name}", (?:i\d+ |!")([^"}}]*)'
+        return next((match[1] for match in self.lines(pattern)), "")
 
     @cached_property
     def data_layout(self) -> DataLayout:

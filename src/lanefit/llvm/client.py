@@ -237,11 +237,21 @@ def write(text: str, *, bitcode: bool = False) -> bytes:
 
 
 def emit(
-    text: str, triple: str, cpu: str, features: str, *, level: int = 3, assembly: bool = False
+    text: str,
+    triple: str,
+    cpu: str,
+    features: str,
+    *,
+    level: int = 3,
+    assembly: bool = False,
+    settings: dict[str, str] | None = None,
 ) -> bytes:
+    """`settings` are further arguments of llvmlite's `create_target_machine`."""
     with _lock:
         try:
-            return bytes(_request("emit", text, triple, cpu, features, level, assembly))
+            return bytes(
+                _request("emit", text, triple, cpu, features, level, assembly, settings or {})
+            )
         finally:
             if triple.startswith("spirv"):  # its static tables would spoil the next module's ids
                 _stop()

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib import import_module
 
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.module import Definition, Module
-from lanefit.llvm import client, constructors, passing, thunks
+from lanefit.llvm import client, constructors, features, passing, thread_locals, thunks
 from lanefit.targets import registry
 from lanefit.targets.target import Target
 
 VECTOR_LIBRARIES = ("libmvec", "sleef")
 _OWN_EMITTERS = ("amdgpu", "spirv")
-_MACHINE_SPECIFIC = re.compile(r"@llvm\.(?:x86|aarch64|wasm|hexagon)\.| asm [a-z ]*\"[^\"]")
+_CODE_MODELS = {"2": "kernel", "3": "medium", "4": "large"}  # by the value of the module flag
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class Machine:
         """For a module that has none. A generic target leaves it without."""
         return self._named.triple if self._named else client.host()[0]
 
-    def retarget(self, module: Module) -> None:
+    def retarget(
+        self, module: Module, is_fitted: Callable[[Definition], bool] = Definition.mentions_vectors
+    ) -> None:
         """Settles the module's target, and writes it into the attributes of the functions."""
         options = self.options
         if not self._named:
@@ -66,38 +69,64 @@ class Machine:
                 f" but the module's triple is '{module.triple}'"
             )
         if self.target.triple:
-            self._retarget_functions(module)
+            self._retarget_functions(module, is_fitted)
 
-    def _retarget_functions(self, module: Module) -> None:
+    def _retarget_functions(self, module: Module, is_fitted: Callable[[Definition], bool]) -> None:
+        is_asked = bool(self._named or self.options.cpu or self.options.features)
+        owns = {
+            definition: _own_target(definition)
+            for definition in module.definitions()
+            if is_asked or is_fitted(definition)
+        }
+        borrowed = passing.borrowed_conventions(owns)
         moving: dict[Definition, Target] = {}
         crossings: dict[Definition, passing.Crossings] = {}
-        is_asked = bool(self._named or self.options.cpu or self.options.features)
-        for definition in module.definitions():
-            has_vectors = definition.mentions_vectors()
-            if not (has_vectors or is_asked):
+        for definition, stated in owns.items():
+            if not (own := stated or borrowed.get(definition)):
+                if is_fitted(definition):
+                    self._move(definition, self.target)
                 continue
-            if not (own := _own_target(definition)):
-                if has_vectors:
-                    definition.set_attributes(_attributes_for(self.target))
-                continue
-            # A function that uses the architecture's intrinsics or assembly needs its own features.
-            new = self.target if is_asked and not _MACHINE_SPECIFIC.search(definition.text) else own
+            new = self._asked_for(definition, own) if stated else self.target
             self._state_in_full(definition, own)
-            found = passing.crossings(definition, own, new) if has_vectors else None
+            if new is own and _as_preferred(definition, own) is not own:
+                self._fitted_as[definition] = _as_preferred(definition, own)
+                continue
+            found = passing.crossings(definition, own, new)
             if found and not found.can_be_rerouted(definition):
                 self._fitted_as[definition] = passing.within_limit(definition, own)
                 continue
             moving[definition] = new
             if found:
                 crossings[definition] = found
-        closed = passing.closed_functions(module, moving) if crossings else frozenset()
+        preferred = {each: _as_preferred(each, new) for each, new in moving.items()}
+        closed = passing.closed_functions(module, preferred) if crossings else frozenset()
         for definition, new in moving.items():
             found = crossings.get(definition)
             body = self._reroute(definition, found.without(closed)) if found else definition
-            body.set_attributes(
-                _attributes_for(new) if new is self.target else {passing.WIDTH_LIMIT: None}
-            )
-            self._fitted_as[body] = new
+            if is_fitted(body) or new is not owns[definition]:
+                self._move(body, new)
+
+    def _asked_for(self, definition: Definition, own: Target) -> Target:
+        """What the options make of a function that states its own machine."""
+        options = self.options
+        if (self._named or options.cpu) and (
+            machine := features.under_target(definition, own, self.target)
+        ):
+            return _on_machine(self.target, *machine)
+        added = features.joined(own.features, options.features)
+        return registry.for_machine(own.triple, own.cpu, added) if options.features else own
+
+    def _move(self, definition: Definition, new: Target) -> None:
+        self._fitted_as[definition] = fitted_as = _as_preferred(definition, new)
+        changes: dict[str, str | None] = {}
+        if new is not (own := _own_target(definition)):
+            changes["target-cpu"] = new.cpu or None
+            changes["target-features"] = new.features or ("" if self.target.features else None)
+            if not own or own.cpu != new.cpu:
+                changes["tune-cpu"] = None
+        if fitted_as is new:
+            changes[passing.WIDTH_LIMIT] = None
+        definition.set_attributes(changes)
 
     def _state_in_full(self, definition: Definition, own: Target) -> None:
         """LLVM takes whichever of the two a function leaves out from the module's target."""
@@ -133,22 +162,49 @@ class Machine:
         if self.target.family in _OWN_EMITTERS:
             emitter = import_module(f"lanefit.targets.{self.target.family}.emit")
             return bytes(emitter.emit(text, triple, self.target, self.options, assembly=assembly))
+        text = thread_locals.as_the_system_has_them(text, triple)
         text = constructors.in_init_arrays(text, triple)
-        return client.emit(text, triple, self.target.cpu, self.target.features, assembly=assembly)
+        machine = triple, self.target.cpu, self.target.features
+        return client.emit(text, *machine, assembly=assembly, settings=_settings(Module(text)))
+
+
+def _settings(module: Module) -> dict[str, str]:
+    """What LLVM takes from the machine, though front ends record it in module flags."""
+    settings = {"abiname": module.flag("target-abi")}
+    if model := _CODE_MODELS.get(module.flag("Code Model")):
+        settings["codemodel"] = model
+        is_x86 = registry.architecture(module.triple) == "x86_64"
+        has_no_pic = model == "kernel" or (model == "large" and not is_x86)
+        if has_no_pic and not module.flag("PIC Level"):
+            settings["reloc"] = "static"
+    return settings
 
 
 def _own_target(definition: Definition) -> Target | None:
     attributes = definition.module.string_attributes(definition.header)
-    cpu, features = attributes.get("target-cpu", ""), attributes.get("target-features", "")
-    if not (cpu or features):
-        return None
-    return registry.for_machine(definition.module.triple, cpu, features)
+    machine = attributes.get("target-cpu", ""), attributes.get("target-features", "")
+    return registry.for_machine(definition.module.triple, *machine) if any(machine) else None
 
 
-def _attributes_for(target: Target) -> dict[str, str | None]:
-    return {
-        "target-cpu": target.cpu or None,
-        "target-features": target.features or None,
-        "tune-cpu": None,
-        passing.WIDTH_LIMIT: None,
-    }
+@cache
+def _on_machine(target: Target, cpu: str, listed: str) -> Target:
+    """Functions that move alike get the very same record, so that they can pass pieces."""
+    is_same = (cpu, listed) == (target.cpu, target.features)
+    return target if is_same else replace(target, cpu=cpu, features=listed)
+
+
+def _as_preferred(definition: Definition, target: Target) -> Target:
+    """The x86 target without the registers that a function's attributes ask it not to use."""
+    if target.family != "x86":
+        return target
+    attributes = definition.module.string_attributes(definition.header)
+    widths = [attributes.get(key, "") for key in ("prefer-vector-width", passing.WIDTH_LIMIT)]
+    bits = max(int(each) for each in widths if each.isdecimal()) if widths[0].isdecimal() else 0
+    if features.has_soft_floats(definition, target):
+        without = "-sse"
+    elif 128 <= bits < target.register_bits:
+        without = "-avx512f" if bits >= 256 else "-avx2"
+    else:
+        return target
+    narrowed = features.joined(target.features, without)
+    return registry.for_machine(definition.module.triple, target.cpu, narrowed)

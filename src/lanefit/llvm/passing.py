@@ -25,6 +25,8 @@ _NEEDS_ITS_FRAME = re.compile(
     r"|@llvm\.(?:returnaddress|addressofreturnaddress|frameaddress|localescape|coro\.)"
 )
 _GLOBAL = re.compile(rf"@({NAME})(\(?)")
+_CALLEE = re.compile(rf"([@%])({NAME})\(")
+_ONE_CONVENTION_A_MODULE = ("wasm32", "amdgcn")
 
 
 @dataclass
@@ -72,11 +74,45 @@ def within_limit(definition: Definition, own: Target) -> Target:
     return registry.for_machine(own.triple, own.cpu, f"{own.features},-avx512f".lstrip(","))
 
 
+def _passing_lines(definition: Definition) -> list[str]:
+    """The header and the calls, as far as they pass vectors."""
+    if not definition.mentions_vectors():
+        return []
+    lines = definition.header, *_CALL.findall(definition.text)
+    return [line for line in lines if Definition(definition.module, line).mentions_vectors()]
+
+
+def borrowed_conventions(owns: Mapping[Definition, Target | None]) -> dict[Definition, Target]:
+    """A function that states no machine passes vectors as those do that it exchanges them with."""
+    if all(owns.values()) or not any(owns.values()):
+        return {}
+    lines = {each: passing for each in owns if (passing := _passing_lines(each))}
+    by_name = {each.name: each for each in lines}
+    neighbours: dict[Definition, list[Definition]] = {each: [] for each in lines}
+    indirect = []
+    for caller, passing in lines.items():
+        for callee in filter(None, map(_CALLEE.search, passing)):
+            if callee[1] == "%":
+                indirect.append(caller)
+            elif other := by_name.get(callee[2]):
+                neighbours[caller].append(other)
+                neighbours[other].append(caller)
+    if indirect:  # they may reach any function that takes vectors
+        for other in (*indirect, *(each for each in lines if lines[each][0] == each.header)):
+            neighbours[indirect[0]].append(other)
+            neighbours[other].append(indirect[0])
+    reached = [(each, own) for each in lines if (own := owns[each])]
+    borrowed: dict[Definition, Target] = {}
+    for definition, own in reached:  # the list grows as the search spreads
+        for other in neighbours[definition]:
+            if not owns[other] and other not in borrowed:
+                borrowed[other] = own
+                reached.append((other, own))
+    return borrowed
+
+
 def crossings(definition: Definition, old: Target, new: Target) -> Crossings | None:
-    passing = "\n".join([definition.header, *_CALL.findall(definition.text)])
-    if not Definition(definition.module, passing).mentions_vectors():
-        return None
-    if not (changes := _changes(definition, old, new)):
+    if not (_passing_lines(definition) and (changes := _changes(definition, old, new))):
         return None
     function = definition.parse()
     entry = any(map(changes, (function.result, *(each.type for each in function.arguments))))
@@ -89,8 +125,13 @@ def crossings(definition: Definition, old: Target, new: Target) -> Crossings | N
 
 
 def _changes(definition: Definition, old: Target, new: Target) -> Changes | None:
-    if registry.architecture(old.triple) != "x86_64":
+    architecture = registry.architecture(old.triple)
+    if architecture in _ONE_CONVENTION_A_MODULE:
         return None
+    if architecture != "x86_64":  # all vectors move if their registers come, go or change size
+        units = (registry.for_machine(old.triple, each.cpu, each.features) for each in (old, new))
+        is_same = len({(bool(unit.family), unit.register_bits) for unit in units}) == 1
+        return None if is_same else lambda type_: type_.holds_vector
     before, after = (
         client.implied_features(old.triple, each.cpu, each.features, _PASSING_FEATURES)
         for each in (old, new)

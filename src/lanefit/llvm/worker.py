@@ -69,12 +69,13 @@ def _upgrade_debug_info(enabled: bool) -> None:
     llvm.set_option("lanefit", f"-disable-auto-upgrade-debug-info={int(not enabled)}")
 
 
-def _machine(triple: str, cpu: str = "", features: str = "", level: int = 3) -> Any:
+def _machine(
+    triple: str, cpu: str = "", features: str = "", level: int = 3, **settings: str
+) -> Any:
     """A new one each time: SPIR-V's keeps pointers into the last module that it compiled."""
     relocation = "default" if triple.startswith(("spirv", "wasm")) else "pic"
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, level, reloc=relocation, codemodel="default"
-    )
+    settings = {"reloc": relocation, "codemodel": "default", **settings}
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, level, **settings)
 
 
 def _pass_builder(machine: Any, level: int) -> Any:
@@ -149,8 +150,16 @@ def write(text: str, bitcode: bool) -> bytes:
     return bytes(module.as_bitcode()) if bitcode else str(module).encode()
 
 
-def emit(text: str, triple: str, cpu: str, features: str, level: int, assembly: bool) -> bytes:
-    module, machine = _parse(text), _machine(triple, cpu, features, level)
+def emit(
+    text: str,
+    triple: str,
+    cpu: str,
+    features: str,
+    level: int,
+    assembly: bool,
+    settings: dict[str, str],
+) -> bytes:
+    module, machine = _parse(text), _machine(triple, cpu, features, level, **settings)
     return _assembly(machine, module) if assembly else bytes(machine.emit_object(module))
 
 
