@@ -23,7 +23,7 @@ from lanefit import LanefitError
 
 OURS = ("lanefit", "lanefit+ra")
 # Each pair is the same MIR, allocated by LLVM and by lanefit.
-SAME_MIR = {"as written": ("llc same", "llc+ra"), "once fitted": ("lanefit same", "lanefit+ra")}
+SAME_MIR = {"as written": ("llc same", "llc+ra"), "once fitted": ("lanefit same", "fitted+ra")}
 
 
 def measure(kernel, builds, work_items):

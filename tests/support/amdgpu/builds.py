@@ -4,7 +4,7 @@ from functools import cache
 
 import lanefit
 from lanefit.targets.amdgpu.record import chip_for
-from lanefit.targets.amdgpu.regalloc.allocator import allocate
+from lanefit.targets.amdgpu.regalloc.driver import Allocations
 from lanefit.targets.amdgpu.regalloc.llc import Llc
 from lanefit.targets.amdgpu.regalloc.report import resources
 
@@ -22,12 +22,21 @@ def _legalized(kernel):
     return lanefit.legalize(kernel.text, kernel.cpu, features=kernel.features)
 
 
+def allocated(kernel, selected):
+    """The assembly by lanefit's allocator, even where LLVM's would do better."""
+    allocations = Allocations(llc := _llc(kernel), selected)
+    if allocations.left:
+        raise lanefit.LanefitError(f"refused: {allocations.left}")
+    code = llc.finish(allocations.mir(), assembly=True)
+    if faults := allocations.faults(code.decode(), ""):
+        raise lanefit.LanefitError(f"unsafe: {faults}")
+    return code
+
+
 @cache
 def allocated_as_written(kernel):
     """The allocator on its own, with nothing fitted."""
-    llc = _llc(kernel)
-    allocated = allocate(llc.select(kernel.text), kernel.cpu, kernel.features)
-    return llc.finish(allocated.mir, assembly=True)
+    return allocated(kernel, _llc(kernel).select(kernel.text))
 
 
 BUILDS = {
@@ -37,6 +46,7 @@ BUILDS = {
     "llc+ra": allocated_as_written,
     "lanefit": lambda k: _compiled(k, "llvm"),
     "lanefit same": lambda k: _llc(k).run_as_for_lanefit(_legalized(k)),
+    "fitted+ra": lambda k: allocated(k, _llc(k).select(_legalized(k))),
     "lanefit+ra": lambda k: _compiled(k, "lanefit"),
 }
 

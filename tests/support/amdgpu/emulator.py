@@ -1,8 +1,8 @@
-"""Runs one wave of an AMDGPU kernel, with NumPy arrays for the lanes.
+"""Runs a work-group of an AMDGPU kernel, with NumPy arrays for the lanes of each wave.
 
-It models exec masks, AGPRs, LDS, scratch and swizzled buffers, and fails on an instruction, a
-modifier or an address that it does not know. Registers and scratch start as noise. It does not
-model time, so it cannot miss a wait or a hazard's nop.
+It models exec masks, AGPRs, LDS, barriers, calls, scratch and swizzled buffers, and fails on an
+instruction, a modifier or an address that it does not know, and on a load that is not waited for.
+Registers and scratch start as noise. It does not model the hazards that need nops.
 """
 
 import re
@@ -11,13 +11,16 @@ from collections import Counter
 
 import numpy as np
 
-from amdgpu import operations
-from amdgpu.assembly import EmulationError, Operand
-from amdgpu.operations import COMPARISONS, U64, signed
+from amdgpu import matrices, operations
+from amdgpu.assembly import CODE, PRIVATE_APERTURE, EmulationError, Operand
+from amdgpu.operations import COMPARISONS, U64, real, signed
+from amdgpu.waits import Waits
 
-_VCC, _M0, _EXEC = 106, 124, 126
+_FLAT_SCRATCH, _VCC, _TTMP, _M0, _EXEC = 104, 106, 108, 124, 126
+_DYNAMIC_STACK = 1024  # bytes for each work-item, where the kernel cannot tell what it needs
 _MOST_STEPS = 2_000_000
 _USER_SGPRS = {"private_segment_buffer": 4, "dispatch_ptr": 2, "queue_ptr": 2}
+_USER_SGPRS |= {"kernarg_segment_ptr": 2}
 _SWIZZLED = (1 << 31, 0xFFFFFFFF, 0x00E00000)  # the rest of the runtime's scratch descriptor
 _WAVE_OFFSET = 0x4000  # of this wave's scratch from the descriptor's base
 _FIELDS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)}
@@ -27,6 +30,9 @@ _SIZES |= {"dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16, "dwordx8": 32
 _SIZES |= {f"b{8 * size}": size for size in (4, 8, 12, 16, 32, 64)}
 _KNOWN_MODIFIERS = {"offset", "offen", "op_sel", "op_sel_hi", "neg_lo", "neg_hi", "dst_sel"}
 _KNOWN_MODIFIERS |= {"dst_unused", "src0_sel", "src1_sel", "glc", "slc", "dlc", "sc0", "sc1", "nt"}
+_KNOWN_MODIFIERS |= {"offset0", "offset1", "scope", "th", "row_shr", "row_mask", "bank_mask"}
+_KNOWN_MODIFIERS |= {"bound_ctrl"}
+_OFFSET_BITS = {"gfx1030": 12, "gfx1201": 24}  # signed, of global and scratch accesses; else 13
 
 
 class Memory:
@@ -49,14 +55,29 @@ class Memory:
         return data, places
 
 
+def run_group(program, memory, arguments, work_items):
+    """The waves, once they have ended. They take turns, each up to its next barrier."""
+    size = program.descriptor["group_segment_fixed_size"]
+    local = memory.add(np.random.default_rng(0).integers(256, size=size, dtype=np.uint8))
+    waves = [
+        Wave(program, memory, arguments, range(first, min(first + program.wave, work_items)), local)
+        for first in range(0, work_items, program.wave)
+    ]
+    running = waves
+    while running:
+        running = [wave for wave in running if wave.run_to_barrier()]
+    return waves
+
+
 class Wave:
-    def __init__(self, program, memory, arguments, work_items):
+    def __init__(self, program, memory, arguments, work_items, local):
         self.program, self.memory, self.size = program, memory, program.wave
         self.scratch_bytes = 0  # loaded and stored, for each lane
         self.executed = Counter()
         settings, noise = program.descriptor, np.random.default_rng(0)
         vgprs = settings.get("accum_offset", settings["next_free_vgpr"])
-        counts = {"v": max(vgprs, 1), "a": max(settings["next_free_vgpr"] - vgprs, 0)}
+        counts = {"v": max(vgprs, 1), "a": settings.get("agpr_count", 0)}
+        self._position, self._waits, self._local = program.entry, Waits(program.cpu), local
         self.files = {
             kind: noise.integers(1 << 32, size=(count, self.size), dtype=U64)
             for kind, count in counts.items()
@@ -64,10 +85,9 @@ class Wave:
         self.s, self.scc = noise.integers(1 << 32, size=128).tolist(), False
         self.lanes = np.arange(self.size, dtype=U64)
         self._private = settings["private_segment_fixed_size"]
+        self._private += _DYNAMIC_STACK * settings.get("uses_dynamic_stack", 0)
         padded = _WAVE_OFFSET + -(-self._private // 4) * 4 * self.size
         self._scratch = memory.add(noise.integers(256, size=padded, dtype=np.uint8)) + _WAVE_OFFSET
-        local = noise.integers(256, size=settings["group_segment_fixed_size"], dtype=np.uint8)
-        self._local = memory.add(local)
         self._indexed = ()  # the operands that s_set_gpr_idx_on has made relative
         self._launch(arguments.ljust(settings["kernarg_size"] + 64, b"\0"), work_items)
 
@@ -76,27 +96,34 @@ class Wave:
         if settings.get("user_sgpr_private_segment_buffer"):
             base = self._scratch - _WAVE_OFFSET
             self.s[:4] = base & 0xFFFFFFFF, base >> 32 | _SWIZZLED[0], *_SWIZZLED[1:]
-        first = sum(n * settings.get(f"user_sgpr_{name}", 0) for name, n in _USER_SGPRS.items())
+        first = sum(n * settings.get(f"user_sgpr_{name}", 0) for name, n in _USER_SGPRS.items()) - 2
         self.set_scalar(Operand("s", first, 2), self.memory.add(np.frombuffer(arguments, np.uint8)))
         system = [0 for axis in "xyz" if settings[f"system_sgpr_workgroup_id_{axis}"]]
+        if self.program.cpu.startswith("gfx12"):
+            system, self.s[_TTMP + 7], self.s[_TTMP + 9] = [], 0, 0
+        if self.program.cpu in ("gfx908", "gfx1030"):  # the others pack all three IDs in v0
+            self.files["v"][1 : 1 + settings["system_vgpr_workitem_id"]] = 0
         system += [_WAVE_OFFSET] * settings.get("system_sgpr_private_segment_wavefront_offset", 0)
         self.s[settings["user_sgpr_count"] : settings["user_sgpr_count"] + len(system)] = system
         self.files["v"][0] = self.lanes + work_items.start
         self.set_scalar(Operand("s", _EXEC, 2), (1 << len(work_items)) - 1)
 
-    def run(self):
-        position, instructions = 0, self.program.instructions
+    def run_to_barrier(self):
+        """False if the wave has ended instead."""
         with np.errstate(all="ignore"):
             for _ in range(_MOST_STEPS):
-                inst = instructions[position]
+                inst = self.program.instructions[self._position]
                 if inst.name == "s_endpgm":
-                    return self
+                    return False
                 self.executed[inst.name] += 1
+                self._position += 1
                 try:
-                    label = self._step(inst)
+                    target = self._step(inst)
                 except (KeyError, IndexError, EmulationError) as error:
                     raise EmulationError(f"cannot run `{inst.text}`: {error}") from error
-                position = self.program.labels[label] if label else position + 1
+                self._position = self._position if target is None else target
+                if inst.name == "s_barrier":
+                    return True
         raise EmulationError("the kernel does not end")
 
     def _step(self, inst):
@@ -109,6 +136,7 @@ class Wave:
             return self._scalar(name, inst)
         if unit != "v":
             return self._access(unit, name, inst)
+        self._waits.check(inst)
         # The halves of a dual instruction both read before either writes.
         writes = self._vector(name, inst)
         if inst.partner:
@@ -120,11 +148,13 @@ class Wave:
     def _check_register(self, operand):
         kind, first, count = operand.kind, operand.value, operand.count
         if kind == "s":
-            declared = first >= _VCC or first + count <= self.program.descriptor["next_free_sgpr"]
+            declared = (
+                first >= _FLAT_SCRATCH or first + count <= self.program.descriptor["next_free_sgpr"]
+            )
             if not declared or first % (4 if count > 2 else count):
                 raise EmulationError("an SGPR is misaligned or beyond those declared")
         elif kind in self.files:
-            misaligned = count > 1 and first % 2 and self.program.cpu.startswith("gfx9")
+            misaligned = count > 1 and first % 2 and re.match("gfx9(?!08)", self.program.cpu)
             if misaligned or first + count > len(self.files[kind]):
                 raise EmulationError("a vector register is misaligned or beyond those declared")
 
@@ -161,7 +191,14 @@ class Wave:
                 value = value | file[operand.value + 1] << 32
         else:
             value = np.full(self.size, self.scalar(operand, bits), U64)
+        value = value & ~U64(1 << bits - 1) if operand.absolute else value
         return value ^ U64(operand.negated << bits - 1)
+
+    def rows(self, operand, count):
+        """The registers of a tuple, or so many copies of a constant."""
+        if operand.kind in self.files:
+            return self.files[operand.kind][operand.value : operand.value + operand.count]
+        return np.tile(self.read(operand), (count, 1))
 
     def write(self, operand, value):
         """Only in the active lanes. Booleans make a mask, with zeros for the others."""
@@ -179,9 +216,21 @@ class Wave:
 
     def _scalar(self, name, inst):
         operands = inst.operands
-        if name == "branch" or name.startswith("cbranch"):
-            return operands[0].value if self._taken(name.removeprefix("cbranch_")) else None
         if name.startswith("load_"):
+            self._waits.issue(inst, operands[0])
+        else:
+            self._waits.check(inst)
+        if name == "branch" or name.startswith("cbranch"):
+            is_taken = self._taken(name.removeprefix("cbranch_"))
+            return self.program.labels[operands[0].value] if is_taken else None
+        if name in ("getpc_b64", "setpc_b64", "swappc_b64"):
+            target = (self.scalar(operands[-1]) - CODE) // 4
+            if name != "setpc_b64":
+                self.set_scalar(operands[0], CODE + 4 * self._position)
+            return None if name == "getpc_b64" else target
+        if name.startswith("wait"):
+            self._waits.wait(inst)
+        elif name.startswith("load_"):
             address = sum(self.scalar(each, 64) for each in operands[1:]) + _offset(inst)
             size = _SIZES[name.removeprefix("load_")]
             data, places = self.memory.locate(np.arange(size) + signed(address, 64))
@@ -190,7 +239,10 @@ class Wave:
             self.s[_M0], self._indexed = self.scalar(operands[0]) & 0xFF, operands[1].value
         elif name == "set_gpr_idx_off":
             self._indexed = ()
-        elif name != "barrier":  # the wave is alone in its group
+        elif "f32" in name:
+            values = (self.read(each) for each in operands[1:])
+            self.set_scalar(operands[0], operations.VECTOR[name](*values)[0])
+        elif name != "barrier":
             self._scalar_arithmetic(name, operands)
         return None
 
@@ -239,6 +291,12 @@ class Wave:
             value, lane = map(self.scalar, sources)
             self.files["v"][result.value, lane % self.size] = value
             return []
+        if name.startswith(("mfma", "wmma")):
+            operands = (self.rows(each, result.count) for each in sources)
+            self.rows(result, 0)[:] = matrices.multiply(name, *operands)
+            return []
+        if name == "div_scale_f64":  # no operand of these tests needs scaling
+            return [(result, self._sources(inst, sources[1:], 64)[0]), (sources[0], ~self.active)]
         if name == "swap_b32":
             return [(result, self.read(sources[0])), (sources[0], self.read(result))]
         if name in ("movrels_b32", "movreld_b32") or self._indexed:
@@ -270,6 +328,10 @@ class Wave:
         for n, operand in enumerate(operands):
             start, width = _FIELDS[inst.modifiers.get(f"src{n}_sel", "DWORD")]
             value = self.read(operand, bits)
+            if inst.name.endswith("f64") and operand.kind == "int" and operand.value > 64:
+                value <<= 32 * (n == 0 or "ldexp" not in inst.name)  # a literal is the high half
+            if n == 0 and "row_shr" in inst.modifiers:
+                value = self._shifted(inst, value)
             if bits == 16 and not operand.half and _flags(inst, "op_sel", 0)[n]:
                 start = 16
             if bits < 64:
@@ -277,6 +339,15 @@ class Wave:
                 value = signed(value, width).astype(U64) if operand.extended else value
             values.append(value & U64((1 << bits) - 1))
         return values
+
+    def _shifted(self, inst, value):
+        """DPP, within rows of 16 lanes. A source that is off or beyond the row gives 0."""
+        masks = [inst.modifiers[name] for name in ("row_mask", "bank_mask")]
+        if masks != ["0xf", "0xf"] or "bound_ctrl" not in inst.modifiers:
+            raise EmulationError("DPP that leaves some lanes as they are")
+        distance = int(inst.modifiers["row_shr"])
+        is_valid = (self.lanes % 16 >= distance) & np.roll(self.active, distance)
+        return np.roll(value, distance) * is_valid
 
     def _plain(self, name, inst):
         result, *sources = inst.operands
@@ -287,7 +358,8 @@ class Wave:
         else:
             operands = self._sources(inst, sources + [result] * name.startswith("fmac"), bits)
             value = operations.VECTOR[name](*operands).astype(U64)
-        if bits == 16 and not result.half and not name.startswith("pack"):
+        is_short = (bits == 16 and not name.startswith("pack")) or name.startswith("cvt_f16")
+        if is_short and not result.half:
             value = self._in_halfword(name, inst, value & 0xFFFF)
         if "dst_sel" not in inst.modifiers:
             return value
@@ -308,7 +380,8 @@ class Wave:
         stem, relation, type_ = name.split("_")
         bits = int(type_[1:])
         values = self._sources(inst, inst.operands[-2:], bits)
-        values = {"u": values, "i": [signed(each, bits) for each in values]}[type_[0]]
+        meaning = {"u": lambda x, _: x, "i": signed, "f": real}[type_[0]]
+        values = [meaning(each, bits) for each in values]
         results = inst.operands[:-2] + [Operand("s", _EXEC, self.size // 32)] * (stem == "cmpx")
         return [(result, COMPARISONS[relation](*values)) for result in results]
 
@@ -335,17 +408,35 @@ class Wave:
 
     def _access(self, unit, name, inst):
         verb, *words = name.split("_")
-        if unit == "buffer" and verb in ("gl0", "gl1", "inv", "wbl2", "wbinvl1"):  # caches
-            return
-        stores = {"load": False, "read": False, "store": True, "write": True}[verb]
+        if verb in ("gl0", "gl1", "inv", "wb", "wbl2", "wbinvl1"):  # caches
+            self._waits.issue(inst)
+        elif verb in ("atomic", "add"):
+            self._atomic(unit, name, inst)
+        elif verb == "bpermute":
+            result, address, source = inst.operands
+            self._waits.issue(inst, result)
+            lanes = (self.read(address) + _offset(inst)) // 4 % self.size
+            self.write(result, (self.read(source) * self.active)[lanes])
+        else:
+            self._transfer(unit, verb, words, inst)
+
+    def _transfer(self, unit, verb, words, inst):
+        stem, is_pair, stride = verb.partition("2")
+        stores = {"load": False, "read": False, "store": True, "write": True}[stem]
         (size,) = (_SIZES[word] for word in words if word not in ("d16", "hi"))
         operands = list(inst.operands)
         register = operands.pop(stores and unit != "buffer")
+        self._waits.issue(inst, None if stores else register)
         addresses = self._addresses(unit, inst, operands, size)
+        rows = self.rows(register, 0)
+        if is_pair:
+            step = size * (64 if stride else 1)
+            offsets = (int(inst.modifiers.get(f"offset{n}", "0")) for n in (0, 1))
+            addresses, size = np.hstack([addresses + each * step for each in offsets]), 2 * size
+            rows = np.vstack([rows, self.rows(operands[1], 0)]) if stores else rows
         if not self.active.any():
             return
         data, places = self.memory.locate(addresses)
-        rows = self.files[register.kind][register.value : register.value + register.count]
         raw = np.ascontiguousarray(rows[:, self.active].T.astype("<u4")).view(np.uint8)
         start = 2 * ("hi" in words)
         if stores:
@@ -355,18 +446,38 @@ class Wave:
             raw[:, start : start + size] = data[places]
             rows[:, self.active] = raw.view("<u4").T
 
+    def _atomic(self, unit, name, inst):
+        """On dwords, lane after lane."""
+        operands = list(inst.operands)
+        result = operands.pop(0) if len(operands) == 4 else None
+        self._waits.issue(inst, result)
+        given, olds = self.rows(operands.pop(1), 0), np.zeros(self.size, U64)
+        update = operations.ATOMIC[name.removeprefix("atomic_")]
+        addresses = self._addresses(unit, inst, operands, 4)
+        for lane, own in zip(np.flatnonzero(self.active), addresses, strict=True):
+            data, places = self.memory.locate(own)
+            olds[lane] = data[places].view("<u4")[0]
+            data[places] = update(olds[lane, None], *given[:, lane, None]).astype("<u4").view("u1")
+        if result:
+            self.write(result, olds)
+
     def _addresses(self, unit, inst, operands, size):
         """Of each byte of each active lane."""
-        offset = _offset(inst)
-        lowest, highest = {"buffer": (0, 4095), "ds": (0, 65535)}.get(unit, (-4096, 4095))
+        offset, reach = _offset(inst), 1 << _OFFSET_BITS.get(self.program.cpu, 13) - 1
+        lowest, highest = {"buffer": (0, 4095), "ds": (0, 65535)}.get(unit, (-reach, reach - 1))
         if not lowest <= offset <= highest:
             raise EmulationError("the offset does not fit the instruction")
         start = self.read(operands[0]).astype(np.int64)[self.active, None] + offset
         places = start + np.arange(size)
         if unit == "ds":
-            return places + self._local
+            return (places & 0xFFFFFFFF) + self._local
         if unit == "global":
             return places + self.scalar(operands[1], 64)
+        if unit == "flat":
+            is_private = (places >= PRIVATE_APERTURE).any()
+            return (
+                self._swizzled(self._scratch, places - PRIVATE_APERTURE) if is_private else places
+            )
         if unit == "scratch":
             return self._swizzled(self._scratch, places + self.scalar(operands[1]) & 0xFFFFFFFF)
         descriptor = {"buffer": self.s[operands[1].value :]}[unit]

@@ -3,6 +3,7 @@
 Vector values are uint64 arrays with one item a lane; the writer of a result cuts it to size.
 """
 
+import ctypes
 import operator
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 U64 = np.uint64
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 COMPARISONS["lg"] = operator.ne
+_FMA = ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(None)))
 
 
 def signed(x, bits=32):
@@ -18,14 +20,26 @@ def signed(x, bits=32):
     return (x << U64(64 - bits)).astype(np.int64) >> 64 - bits
 
 
-def _floats(function):
+def real(x, bits=32):
+    return x.astype(f"u{bits // 8}").view(f"f{bits // 8}").astype(np.float64)
+
+
+def _to_float(x, bits=32):
+    return x.astype(f"f{bits // 8}").view(f"u{bits // 8}")
+
+
+def _floats(function, bits=32):
     """Through doubles, which round a sum or a product of two floats as a float unit would."""
+    return lambda *operands: _to_float(function(*(real(each, bits) for each in operands)), bits)
 
-    def on_bits(*operands):
-        values = (each.astype(np.uint32).view(np.float32).astype(np.float64) for each in operands)
-        return function(*values).astype(np.float32).view(np.uint32)
 
-    return on_bits
+def _to_integer(x, low, high):
+    return np.clip(np.nan_to_num(np.trunc(x)), low, high).astype(np.int64)
+
+
+def _lanes_below(mask, total, first):
+    below = np.clip(np.arange(len(mask)) - first, 0, 32).astype(U64)
+    return np.bitwise_count(mask & (U64(1) << below) - 1) + total
 
 
 def _fused(x, y, z):
@@ -36,10 +50,6 @@ def _fused(x, y, z):
     error = (product - (total - late)) + (z - late)
     inexact_even = np.isfinite(total) & (error != 0) & (total.view(np.int64) & 1 == 0)
     return np.where(inexact_even, np.nextafter(total, np.copysign(np.inf, error)), total)
-
-
-def _to_float(x):
-    return x.astype(np.float32).view(np.uint32)
 
 
 def _permute_bytes(high, low, selectors):
@@ -94,15 +104,38 @@ VECTOR = {
     "ashrrev_i32": lambda shift, x: signed(x) >> (shift & 31).astype(np.int64),
     "cvt_f32_u32": _to_float,
     "cvt_f32_ubyte0": lambda x: _to_float(x & 0xFF),
-    "add_f32": _floats(operator.add),
-    "sub_f32": _floats(operator.sub),
-    "subrev_f32": _floats(lambda x, y: y - x),
-    "mul_f32": _floats(operator.mul),
-    "fma_f32": _floats(_fused),
-    "fmac_f32": _floats(_fused),  # its third operand is its destination
+    "cvt_f32_i32": lambda x: _to_float(signed(x)),
+    "cvt_f64_u32": lambda x: _to_float(x, 64),
+    "cvt_f16_f32": lambda x: _to_float(real(x), 16),
+    "cvt_i32_f64": lambda x: _to_integer(real(x, 64), -(1 << 31), (1 << 31) - 1),
+    "cvt_u32_f64": lambda x: _to_integer(real(x, 64), 0, (1 << 32) - 1),
+    "frexp_exp_i32_f32": lambda x: np.frexp(real(x))[1],
+    "frexp_mant_f32": _floats(lambda x: np.frexp(x)[0]),
+    "exp_f32": _floats(np.exp2),
+    "max3_f32": _floats(lambda x, y, z: np.fmax(np.fmax(x, y), z)),
+    "bfrev_b32": np.vectorize(lambda x: int(f"{x:032b}"[::-1], 2), otypes=[U64]),
+    "mbcnt_lo_u32_b32": lambda mask, total: _lanes_below(mask, total, 0),
+    "mbcnt_hi_u32_b32": lambda mask, total: _lanes_below(mask, total, 32),
+    # The steps of a division, for operands that are far from overflow and so need no scaling.
+    "div_fmas_f64": _floats(np.vectorize(_FMA), 64),
+    "div_fixup_f64": lambda quotient, divisor, dividend: quotient,
 }
 for _bits in (16, 32, 64):
+    _ON_FLOATS = {
+        "add": operator.add,
+        "sub": operator.sub,
+        "subrev": lambda x, y: y - x,
+        "mul": operator.mul,
+        "max": np.fmax,
+        "floor": np.floor,
+        "trunc": np.trunc,
+        "rcp": np.reciprocal,
+        # The third operand of fmac is its destination.
+        **dict.fromkeys(("fma", "fmac"), np.vectorize(_FMA) if _bits == 64 else _fused),
+    }
+    VECTOR |= {f"{name}_f{_bits}": _floats(each, _bits) for name, each in _ON_FLOATS.items()}
     VECTOR |= {
+        f"ldexp_f{_bits}": lambda x, n, b=_bits: _to_float(np.ldexp(real(x, b), signed(n)), b),
         f"add_u{_bits}": operator.add,
         f"sub_u{_bits}": operator.sub,
         f"sub_i{_bits}": operator.sub,
@@ -114,6 +147,12 @@ for _bits in (16, 32, 64):
         f"lshlrev_b{_bits}": lambda shift, x, bits=_bits: x << (shift & bits - 1),
         f"lshrrev_b{_bits}": lambda shift, x, bits=_bits: x >> (shift & bits - 1),
     }
+
+# From what memory held and the operands to what it holds then.
+ATOMIC = {"add": operator.add, "add_u32": operator.add, "add_f32": VECTOR["add_f32"]}
+ATOMIC |= dict.fromkeys(
+    ("cmpswap", "cmpswap_b32"), lambda old, new, x: np.where(old == x, new, old)
+)
 
 # Bit 32 of each result is the carry or the borrow.
 WITH_CARRY = {
@@ -134,6 +173,7 @@ SCALAR_LOGIC = {
     "andn2": lambda _, x, y: x & ~y,
     "orn2": lambda _, x, y: x | ~y,
     "not": lambda _, x: ~x,
+    "bcnt1": lambda _, x: x.bit_count(),
     "lshl": lambda bits, x, shift: x << (shift & bits - 1),
     "lshr": lambda bits, x, shift: x >> (shift & bits - 1),
     "ashr": lambda bits, x, shift: signed(x, bits) >> (shift & bits - 1),
@@ -164,6 +204,11 @@ SCALAR = {
     "max_i32": lambda x, y, _: (max(x, y, key=signed), signed(x) > signed(y)),
     "min_i32": lambda x, y, _: (min(x, y, key=signed), signed(x) < signed(y)),
     "min_u32": lambda x, y, _: (min(x, y), x < y),
+    "add_u64": lambda x, y, scc: (x + y, scc),
+    "ff1_i32_b32": lambda x, scc: ((x & -x).bit_length() - 1, scc),
+    "ff1_i32_b64": lambda x, scc: ((x & -x).bit_length() - 1, scc),
+    "sext_i32_i16": lambda x, scc: (signed(x, 16), scc),
+    **{f"lshl{n}_add_u32": lambda x, y, _, n=n: _carrying((x << n) + y) for n in range(1, 5)},
     "mov_b32": lambda x, scc: (x, scc),
     "mov_b64": lambda x, scc: (x, scc),
     "movk_i32": lambda x, scc: (signed(x, 16), scc),

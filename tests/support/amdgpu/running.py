@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from amdgpu.assembly import read_program
-from amdgpu.emulator import Memory, Wave
+from amdgpu.emulator import Memory, run_group
 from amdgpu.generator import STRIDE, Kernel
+from amdgpu.real_kernels import N
 from lanefit import reference
 from lanefit.ir.module import Module
 from lanefit.llvm import client
@@ -51,16 +52,29 @@ class Run:
     executed: Counter
 
 
+def _launch(assembly, buffers, n, work_items):
+    memory = Memory()
+    arguments = struct.pack("<QQi", *(memory.add(each.view(np.uint8)) for each in buffers), n)
+    return run_group(read_program(assembly.decode()), memory, arguments, work_items)[0]
+
+
 def emulate(assembly, work_items, trips=TRIPS):
-    program, memory = read_program(assembly.decode()), Memory()
     result = np.zeros(work_items * STRIDE, np.uint8)
-    buffers = memory.add(_input(work_items).view(np.uint8).copy()), memory.add(result)
-    arguments = struct.pack("<QQi", *buffers, trips)
-    waves = [
-        Wave(program, memory, arguments, range(first, min(first + program.wave, work_items))).run()
-        for first in range(0, work_items, program.wave)
-    ]
-    return Run(result.tobytes(), waves[0].scratch_bytes, waves[0].executed)
+    wave = _launch(assembly, (_input(work_items).copy(), result), trips, work_items)
+    return Run(result.tobytes(), wave.scratch_bytes, wave.executed)
+
+
+def checked_real_run(real, assembly):
+    """Floats are held to their precision, since the formulas add in an order of their own."""
+    result, wanted = np.zeros_like(real.input()), real.expected()
+    wave = _launch(assembly, (result, real.input()), N, real.work_items)
+    wanted = np.pad(wanted, (0, len(result) - len(wanted)))
+    if np.issubdtype(real.element, np.floating):
+        slack = {np.float16: 2e-3, np.float32: 1e-5, np.float64: 0}[real.element]
+        np.testing.assert_allclose(result, wanted, rtol=slack, atol=slack)
+    else:
+        np.testing.assert_array_equal(result, wanted)
+    return Run(result.tobytes(), wave.scratch_bytes, wave.executed)
 
 
 def checked_run(kernel, assembly, work_items, trips=TRIPS):

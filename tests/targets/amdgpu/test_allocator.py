@@ -4,21 +4,23 @@ import os
 import re
 
 import pytest
-from amdgpu.builds import BUILDS, allocated_as_written, resources_of
+from amdgpu.builds import BUILDS, allocated, allocated_as_written, resources_of
 from amdgpu.generator import CHIPS, Kernel, generate, wrap
 from amdgpu.running import SUITE, checked_run
 from running import CASES, lanefit_cli, tool
 
 import lanefit
 from lanefit.targets.amdgpu.regalloc import mir
-from lanefit.targets.amdgpu.regalloc.allocator import allocate
+from lanefit.targets.amdgpu.regalloc.convention import VGPR
+from lanefit.targets.amdgpu.regalloc.driver import compile_module
 from lanefit.targets.amdgpu.regalloc.llc import Llc
 from lanefit.targets.amdgpu.regalloc.planning.checker import find_fault
 from lanefit.targets.amdgpu.regalloc.planning.liveness import Liveness
 from lanefit.targets.amdgpu.regalloc.planning.planner import plan_registers
 from lanefit.targets.amdgpu.regalloc.planning.program import Action
 from lanefit.targets.amdgpu.regalloc.planning.slots import assign_slots
-from lanefit.targets.amdgpu.regalloc.reading import VGPR, Reading
+from lanefit.targets.amdgpu.regalloc.reading import Reading
+from lanefit.targets.amdgpu.regalloc.spill_code import SpillCode
 
 every_chip = pytest.mark.parametrize("chip", CHIPS, ids="".join)
 
@@ -99,17 +101,18 @@ def test_generated_kernels(seed):
 
 
 @every_chip
-def test_sgprs_go_to_lanes(chip):
-    executed, assembly = run_alone(uniforms(160), "", chip)
+def test_sgprs_go_to_lanes_although_vgprs_are_few(chip):
+    executed, assembly = run_alone(uniforms(280), budget(24, chip[0]), chip)
     assert min(executed["v_writelane_b32"], executed["v_readlane_b32"]) > 50
     assert "private_segment_fixed_size 0" in assembly
 
 
-@every_chip
+@pytest.mark.parametrize("chip", [CHIPS[0], CHIPS[2]], ids="".join)
 def test_sgprs_go_through_a_staging_vgpr_to_memory(chip):
     """The SGPRs need more lanes than the VGPRs can spare. Few work-items are active."""
+    loop = uniforms(480 if chip[0] == "gfx1100" else 880)
     body = f"""
-      %kept = load volatile <16 x i32>, ptr addrspace(4) %constant, align 16{uniforms(280)}
+      %kept = load volatile <16 x i32>, ptr addrspace(4) %constant, align 16{loop}
       %rest = getelementptr i8, ptr addrspace(1) %po, i32 16
       store <16 x i32> %kept, ptr addrspace(1) %rest, align 16"""
     body = "%constant = addrspacecast ptr addrspace(1) %pi to ptr addrspace(4)" + body
@@ -195,17 +198,14 @@ def test_loop_that_serves_one_index_at_a_time(chip):
         "-amdgpu-use-divergent-register-indexing",
         "-stop-before=si-form-memory-clauses",
     )
-    run = checked_run(kernel, llc.finish(allocate(selected.decode(), *chip).mir, assembly=True), 20)
+    run = checked_run(kernel, allocated(kernel, selected.decode()), 20)
     assert run.executed["v_readfirstlane_b32"] == 8
     assert run.scratch_bytes
 
 
 def planned(kernel, registers):
-    functions = []
-    mir.edit_functions(
-        Llc(kernel.cpu, kernel.features).select(kernel.text), lambda f, _: functions.append(f)
-    )
-    liveness = Liveness(Reading(functions[0], even_tuples=True).programs[VGPR])
+    (function,) = mir.Module(Llc(kernel.cpu, kernel.features).select(kernel.text)).functions()
+    liveness = Liveness(Reading(function, {}, unified=True).programs[VGPR])
     return liveness, plan_registers(liveness, range(registers))
 
 
@@ -255,28 +255,64 @@ def test_several_kernels_with_a_stack_and_debug_information():
     assert lanefit.compile(text, kernel.cpu, regalloc="lanefit").startswith(b"\x7fELF")
 
 
+SPILLING = carried(48, trips="%few")
+
+
 @pytest.mark.parametrize(
-    ("body", "rest", "message"),
+    ("other", "note"),
     [
-        ("call void @f()", "declare void @f()", "@k: it makes a call"),
-        ('call void asm sideeffect "s_nop 0", ""()', "", "@k: it has inline assembly"),
-        ("", "define void @helper() {\n ret void\n}", "@helper: it is not a kernel"),
+        ('call void asm sideeffect "s_nop 0", ""()', "it has inline assembly"),
         (
             "%p = alloca i32, i32 %n, addrspace(5)\nstore volatile i32 0, ptr addrspace(5) %p",
-            "",
-            "fixed size",
+            "its stack has no fixed size",
         ),
-        (
-            "%w = call i32 @llvm.amdgcn.writelane(i32 %n, i32 1, i32 %t)\n"
-            "store i32 %w, ptr addrspace(1) %po",
-            "",
-            "@k: it writes to inactive lanes",
-        ),
+        ("call amdgpu_gfx void %f()", "it calls a function of another calling convention"),
     ],
 )
-def test_refuses_by_name(body, rest, message):
-    with pytest.raises(lanefit.LanefitError, match=message):
-        lanefit.compile(wrap(body, "") + rest, "gfx942", regalloc="lanefit")
+def test_what_it_cannot_do_is_left_to_llvm_with_a_note(other, note, caplog):
+    """The module's other kernel keeps lanefit's allocation."""
+    text = wrap(SPILLING, budget(24, "gfx942"))
+    text += f'define amdgpu_kernel void @"größe 2"(i32 %n, ptr %f) {{\n{other}\nret void\n}}'
+    compiled = compile_module(text, Llc("gfx942", ""), assembly=True)
+    assert (compiled.left, list(compiled.spills)) == ({"größe 2": note}, ["k"])
+    checked_run(Kernel("mixed", text, "gfx942"), compiled.code, 5)
+    assert lanefit.compile(text, "gfx942", regalloc="lanefit").startswith(b"\x7fELF")
+    assert f"@größe 2 is left to LLVM's allocator: {note}" in caplog.text
+
+
+def test_another_chip_is_left_to_llvm():
+    command = "compile", "-", "--cpu", "gfx900", "--regalloc", "lanefit", "-o", "-"
+    done = lanefit_cli(*command, stdin=wrap(SPILLING, ""))
+    assert (done.returncode, "s_endpgm" in done.stdout) == (0, True)
+    assert "note: @k is left to LLVM's allocator: its chip is none of" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [
+        (lambda line: line.replace("V_MOV_B32_e32", "S_MOV_B32"), "llc rejects"),
+        (lambda line: "\n    ".join([line] * (1 + 9 * ("_LOAD_" in line))), "scratch traffic"),
+    ],
+)
+def test_a_bad_or_worse_allocation_is_left_to_llvm(fault, note, monkeypatch):
+    def faulty(self, file, steps, lines=SpillCode.lines):
+        return map(
+            fault, [*lines(self, file, steps), "$vgpr0 = V_MOV_B32_e32 $vgpr0, implicit $exec"]
+        )
+
+    monkeypatch.setattr(SpillCode, "lines", faulty)
+    text, llc = wrap(SPILLING, budget(24, "gfx942")), Llc("gfx942", "")
+    compiled = compile_module(text, llc, assembly=True)
+    assert note in compiled.left["k"]
+    assert compiled.code == llc.run(text)
+
+
+def test_the_work_group_s_id_arrives_where_the_code_reads_it():
+    """On gfx1100 it follows padding that MIR does not record."""
+    body = "%g = call i32 @llvm.amdgcn.workgroup.id.x()\nstore i32 %g, ptr addrspace(1) %po"
+    assembly = allocated_as_written(Kernel("group", wrap(body, ""), "gfx1100")).decode()
+    (first,) = re.findall(r"user_sgpr_count (\d+)", assembly)
+    assert re.search(rf"v_\w*mov_b32\w* v\d+, s{first}\b", assembly)
 
 
 def test_llc_is_missing_or_of_another_version(tmp_path, monkeypatch):

@@ -31,12 +31,16 @@ def generate(
         return client.emit(text, triple, cpu, target.features, assembly=assembly), {}
     if options.regalloc != "lanefit":
         raise UsageError(f"unknown allocator '{options.regalloc}'; there are llvm and lanefit")
-    from lanefit.targets.amdgpu.regalloc.allocator import allocate
+    import logging
+
+    from lanefit.targets.amdgpu.regalloc.driver import compile_module
     from lanefit.targets.amdgpu.regalloc.llc import Llc
 
-    llc = Llc(cpu, target.features)
-    allocated = allocate(llc.select(text), cpu, target.features)
-    return llc.finish(allocated.mir, assembly=assembly), allocated.spills
+    compiled = compile_module(text, Llc(cpu, target.features), assembly=assembly)
+    for name, reason in compiled.left.items():
+        note = "lanefit: note: @%s is left to LLVM's allocator: %s"
+        logging.getLogger("lanefit").warning(note, name, reason)
+    return compiled.code, compiled.spills
 
 
 def emit(text: str, triple: str, target: Target, options: Options, *, assembly: bool) -> bytes:

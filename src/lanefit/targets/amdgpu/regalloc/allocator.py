@@ -1,123 +1,181 @@
-"""lanefit's register allocator, from MIR with virtual registers to MIR without.
+"""lanefit's register allocator, from a MIR function with virtual registers to one without.
 
-SGPRs go first, since they spill into VGPRs. VGPRs spill into AGPRs, and then into scratch.
+SGPRs go first, since they spill into VGPRs. Then come the AGPRs that matrix instructions use.
+VGPRs spill into the other AGPRs, and then into scratch.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from lanefit.errors import LanefitError
-from lanefit.targets.amdgpu.record import CHIPS, Budget, Chip, chip_for
-from lanefit.targets.amdgpu.regalloc import mir, writing
+from lanefit.targets.amdgpu.record import Chip
+from lanefit.targets.amdgpu.regalloc import convention, mir, writing
+from lanefit.targets.amdgpu.regalloc.convention import AGPR, FILES, SGPR, VGPR
 from lanefit.targets.amdgpu.regalloc.planning.checker import find_fault
 from lanefit.targets.amdgpu.regalloc.planning.liveness import Liveness
 from lanefit.targets.amdgpu.regalloc.planning.planner import plan_registers
 from lanefit.targets.amdgpu.regalloc.planning.program import Action, Plan, Refusal
 from lanefit.targets.amdgpu.regalloc.planning.slots import Slots, assign_slots, slot_count
-from lanefit.targets.amdgpu.regalloc.reading import SGPR, VGPR, Reading
+from lanefit.targets.amdgpu.regalloc.pools import Supply
+from lanefit.targets.amdgpu.regalloc.reading import Reading
 from lanefit.targets.amdgpu.regalloc.spill_code import SpillCode
 
-_FRAME = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg")
-_SGPRS_AT_FULL_OCCUPANCY = 88  # on gfx9, with room for vcc and a scratch descriptor
-_ELBOW_ROOM = 4  # registers beyond the pressure, without which tuples would keep moving
-_VGPRS_FOR_A_LANE_REGISTER = 12  # the share of a full budget that spilled SGPRs may take
+_ELBOW_ROOM = 8  # registers beyond the pressure, without which tuples would keep moving
+_ROOMS = (0, _ELBOW_ROOM, 4 * _ELBOW_ROOM)  # tried in turn
 _UNLIMITED = 1 << 20
+_ADDED_BY_LLC = 2  # VGPRs: one for the saved SGPRs, one for an address. The driver checks this.
+_REPLACEABLE = re.compile(r"\b(?:weak|linkonce)")  # the linker may choose another definition
 
 
-@dataclass(frozen=True)
-class Allocated:
-    mir: str
-    spills: dict[str, int]  # the dwords that each function stores, counted in the code
+class _Result(NamedTuple):
+    plan: Plan
+    slots: Slots
 
 
-def allocate(text: str, cpu: str, features: str) -> Allocated:
-    spills = {}
-
-    def edit(function: mir.Function, attributes: dict[str, str]) -> None:
-        name, all_features = function.setting("name"), attributes.get("target-features", features)
-        try:
-            if attributes.get("target-cpu", cpu) not in CHIPS:
-                raise Refusal(f"its chip is none of {', '.join(CHIPS)}")
-            chip = chip_for(attributes.get("target-cpu", cpu), all_features)
-            if not chip.scratch_instructions and "+enable-flat-scratch" in all_features:
-                raise Refusal("it asks for flat scratch")
-            spills[name] = _allocate(function, chip, chip.budget(attributes))
-        except Refusal as reason:
-            raise LanefitError(
-                f"--regalloc lanefit cannot allocate @{name}: {reason}; use --regalloc llvm"
-            ) from None
-
-    return Allocated(mir.edit_functions(text, edit), spills)
+class Allocated(NamedTuple):
+    function: mir.Function
+    spills: int  # the dwords that it stores, counted in the code
+    ceiling: int | None  # a call of it leaves the VGPRs from this one on alone; None if unknown
+    trusted: Mapping[str, int]  # the ceilings of other functions that its code counts on
 
 
-def _allocate(function: mir.Function, chip: Chip, budget: Budget) -> int:
-    reading = Reading(function, even_tuples=chip.unified)
-    scalars, vectors = Liveness(reading.programs[SGPR]), Liveness(reading.programs[VGPR])
-    if len(scalars.order) < len(scalars.program.segments):
-        raise Refusal("it has an unreachable block")
-    reserved = {each for name in _FRAME for each in mir.numbered(function.setting(name))}
-
-    sgprs, spare_sgpr, exec_copy = _sgprs(function, scalars.pressure())
-    sgpr_plan, pressure = plan_registers(scalars, sgprs), vectors.pressure()
-    rows = -(-slot_count(assign_slots(sgpr_plan, scalars, _UNLIMITED)[1], near=True) // chip.wave)
-    share = max(1, budget.vgprs // _VGPRS_FOR_A_LANE_REGISTER)
-    is_staged = rows > max(share + 1, budget.vgprs - pressure)  # staging takes a VGPR too
-    rows = share if is_staged else rows
-    sgpr_plan, sgpr_slots = _checked(sgpr_plan, scalars, sgprs, rows * chip.wave)
-
-    set_aside = rows + is_staged
-    roomy = chip.registers_at(chip.waves_with(pressure + set_aside))
-    vgprs = range(min(budget.vgprs, roomy) - set_aside)
-    vgpr_plan = plan_registers(vectors, vgprs)
-    if any(vgpr_plan.transfers()) and roomy < budget.vgprs:  # alignment can waste a few
-        vgprs = range(min(budget.vgprs, roomy + 2 * _ELBOW_ROOM) - set_aside)
-        vgpr_plan = plan_registers(vectors, vgprs)
-    vgpr_plan, vgpr_slots = _checked(vgpr_plan, vectors, vgprs, budget.agprs)
-
-    first_unused, sgpr_area = (
-        max(1, vgpr_plan.registers_used()),
-        4 * slot_count(vgpr_slots, near=False),
-    )
-    code = SpillCode(
-        wave=chip.wave,
-        even_tuples=chip.unified,
-        descriptor="" if chip.scratch_instructions else function.setting("scratchRSrcReg"),
-        spare_sgpr=mir.tuple_name(SGPR, spare_sgpr),
-        exec_copy=mir.tuple_name(SGPR, exec_copy, chip.wave // 32),
-        lane_vgprs=first_unused,
-        staging_vgpr=first_unused + rows,
-        sgpr_area=sgpr_area,
-        slots={SGPR: sgpr_slots, VGPR: vgpr_slots},
-        constants=reading.constants,
-    )
-    plans: Mapping[str, Plan] = {SGPR: sgpr_plan, VGPR: vgpr_plan}
-    writing.write_code(reading, plans, code)
-    writing.write_live_ins(function, reserved)
-    sgpr_bytes = 4 * -(-slot_count(sgpr_slots, near=False) // chip.wave)
-    writing.write_header(function, sgpr_area + sgpr_bytes)
-    return sum(s.action is Action.STORE for plan in plans.values() for _, s in plan.transfers())
+def allocate(function: mir.Function, chip: Chip, callees: Mapping[str, Allocated]) -> Allocated:
+    """Changes the function. `callees` are the functions that were allocated before it."""
+    ceilings = {name: each.ceiling for name, each in callees.items() if each.ceiling is not None}
+    reading = Reading(function, ceilings, unified=chip.unified)
+    spills = _Allocation(function, chip, reading).run()
+    trusted: dict[str, int] = {}
+    for name in reading.callees & ceilings.keys():
+        trusted |= {name: ceilings[name], **callees[name].trusted}
+    if reading.callees - ceilings.keys() or _REPLACEABLE.search(function.prefix):
+        return Allocated(function, spills, None, trusted)
+    code = "".join(map(str, function.blocks))
+    used = [number for file, number in mir.numbered(code) if file == VGPR]
+    unused = max(used, default=0) + 1
+    if reading.has_calls:  # llc saves the return address in a VGPR that calls preserve
+        preserved = convention.preserved(VGPR, unified=chip.unified)
+        unused = min((each for each in preserved if each >= unused), default=unused)
+    ceiling = max([unused + _ADDED_BY_LLC, *trusted.values()])
+    return Allocated(function, spills, ceiling, trusted)
 
 
-def _sgprs(function: mir.Function, pressure: int) -> tuple[list[int], int, int]:
-    """Those to allocate, one for swaps and offsets, and the first of a pair for saving exec.
+class _Allocation:
+    def __init__(self, function: mir.Function, chip: Chip, reading: Reading) -> None:
+        self._function, self._chip, self._reading = function, chip, reading
+        self._budget = chip.budget(function.attributes)
+        self._liveness = {file: Liveness(self._reading.programs[file]) for file in FILES}
+        if len(self._liveness[SGPR].order) < len(self._reading.programs[SGPR].segments):
+            raise Refusal("it has an unreachable block")
 
-    LLVM's own copy of exec marks the end of the budget, but may overlap the scratch descriptor.
-    """
-    *_, (_, last) = mir.numbered(function.setting("sgprForEXECCopy"))
-    if pressure + 2 * _ELBOW_ROOM <= _SGPRS_AT_FULL_OCCUPANCY:
-        last = min(last, _SGPRS_AT_FULL_OCCUPANCY - 1)
-    taken = {number for name in _FRAME for _, number in mir.numbered(function.setting(name))}
-    pair = max(first for first in range(0, last, 2) if taken.isdisjoint((first, first + 1)))
-    *pool, spare = (number for number in range(pair) if number not in taken)
-    return pool, spare, pair
+    def run(self) -> int:
+        function, reading, wave = self._function, self._reading, self._chip.wave
+        *sgprs, spare_sgpr = self._sgpr_pool()
+        scalars = plan_registers(self._liveness[SGPR], sgprs)
+        rows, is_staged = self._rows_of_lanes(scalars)
+        results = {SGPR: self._checked(SGPR, scalars, sgprs, rows * wave)}
+        results[AGPR], agprs_used = self._accumulators()
 
+        agprs = self._supply(AGPR, self._budget.agprs)
+        spare_agprs = agprs.lasting(agprs.registers[agprs_used:])
+        pinned = max((each.stop for each in reading.whole_wave.values()), default=0)
+        vectors, vgprs, aside = self._vectors(pinned + rows + is_staged, pinned, agprs_used)
+        results[VGPR] = self._checked(VGPR, vectors, vgprs, len(spare_agprs))
 
-def _checked(
-    plan: Plan, liveness: Liveness, pool: Sequence[int], near_slots: int
-) -> tuple[Plan, Slots]:
-    plan, slots = assign_slots(plan, liveness, near_slots)
-    if fault := find_fault(liveness.program, plan, slots, pool):
-        raise Refusal(f"its allocation failed the check ({fault})")
-    return plan, slots
+        sgpr_area = 4 * slot_count(results[VGPR].slots, near=False)
+        sgpr_bytes = 4 * -(-slot_count(results[SGPR].slots, near=False) // wave)
+        code = SpillCode(
+            wave=wave,
+            even_tuples=self._chip.unified,
+            descriptor=function.setting("scratchRSrcReg") * (not self._chip.scratch_instructions),
+            area=writing.add_spill_area(function, sgpr_area + sgpr_bytes),
+            spare={SGPR: spare_sgpr, AGPR: agprs_used - 1},
+            lane_vgprs=aside[pinned:],
+            agprs=spare_agprs,
+            sgpr_area=sgpr_area,
+            slots={file: result.slots for file, result in results.items()},
+            constants=reading.constants,
+        )
+        plans = {file: result.plan for file, result in results.items()}
+        writing.write_code(reading, plans, code, aside)
+        writing.write_live_ins(reading, reading.reserved | {(VGPR, each) for each in aside})
+        tuples = {(aside[each.start], len(each)) for each in reading.whole_wave.values()}
+        writing.write_header(function, [*sorted(tuples), *((each, 1) for each in aside[pinned:])])
+        return sum(s.action is Action.STORE for plan in plans.values() for _, s in plan.transfers())
+
+    def _supply(self, file: str, count: int) -> Supply:
+        reading = self._reading
+        return Supply(
+            [number for number in range(count) if (file, number) not in reading.reserved],
+            convention.clobbered(file, unified=self._chip.unified),
+            self._function.is_kernel,
+            reading.has_calls,
+        )
+
+    def _sgpr_pool(self) -> list[int]:
+        """The last is for swaps and offsets. llc's pair for exec marks the end of the budget."""
+        *_, (_, last) = mir.numbered(self._function.setting("sgprForEXECCopy"))
+        supply = self._supply(SGPR, last + 1)
+        needed = supply.needed(self._liveness[SGPR], _ELBOW_ROOM)
+        limit = self._chip.sgprs_at(self._chip.waves_with_sgprs(max(needed) + 1))
+        pool = supply.pool(needed, limit)
+        spare = max(supply.clobbered.intersection(pool))
+        return [*(register for register in pool if register != spare), spare]
+
+    def _rows_of_lanes(self, scalars: Plan) -> tuple[int, bool]:
+        """How many VGPRs hold spilled SGPRs, and whether the rest are staged through one more.
+
+        A VGPR that is given up costs one dword of spills, and saves a wave's worth of them. So
+        SGPRs go to scratch only if the widest instruction would otherwise lack registers.
+        """
+        _, slots = assign_slots(scalars, self._liveness[SGPR], _UNLIMITED)
+        rows = -(-slot_count(slots, near=True) // self._chip.wave)
+        room = self._budget.vgprs - self._reading.programs[VGPR].widest_operation() - _ELBOW_ROOM
+        if rows <= max(1, room) or not self._function.is_kernel:
+            return rows, False
+        return max(0, room - 1), True
+
+    def _accumulators(self) -> tuple[_Result, int]:
+        """Also how many AGPRs they take. If any are swapped, the last serves for that."""
+        liveness, supply = self._liveness[AGPR], self._supply(AGPR, self._budget.agprs)
+        for pool in (sorted(supply.needed(liveness, 0)), supply.registers):
+            plan = plan_registers(liveness, pool)
+            if not plan.has(Action.MOVE, Action.SWAP, Action.LOAD):
+                break
+        used = max(plan.registers_used(), default=-1) + 1 + plan.has(Action.SWAP)
+        if any(plan.transfers()) or used > self._budget.agprs:
+            raise Refusal("its matrices need more AGPRs than its budget has")
+        return self._checked(AGPR, plan, pool, 0), used
+
+    def _vectors(self, count: int, pinned: int, agprs: int) -> tuple[Plan, list[int], list[int]]:
+        """The plan, its pool, and `count` VGPRs beside it. It starts at the best occupancy that
+        the pressure allows, and takes more registers only if alignment then forces a spill.
+        """
+        chip, liveness = self._chip, self._liveness[VGPR]
+        supply, shared = self._supply(VGPR, self._budget.vgprs), agprs * chip.unified
+        pools: dict[tuple[int, ...], None] = {}
+        for room in _ROOMS:
+            needed = supply.needed(liveness, count + room, count + (pinned > 1))
+            waves = chip.waves_with(max(needed, default=0) + 1 + shared)
+            pools[tuple(supply.pool(needed, (chip.registers_at(waves) - shared) // 4 * 4))] = None
+        for attempts_left, whole in zip(reversed(range(len(pools))), pools, strict=True):
+            aside = supply.set_aside(whole[::-1], count, pinned)
+            pool = [register for register in whole if register not in aside]
+            try:
+                plan = plan_registers(liveness, pool)
+            except Refusal:
+                if not attempts_left:
+                    raise
+            else:
+                if not any(plan.transfers()):
+                    break
+        used = {*plan.registers_used(), *liveness.program.arguments.values()}
+        return plan, pool, supply.set_aside([r for r in whole if r not in used], count, pinned)
+
+    def _checked(self, file: str, plan: Plan, pool: Sequence[int], near_slots: int) -> _Result:
+        liveness = self._liveness[file]
+        plan, slots = assign_slots(plan, liveness, near_slots)
+        if fault := find_fault(liveness.program, plan, slots, pool):
+            raise Refusal(f"its allocation failed the check ({fault})")
+        return _Result(plan, slots)

@@ -1,4 +1,4 @@
-"""Runs llc up to its register allocator, and again from just after it. llvmlite has no MIR."""
+"""Runs llc up to its register allocator, and again from there. llvmlite has no MIR."""
 
 import re
 import shutil
@@ -10,7 +10,19 @@ from lanefit.errors import LanefitError
 
 VERSION = "22"  # MIR changes from one release to the next
 _BEFORE_ALLOCATION = "si-form-memory-clauses"
-_AFTER_ALLOCATION = "si-fix-vgpr-copies"
+_RESUMED = "amdgpu-pre-ra-long-branch-reg"  # the next pass; llc cannot start at that one
+# Each divergent region keeps its own end, so that lanes are switched on where their branch leads.
+_KEEP_ENDS = "-amdgpu-remove-redundant-endcf=false"
+
+
+class LlcError(LanefitError):
+    def __init__(self, output: str) -> None:
+        lines = output.strip().splitlines()
+        telling = [
+            each for each in lines if re.search(r"error|ERROR|Running pass|^\*{3}|^- ", each)
+        ]
+        super().__init__("llc stopped: " + "\n".join((telling or lines)[:6]))
+        self.output = output
 
 
 @cache
@@ -34,11 +46,7 @@ def _run(command: list[str], text: str) -> bytes:
     except OSError as error:
         raise LanefitError(f"cannot run {command[0]}: {error.strerror}") from None
     if done.returncode:
-        lines = done.stderr.decode(errors="replace").strip().splitlines()
-        telling = [
-            line for line in lines if re.search(r"error|ERROR|Running pass|^\*\*\*|^- ", line)
-        ]
-        raise LanefitError("llc stopped: " + "\n".join((telling or lines)[:6]))
+        raise LlcError(done.stderr.decode(errors="replace"))
     return done.stdout
 
 
@@ -52,21 +60,27 @@ class Llc:
         return _run([_program(), "-O3", *machine, *options, "-o", "-"], text)
 
     def run_as_for_lanefit(self, text: str, *options: str) -> bytes:
-        """16-bit values take whole VGPRs, and each divergent region keeps its own end, so that
-        lanes are switched on again where their branch leads.
-        """
-        plain = Llc(self.cpu, ",".join(filter(None, (self.features, "-real-true16"))))
-        return plain.run(text, "-amdgpu-remove-redundant-endcf=false", *options)
+        return self.run(text, _KEEP_ENDS, *options)
 
     def select(self, text: str) -> str:
         """MIR with virtual registers."""
-        return self.run_as_for_lanefit(text, f"-stop-before={_BEFORE_ALLOCATION}").decode()
+        selected = self.run_as_for_lanefit(text, f"-stop-before={_BEFORE_ALLOCATION}")
+        return selected.decode(errors="replace")
 
     def finish(self, mir: str, *, assembly: bool) -> bytes:
-        """Lays out the frame, and adds waits, the nops for hazards and the kernel descriptors."""
+        """Allocates what is still virtual, lays out the frames, and adds waits, the nops for
+        hazards and the kernel descriptors.
+        """
         # In wave32 llc prints vcc_lo where it will only read vcc, and narrows that again itself.
         mir = re.sub(r"(implicit[-a-z ]* \$vcc)_lo\b", r"\1", mir)
-        kind = f"-filetype={'asm' if assembly else 'obj'}"
         return self.run(
-            mir, "-x", "mir", f"-start-before={_AFTER_ALLOCATION}", "-verify-machineinstrs", kind
+            mir,
+            "-x=mir",
+            f"-start-before={_RESUMED}",
+            # Or an internal function would stop saving registers that its callers count on.
+            "-enable-ipra=false",
+            # Hoisted above a change of exec, a write would reach lanes that hold something else.
+            "-disable-postra-machine-licm",
+            "-verify-machineinstrs",
+            f"-filetype={'asm' if assembly else 'obj'}",
         )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 _FUNCTION = re.compile(r"^---\n(name:.*?)^\.\.\.$", re.MULTILINE | re.DOTALL)
 _OPCODE = re.compile(r"(?:^| )([A-Z]\w*)")
@@ -13,6 +14,7 @@ _REGISTER = re.compile(
     r"(?:%(\d+)(?:\.(\w+))?(?::\w+)?|\$(\w+))(?:\([sp<][^)]*\))?"
 )
 _NUMBERED = re.compile(r"([sva]gpr)(\d+)")
+_DEFINITION = re.compile(r'^  define ([^@]*)@("[^"]*"|[^(]*)(.*)', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Mention:
     def is_implicit(self) -> bool:
         return "implicit" in self.flags or "implicit-def" in self.flags
 
+    @property
+    def half(self) -> str:
+        """`lo16` or `hi16` if it names half of a dword."""
+        name = self.subregister or self.physical
+        return name[-4:] if name.endswith(("lo16", "hi16")) else ""
+
 
 class Instruction:
     def __init__(self, line: str) -> None:
@@ -41,6 +49,8 @@ class Instruction:
         searched = re.sub(r'"[^"]*"|@[\w.$]+|%stack\.[\w.$]+', lambda m: "_" * len(m[0]), self.text)
         opcode = _OPCODE.search(searched)
         self.opcode = opcode[1] if opcode else ""
+        symbol = re.search(r', @("[^"]*"|[-\w.$]+)', self.text)
+        self.symbol = _ir_name(symbol[1]) if symbol else ""  # the callee, in a direct call
         results_end = opcode.start() if opcode else 0
         self.mentions = [
             Mention(
@@ -88,17 +98,25 @@ class Block:
 
 class Function:
     def __init__(self, text: str) -> None:
-        self.header, _, body = text.partition("\nbody:")
-        self.blocks: list[Block] = []
-        for line in filter(None, map(str.strip, body.splitlines()[1:])):
+        self.header, _, self._body = text.partition("\nbody:")
+        self.name = _unquoted(self.header.partition("\n")[0].removeprefix("name:").strip())
+        self.is_kernel = self.setting("isEntryFunction") == "true"
+        self.prefix = ""  # what precedes its name in the IR
+        self.attributes: dict[str, str] = {}  # those that are strings in the IR
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = []
+        for line in filter(None, map(str.strip, self._body.splitlines()[1:])):
             if line.startswith("bb."):
-                self.blocks.append(Block(line))
+                blocks.append(Block(line))
             elif line.startswith("successors:"):
-                self.blocks[-1].successor_line = line
+                blocks[-1].successor_line = line
             elif line.startswith("liveins:"):
-                self.blocks[-1].live_in = re.findall(r"\$\w+", line)
+                blocks[-1].live_in = re.findall(r"\$\w+", line)
             else:
-                self.blocks[-1].lines.append(line)
+                blocks[-1].lines.append(line)
+        return blocks
 
     def setting(self, name: str) -> str:
         match = re.search(rf"^ *{name}: *(.*)", self.header, re.MULTILINE)
@@ -109,6 +127,11 @@ class Function:
         pattern = re.compile(rf"^( *){name}:.*(?:\n\1 .*)*", re.MULTILINE)
         self.header = pattern.sub(lambda match: f"{match[1]}{name}: {value}", self.header, count=1)
 
+    def append(self, name: str, item: str) -> None:
+        """Adds to one of the outermost lists."""
+        pattern = re.compile(rf"^{name}:.*((?:\n .*)*)", re.MULTILINE)
+        self.header = pattern.sub(lambda old: f"{name}:{old[1]}\n  - {item}", self.header, count=1)
+
     def register_classes(self) -> dict[int, str]:
         listed = re.findall(r"- \{ id: (\d+), class: (\w+)", self.header)
         return {int(number): name for number, name in listed}
@@ -117,18 +140,38 @@ class Function:
         return f"{self.header}\nbody: |\n" + "".join(map(str, self.blocks))
 
 
-def edit_functions(text: str, edit: Callable[[Function, dict[str, str]], None]) -> str:
-    """Calls `edit` with each function and the string attributes that it has in the IR."""
-    groups = dict(re.findall(r"^  attributes #(\d+) = (.*)", text, re.MULTILINE))
-    headers = iter(re.findall(r"^  define (?!available_externally).*", text, re.MULTILINE))
+class Module:
+    def __init__(self, text: str) -> None:
+        self._text = text
 
-    def edited(match: re.Match[str]) -> str:
-        group = re.search(r" #(\d+)", re.sub(r'"[^"]*"', "", next(headers)))
-        attributes = re.findall(r'"([^"]*)"(?:="([^"]*)")?', groups[group[1]] if group else "")
-        edit(function := Function(match[1]), dict(attributes))
-        return f"---\n{function}..."
+    def functions(self) -> Iterator[Function]:
+        """Callees come first, and so not in the order of the IR."""
+        groups = dict(re.findall(r"^  attributes #(\d+) = (.*)", self._text, re.MULTILINE))
+        definitions = {_ir_name(match[2]): match for match in _DEFINITION.finditer(self._text)}
+        for function in map(Function, _FUNCTION.findall(self._text)):
+            if definition := definitions.get(function.name):
+                group = re.search(r" #(\d+)", re.sub(r'"[^"]*"', "", definition[3]))
+                pairs = re.findall(r'"([^"]*)"(?:="([^"]*)")?', groups[group[1]] if group else "")
+                function.prefix, function.attributes = definition[1], dict(pairs)
+            yield function
 
-    return _FUNCTION.sub(edited, text)
+    def with_functions(self, functions: Iterable[Function]) -> str:
+        """The text, given every function in order."""
+        remaining = iter(functions)
+        return _FUNCTION.sub(lambda _: f"---\n{next(remaining)}...", self._text)
+
+
+def _unquoted(scalar: str) -> str:
+    """Of a YAML scalar."""
+    if scalar.startswith("'"):
+        return scalar[1:-1].replace("''", "'")
+    return scalar[1:-1] if scalar.startswith('"') else scalar
+
+
+def _ir_name(spelling: str) -> str:
+    escaped = spelling.strip('"').encode()
+    raw = re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes.fromhex(match[1].decode()), escaped)
+    return raw.decode(errors="replace")
 
 
 def numbered(name: str) -> Iterator[tuple[str, int]]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lanefit.targets.amdgpu.regalloc import mir
+from lanefit.targets.amdgpu.regalloc import convention, mir, whole_wave
+from lanefit.targets.amdgpu.regalloc.convention import AGPR, FILES, SGPR, VGPR, Register
 from lanefit.targets.amdgpu.regalloc.planning.program import (
     Dword,
     Operand,
@@ -19,16 +20,19 @@ from lanefit.targets.amdgpu.regalloc.planning.program import (
     register_of,
 )
 
-SGPR, VGPR = FILES = "sgpr", "vgpr"
-_ARGUMENTS = 1 << 24  # from here on, virtual registers stand for those that a wave starts with
-_CLASS = re.compile(r"(sgpr|sreg|vgpr|vreg|av)_(\d+)(?:_(?:align2|xm0|xexec|hi|xnull|lo256))*")
+_NAMED = 1 << 24  # from here on, virtual registers stand for arguments and results of calls
+_CLASS = re.compile(
+    r"(?:ccr_)?(sgpr|sreg|vgpr|vreg|av|agpr|areg)_(\d+)(?:_(?:align2|xm0|xexec|hi|xnull|lo256))*"
+)
+_FILE_OF = {"sgpr": SGPR, "sreg": SGPR, "agpr": AGPR, "areg": AGPR}
+_SUBREGISTER = re.compile(r"(?:sub\d+_?)*(?:lo16|hi16)?")
+_CALLS = ("SI_CALL", "SI_TCRETURN")
+_RESERVING = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg", "vgprForAGPRCopy")
 _TERMINATOR = re.compile(r"S_C?BRANCH|S_ENDPGM|SI_WATERFALL_LOOP|.*_term$")
 _CONSTANT = re.compile(r"= (?:S|A?V)_MOV_B(32|64)(?:_e32|_e64|_IMM_PSEUDO|_PSEUDO)? (-?\d+)(?:,|$)")
 _REFUSED = {
-    r"SI_CALL|SI_TCRETURN|ADJCALLSTACK|S_S(WAP|ET)PC": "it makes a call",
     r"INLINEASM": "it has inline assembly",
-    r"V_S?MFMA|V_SWMMAC|V_WMMA": "its matrix instructions ignore which lanes are active",
-    r"V_WRITELANE|V_SET_INACTIVE|.*_(WWM|WQM)|SI_INIT_|SI_KILL": "it writes to inactive lanes",
+    r".*_WQM|SI_INIT_|SI_KILL|SI_DEMOTE|SI_EARLY_TERM": "it switches lanes as a graphics shader",
     r"BUNDLE": "it has a bundle of instructions",
 }
 
@@ -40,6 +44,7 @@ class Line:
     instruction: mir.Instruction
     operands: dict[mir.Mention, tuple[str, range]]
     operations: dict[str, Operation]
+    region: Line | None = None  # the start of its whole-wave region, which reads its vectors for it
 
 
 @dataclass(eq=False)
@@ -52,86 +57,152 @@ class Stretch:
 
 
 class Reading:
-    def __init__(self, function: mir.Function, *, even_tuples: bool) -> None:
-        if function.setting("isEntryFunction") != "true":
-            raise Refusal("it is not a kernel")
+    def __init__(
+        self, function: mir.Function, ceilings: Mapping[str, int], *, unified: bool
+    ) -> None:
+        """A call of a function that has a ceiling leaves the VGPRs from there on alone."""
         if "type: variable-sized" in function.header:
             raise Refusal("its stack has no fixed size")
-        self._classes, self._even_tuples = function.register_classes(), even_tuples
+        if not function.is_kernel and re.search(r"\b(amdgpu_\w+|cc ?\d+) ", function.prefix):
+            raise Refusal("it has a graphics calling convention")
+        self._classes, self._unified = function.register_classes(), unified
+        self.clobbered = {file: convention.clobbered(file, unified=unified) for file in FILES}
+        code = {block: list(_instructions(block)) for block in function.blocks}
+        calls = [
+            each for block in code.values() for each in block if each.opcode.startswith(_CALLS)
+        ]
+        self.has_calls = any(each.opcode == "SI_CALL" for each in calls)
+        self.callees, self._ceilings = {each.symbol for each in calls}, ceilings
+        self.reserved: set[Register] = {
+            each for name in _RESERVING for each in mir.numbered(function.setting(name))
+        }
+        if self.has_calls or not function.is_kernel:
+            self.reserved |= convention.LINKAGE
         self._given = {each for name in function.blocks[0].live_in for each in mir.numbered(name)}
-        self._descriptor = function.setting("scratchRSrcReg")
+        self.whole_wave = self._place_whole_wave_values(list(code.values()))
         self.programs = {file: Program([], {}, set(), {}) for file in FILES}
         self.constants: dict[Dword, int] = {}
-        self.stretches = {block: self._split(block) for block in function.blocks}
+        self.stretches = {block: self._split(each) for block, each in code.items()}
         self._connect()
         self._find_constants()
 
+    def _class_of(self, virtual: int) -> tuple[str, int]:
+        """Its file and its bits. What may lie in a VGPR or an AGPR is given a VGPR."""
+        name = self._classes[virtual]
+        match, *others = map(_CLASS.fullmatch, name.split("_and_"))
+        if not match or not all(others) or int(match[2]) % 16:
+            raise Refusal(f"it needs a register of the class {name}")
+        return _FILE_OF.get(match[1], VGPR), int(match[2])
+
+    def _place_whole_wave_values(self, code: whole_wave.Code) -> dict[int, range]:
+        classes = {virtual: self._class_of(virtual) for virtual in whole_wave.find(code)}
+        if any(file == AGPR for file, _ in classes.values()):
+            raise Refusal("it writes AGPRs in inactive lanes")
+        widths = {each: -(-bits // 32) for each, (file, bits) in classes.items() if file == VGPR}
+        return whole_wave.place(code, widths)
+
     def _alignment(self, file: str, width: int) -> int:
-        if file == VGPR:
-            return 2 if width > 1 and self._even_tuples else 1
+        if file != SGPR:
+            return 2 if width > 1 and self._unified else 1
         return 4 if width > 2 else width
 
-    def _dwords(self, mention: mir.Mention) -> tuple[str, range] | None:
-        """None for a register that is not allocated, such as exec or vcc."""
-        if mention.virtual is None:
-            return self._argument(mention)
-        name = self._classes[mention.virtual]
-        match, *others = map(_CLASS.fullmatch, name.split("_and_"))
-        if (
-            not match
-            or not all(others)
-            or int(match[2]) % 32
-            or "16" in re.sub(r"sub\d+", "", mention.subregister)
-        ):
-            raise Refusal(f"it needs a register of the class {name}")
-        file, width = SGPR if name[0] == "s" else VGPR, int(match[2]) // 32
-        self.programs[file].shapes[mention.virtual] = width, self._alignment(file, width)
-        indices = [int(each) for each in re.findall(r"\d+", mention.subregister)] or [0, width - 1]
-        return file, range(
-            dword(mention.virtual, indices[0]), dword(mention.virtual, indices[-1]) + 1
-        )
+    def span(self, mention: mir.Mention) -> range:
+        """Which dwords of a virtual register are meant."""
+        assert mention.virtual is not None
+        if not _SUBREGISTER.fullmatch(mention.subregister):
+            raise Refusal(f"it needs the subregister {mention.subregister}")
+        if indices := [int(each) for each in re.findall(r"sub(\d+)", mention.subregister)]:
+            return range(indices[0], indices[-1] + 1)
+        return range(1 if mention.half else -(-self._class_of(mention.virtual)[1] // 32))
 
-    def _argument(self, mention: mir.Mention) -> tuple[str, range] | None:
-        registers = list(mir.numbered(mention.physical))
-        if not registers or f"${mention.physical}" == self._descriptor:
+    def half(self, mention: mir.Mention) -> str:
+        """A 16-bit virtual register lies in the low half of a dword of its own."""
+        is_short = mention.virtual is not None and self._class_of(mention.virtual)[1] == 16
+        return "lo16" if is_short else mention.half
+
+    def _dwords(self, mention: mir.Mention) -> tuple[str, range] | None:
+        """None for a register that the planner does not place, such as exec or vcc."""
+        if mention.virtual is None:
+            return self._named(mention)
+        if mention.virtual in self.whole_wave:
             return None
-        if mention.is_result or mention.is_implicit or not self._given.issuperset(registers):
+        (file, bits), span = self._class_of(mention.virtual), self.span(mention)
+        width = -(-bits // 32)
+        self.programs[file].shapes[mention.virtual] = width, self._alignment(file, width)
+        return file, range(dword(mention.virtual, span.start), dword(mention.virtual, span.stop))
+
+    def _named(self, mention: mir.Mention) -> tuple[str, range] | None:
+        """An argument or a result is a value like any other, but where it is handed over."""
+        registers = list(mir.numbered(mention.physical))
+        if self.reserved.issuperset(registers):
+            return None
+        if not self.reserved.isdisjoint(registers):
             raise Refusal(f"it names the register {mention.physical}")
-        program = self.programs[registers[0][0]]
+        file, first = registers[0]
         for _, number in registers:
-            program.arguments[dword(_ARGUMENTS, number)] = number
-            program.shapes[register_of(dword(_ARGUMENTS, number))] = 0, 1
-        first = dword(_ARGUMENTS, registers[0][1])
-        return registers[0][0], range(first, first + len(registers))
+            self.programs[file].shapes[register_of(dword(_NAMED, number))] = 0, 1
+            if (file, number) in self._given:
+                self.programs[file].arguments[dword(_NAMED, number)] = number
+        return file, range(dword(_NAMED, first), dword(_NAMED, first + len(registers)))
+
+    def _fixed(self, instruction: mir.Instruction, mention: mir.Mention) -> int | None:
+        if mention.virtual is None:
+            return next(mir.numbered(mention.physical))[1] if mention.is_implicit else None
+        if not instruction.opcode.startswith("SI_TCRETURN"):
+            return None
+        taken = {each for m in instruction.mentions for each in mir.numbered(m.physical)}
+        for first in convention.TAIL_CALL_TARGETS:
+            if taken.isdisjoint([(SGPR, first), (SGPR, first + 1)]):
+                return first
+        raise Refusal("its tail call has no register left for the target")
 
     def _line(self, instruction: mir.Instruction) -> Line:
         operands = {m: found for m in instruction.mentions if (found := self._dwords(m))}
         operations = {file: Operation([]) for file in FILES}
         for mention, (file, values) in operands.items():
-            operation = operations[file]
-            if mention.is_result and "undef" in mention.flags and mention.virtual is not None:
+            operation, is_undefined = operations[file], "undef" in mention.flags
+            if mention.is_result and is_undefined and mention.virtual is not None:
                 width, _ = self.programs[file].shapes[mention.virtual]
                 whole = range(dword(mention.virtual, 0), dword(mention.virtual, width))
                 operation.undefines += [value for value in whole if value not in values]
             if instruction.opcode == "IMPLICIT_DEF":
-                operation.undefines += values
+                operation.undefines += () if mention.half else values
                 continue
-            reads = not mention.is_result and "undef" not in mention.flags
+            # Writing half of a dword keeps the other half.
+            reads = (not mention.is_result or bool(mention.half)) and not is_undefined
             align, early = self._alignment(file, len(values)), "early-clobber" in mention.flags
-            operation.operands.append(Operand(values, align, reads, mention.is_result, early))
-        for operation in operations.values():
+            fixed = self._fixed(instruction, mention)
+            operation.operands.append(
+                Operand(values, align, reads, mention.is_result, early, fixed)
+            )
+        for file, operation in operations.items():
             operation.is_copy = instruction.opcode == "COPY" and len(operation.operands) == 2
+            if instruction.opcode == "SI_CALL":
+                operation.clobbers = self.clobbers(instruction, file)
         return Line(instruction, operands, operations)
 
-    def _lines(self, block: mir.Block) -> Iterator[Line]:
-        for text in block.lines:
-            instruction = mir.Instruction(text)
-            for pattern, reason in _REFUSED.items():
-                if re.match(pattern, instruction.opcode):
-                    raise Refusal(reason)
-            is_note = instruction.opcode == "KILL" and " = " not in instruction.text
-            if not is_note and not instruction.opcode.startswith("DBG_"):
-                yield from self._by_dwords(self._line(instruction))
+    def clobbers(self, call: mir.Instruction, file: str) -> frozenset[int]:
+        if file != VGPR or call.symbol not in self._ceilings:
+            return self.clobbered[file]
+        return self.clobbered[file].intersection(range(self._ceilings[call.symbol]))
+
+    def _lines(self, block: Sequence[mir.Instruction]) -> Iterator[Line]:
+        """No vector may move while all lanes are on, so such a region is one operation to them."""
+        start = None
+        for instruction, is_inside in whole_wave.in_regions(block):
+            line = self._line(instruction)
+            if not is_inside or start is None:
+                start = line
+                yield from self._by_dwords(line)
+                continue
+            for file in (VGPR, AGPR):
+                operands = line.operations[file].operands
+                if line.operations[file].clobbers or any(each.writes for each in operands):
+                    raise Refusal("it makes a call with all lanes on")
+                start.operations[file].operands += operands
+                line.operations[file] = Operation([])
+            line.region = start
+            yield line
 
     def _by_dwords(self, line: Line) -> list[Line]:
         """A copy of a tuple needs no tuple. Only a pair of SGPRs is better moved whole."""
@@ -157,7 +228,7 @@ class Reading:
         parts[-1].operations[file].undefines = line.operations[file].undefines
         return parts
 
-    def _split(self, block: mir.Block) -> list[Stretch]:
+    def _split(self, block: Sequence[mir.Instruction]) -> list[Stretch]:
         """The first stretch is empty: it is where lanes that were off before the block wait."""
         stretches, is_ending = [Stretch(), Stretch()], False
         for line in self._lines(block):
@@ -169,7 +240,7 @@ class Reading:
         return stretches if any(map(_wakes_lanes, stretches)) else stretches[1:]
 
     def _connect(self) -> None:
-        """Besides the wave's own edges, VGPRs have those that sleeping lanes seem to take."""
+        """Besides the wave's own edges, vectors have those that sleeping lanes seem to take."""
         firsts = {block.number: stretches[0] for block, stretches in self.stretches.items()}
         for block, stretches in self.stretches.items():
             beyond = [firsts[number] for number in block.successors]
@@ -182,25 +253,45 @@ class Reading:
                     segment.successors += [each.segments[file] for each in following]
                     self.programs[file].segments.append(segment)
                 if _wakes_lanes(stretch):
-                    stretches[0].segments[VGPR].successors += [s.segments[VGPR] for s in following]
+                    _add_sleeping_edges(stretches[0], following)
                 elif stretch.tail and following is not beyond:  # they sleep until the block's end
-                    stretch.segments[VGPR].successors += [each.segments[VGPR] for each in beyond]
+                    _add_sleeping_edges(stretch, beyond)
 
     def _find_constants(self) -> None:
         lines = [line for each in self.stretches.values() for s in each for line in s.body + s.tail]
-        for file, program in self.programs.items():
+        for file in (SGPR, VGPR):
+            program = self.programs[file]
             writes = Counter(value for line in lines for value in line.operations[file].written)
             for line in lines:
                 if match := _CONSTANT.search(line.instruction.text):
                     for n, value in enumerate(line.operations[file].written):
-                        if writes[value] == 1:
+                        if writes[value] == 1 and register_of(value) < _NAMED:
                             program.constants.add(value)
                             self.constants[value] = int(match[2]) >> 32 * n & 0xFFFFFFFF
 
 
+def _instructions(block: mir.Block) -> Iterator[mir.Instruction]:
+    """Without those that only carry notes."""
+    for instruction in map(mir.Instruction, block.lines):
+        for pattern, reason in _REFUSED.items():
+            if re.match(pattern, instruction.opcode):
+                raise Refusal(reason)
+        is_call = instruction.opcode.startswith(_CALLS)
+        if is_call and not set(instruction.text.split(", ")).intersection(convention.MASKS):
+            raise Refusal("it calls a function of another calling convention")
+        is_note = instruction.opcode == "KILL" and " = " not in instruction.text
+        if not is_note and not instruction.opcode.startswith("DBG_"):
+            yield instruction
+
+
+def _add_sleeping_edges(source: Stretch, targets: Sequence[Stretch]) -> None:
+    for file in (VGPR, AGPR):
+        source.segments[file].successors += [each.segments[file] for each in targets]
+
+
 def _writes_exec(instruction: mir.Instruction) -> bool:
     """A copy of exec claims to write it too, only so that the scheduler leaves it in place."""
-    return any(
+    return instruction.opcode not in (whole_wave.ENTER, whole_wave.EXIT) and any(
         each.is_result
         and each.physical.startswith("exec")
         and not (each.is_implicit and instruction.opcode == "COPY")

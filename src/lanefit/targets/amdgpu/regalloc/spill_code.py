@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from lanefit.targets.amdgpu.regalloc.convention import AGPR, SGPR, VGPR
 from lanefit.targets.amdgpu.regalloc.mir import tuple_name
-from lanefit.targets.amdgpu.regalloc.planning.program import Action, Dword, Step
+from lanefit.targets.amdgpu.regalloc.planning.program import Action, Dword, Refusal, Step
 from lanefit.targets.amdgpu.regalloc.planning.slots import Slot
-from lanefit.targets.amdgpu.regalloc.reading import SGPR, VGPR
 
 _REACH = 4096  # of the immediate offset, in bytes: 12 bits for buffers, 13 signed for scratch
 _EXEC = "implicit $exec"
+KERNEL_AREA = "%fixed-stack.0"  # at the bottom of scratch, so its offsets are final
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ class SpillCode:
     wave: int
     even_tuples: bool
     descriptor: str  # of the scratch buffer; empty if the chip has scratch instructions
-    spare_sgpr: str
-    exec_copy: str
-    lane_vgprs: int  # the first of those whose lanes are the near slots of SGPRs
-    staging_vgpr: int
+    area: str  # the stack object that holds the far slots
+    spare: Mapping[str, int]  # by file, a register for swaps; the SGPR also serves other steps
+    lane_vgprs: Sequence[int]  # their lanes are the near slots of SGPRs; the last stages far ones
+    agprs: Sequence[int]  # the near slots of VGPRs
     sgpr_area: int  # the offset in scratch of the far slots of SGPRs, a dword for `wave` of them
     slots: Mapping[str, Mapping[Dword, Slot]]
     constants: Mapping[Dword, int]
@@ -47,7 +48,7 @@ class SpillCode:
             elif file == SGPR:
                 yield from self._sgprs(run, run.slot)
             elif run.slot.near:
-                yield _agpr_transfer(run.step, run.slot)
+                yield _agpr_transfer(run.step, self.agprs[run.slot.number])
             else:
                 yield from self._scratch(run.step, run.count, 4 * run.slot.number)
 
@@ -69,7 +70,7 @@ class SpillCode:
             and run.slot == Slot(False, slot.number - run.count)
         )
         if file == SGPR:
-            return follows and slot.number % self.wave > 0
+            return follows and slot.number % self.wave > 0 and run.count < self.wave // 2
         is_aligned = not (self.even_tuples and run.step.register % 2)
         return follows and is_aligned and run.count < 4 and not self.descriptor
 
@@ -77,6 +78,8 @@ class SpillCode:
         def move(to: str, source: str | int) -> str:
             if file == SGPR:
                 return f"{to} = S_MOV_B32 {source}"
+            if file == AGPR:
+                return f"{to} = COPY {source}"
             return f"{to} = V_MOV_B32_e32 {source}, {_EXEC}"
 
         one = tuple_name(file, step.register)
@@ -87,53 +90,74 @@ class SpillCode:
             return [move(one, other)]
         if file == VGPR:
             return [f"{one}, {other} = V_SWAP_B32 {other}, {one}, {_EXEC}"]
-        return [move(self.spare_sgpr, one), move(one, other), move(other, self.spare_sgpr)]
+        spare = tuple_name(file, self.spare[file])
+        return [move(spare, one), move(one, other), move(other, spare)]
 
     def _sgprs(self, run: Run, slot: Slot) -> list[str]:
         """Far slots are lanes of a dword in scratch, reached through the staging VGPR."""
         row, first = divmod(slot.number, self.wave)
-        vgpr = tuple_name(VGPR, self.lane_vgprs + row if slot.near else self.staging_vgpr)
+        vgpr = tuple_name(VGPR, self.lane_vgprs[row if slot.near else -1])
         lanes = [(tuple_name(SGPR, run.step.register + n), first + n) for n in range(run.count)]
-        through_memory = [] if slot.near else self._staged(run, row, first)
+        through_memory = [] if slot.near else list(self._staged(run, row, first))
         if run.step.action is Action.LOAD:
             return through_memory + [f"{sgpr} = V_READLANE_B32 {vgpr}, {n}" for sgpr, n in lanes]
         writes = [f"{vgpr} = V_WRITELANE_B32 {sgpr}, {n}, {vgpr}" for sgpr, n in lanes]
         return writes + through_memory
 
-    def _staged(self, run: Run, row: int, first: int) -> list[str]:
-        mask = (1 << run.count) - 1 << first
-        whole, halves = ("$exec", ("lo", "hi")) if self.wave == 64 else ("$exec_lo", ("lo",))
-        step = run.step._replace(register=self.staging_vgpr)
-        return [
-            f"{self.exec_copy} = S_MOV_B{self.wave} {whole}",
-            *(f"$exec_{h} = S_MOV_B32 {_literal(mask >> 32 * n)}" for n, h in enumerate(halves)),
-            *self._scratch(step, 1, self.sgpr_area + 4 * row),
-            f"{whole} = S_MOV_B{self.wave} {self.exec_copy}",
+    def _staged(self, run: Run, row: int, first: int) -> Iterator[str]:
+        """exec waits in lanes of the staging VGPR that the transfer leaves out. So it needs no
+        free SGPRs, and unlike an inversion of exec it leaves SCC alone.
+        """
+        mask, spare = (1 << run.count) - 1 << first, tuple_name(SGPR, self.spare[SGPR])
+        vgpr = tuple_name(VGPR, self.lane_vgprs[-1])
+        halves = [
+            (name, (first + run.count + n) % self.wave, _literal(mask >> 32 * n))
+            for n, name in enumerate(("$exec_lo", "$exec_hi")[: self.wave // 32])
         ]
+        for name, lane, bits in halves:
+            yield f"{vgpr} = V_WRITELANE_B32 {name}, {lane}, {vgpr}"
+            yield f"{name} = S_MOV_B32 {bits}"
+        step = run.step._replace(register=self.lane_vgprs[-1])
+        yield from self._scratch(step, 1, self.sgpr_area + 4 * row, keeps_lanes=True)
+        for name, lane, _ in halves:
+            yield f"{spare} = V_READLANE_B32 {vgpr}, {lane}"
+            yield f"{name} = S_MOV_B32 {spare}"
 
-    def _scratch(self, step: Step, count: int, offset: int) -> Iterator[str]:
-        """What the immediate cannot hold goes in an SGPR, which for a buffer counts all lanes."""
-        far, near = offset // _REACH * _REACH, offset % _REACH
-        if far:
-            yield f"{self.spare_sgpr} = S_MOV_B32 {far * (self.wave if self.descriptor else 1)}"
-        verb = step.action.name
-        if self.descriptor:
-            opcode = f"BUFFER_{verb}_DWORD_OFFSET"
-            address = f"{self.descriptor}, {self.spare_sgpr if far else 0}, {near}, 0, 0, {_EXEC}"
+    def _scratch(
+        self, step: Step, count: int, offset: int, *, keeps_lanes: bool = False
+    ) -> Iterator[str]:
+        """In a kernel, what the immediate cannot hold goes in an SGPR, which for a buffer counts
+        all lanes. Another function's frame is not laid out yet, so llc finishes the address.
+        """
+        base, near = self.area, offset
+        if self.area == KERNEL_AREA:
+            far, near = offset // _REACH * _REACH, offset % _REACH
+            base = tuple_name(SGPR, self.spare[SGPR]) if far else ""
+            if far:
+                yield f"{base} = S_MOV_B32 {far * (self.wave if self.descriptor else 1)}"
+        elif offset >= _REACH:
+            raise Refusal("it spills more than an offset can reach")
+        verb, vgprs = step.action.name, tuple_name(VGPR, step.register, count)
+        if not self.descriptor:
+            opcode = f"SCRATCH_{verb}_DWORD{f'X{count}' * (count > 1)}_{'SADDR' if base else 'ST'}"
+            address = f"{f'{base}, ' * bool(base)}{near}, 0, {_EXEC}, implicit $flat_scr"
+        elif base == self.area:
+            opcode = f"BUFFER_{verb}_DWORD_OFFEN"
+            address = f"{base}, {self.descriptor}, 0, {near}, 0, 0, {_EXEC}"
         else:
-            opcode = f"SCRATCH_{verb}_DWORD{f'X{count}' * (count > 1)}_{'SADDR' if far else 'ST'}"
-            address = f"{f'{self.spare_sgpr}, ' * bool(far)}{near}, 0, {_EXEC}, implicit $flat_scr"
-        vgprs, place = tuple_name(VGPR, step.register, count), f"%fixed-stack.0 + {offset}"
-        what = f"(s{32 * count}) {'into' if step.action is Action.STORE else 'from'} {place}"
-        memory = f":: ({verb.lower()} {what}, align 4, addrspace 5)"
+            opcode = f"BUFFER_{verb}_DWORD_OFFSET"
+            address = f"{self.descriptor}, {base or 0}, {near}, 0, 0, {_EXEC}"
+        direction = "into" if step.action is Action.STORE else "from"
+        what = f"{verb.lower()} (s{32 * count}) {direction} {self.area} + {offset}"
+        memory = f":: ({what}, align 4, addrspace 5)"
         if step.action is Action.STORE:
             yield f"{opcode} {vgprs}, {address} {memory}"
         else:
-            yield f"{vgprs} = {opcode} {address} {memory}"
+            yield f"{vgprs} = {opcode} {address}{f', implicit {vgprs}' * keeps_lanes} {memory}"
 
 
-def _agpr_transfer(step: Step, slot: Slot) -> str:
-    vgpr, agpr = tuple_name(VGPR, step.register), tuple_name("agpr", slot.number)
+def _agpr_transfer(step: Step, number: int) -> str:
+    vgpr, agpr = tuple_name(VGPR, step.register), tuple_name(AGPR, number)
     if step.action is Action.STORE:
         return f"{agpr} = V_ACCVGPR_WRITE_B32_e64 {vgpr}, {_EXEC}"
     return f"{vgpr} = V_ACCVGPR_READ_B32_e64 {agpr}, {_EXEC}"

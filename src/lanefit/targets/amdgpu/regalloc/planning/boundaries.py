@@ -26,6 +26,7 @@ MEMORY = -1
 class Boundary:
     def __init__(self, liveness: Liveness, pool: Sequence[int]) -> None:
         self._program, self._pool, self._allowed = liveness.program, pool, frozenset(pool)
+        self._clobbers = liveness.clobbers
         self.places: dict[Dword, int] = {}
         self.loops: list[Loop] = []  # those that start here
         self.in_tails: list[Operand] = []  # these must be in registers
@@ -63,6 +64,10 @@ class Boundary:
         ]
         wanted.sort(key=lambda value: (self._rank(value), live[value], value))
         del wanted[room:]
+        if any(loop.has_calls for loop in self.loops):
+            outliving = sorted(value for value in wanted if value in self._clobbers)
+            for _, siblings in groupby(outliving, register_of):
+                self._settle_beyond_calls(list(siblings), current)
         for preferences in (current, hints):
             for value in wanted:
                 if value not in self.places and self._fits([value], preferences.get(value, MEMORY)):
@@ -105,6 +110,21 @@ class Boundary:
         )
         if not self._take_first(operand.values, (r for r in starts if r % operand.align == 0)):
             raise Refusal("its branches need more registers than its budget has")
+
+    def _settle_beyond_calls(self, values: list[Dword], current: Mapping[Dword, int]) -> None:
+        """Where a loop's calls leave them alone, or else in memory; any other place means moves."""
+        _, align = self._program.shapes[register_of(values[0])]
+        for group in (values, *([value] for value in values)):
+            starts = (
+                start
+                for start in (current.get(group[0], MEMORY), *self._pool)
+                if (len(group) == 1 or (start - group[0] % WIDEST) % align == 0)
+                and all(start + v - group[0] not in self._clobbers[v] for v in group)
+            )
+            if group[0] not in self.places:
+                self._take_first(group, starts)
+        for value in values:
+            self.places.setdefault(value, MEMORY)
 
     def _settle_siblings(self, values: list[Dword]) -> None:
         """Side by side if there is such a gap, so that no moves are needed later."""

@@ -60,6 +60,8 @@ def _misplaced(operation: Operation, registers: Mapping[Dword, int], pool: froze
         window = [registers[value] for value in operand.values]
         if start % operand.align or window != list(range(start, start + len(window))):
             return "a tuple is misaligned or scattered"
+        if operand.fixed not in (None, start):
+            return "an operand is not where the calling convention wants it"
         if not pool.issuperset(window):
             return "an operand is in a reserved register"
         if (
@@ -115,6 +117,8 @@ class _State:
                 return f"register {registers[value]} does not hold the value that is read from it"
         for value in (*operation.undefines, *operation.written):
             self._forget(value)
+        for register in operation.clobbers:
+            self._write(register, ())
         for value in operation.written:
             self.places[value] = frozenset()
             self._write(registers[value], [value])

@@ -20,6 +20,7 @@ class Loop:
     segments: set[Segment]
     read: set[Dword] = field(default_factory=set)
     written: set[Dword] = field(default_factory=set)
+    has_calls: bool = False
 
 
 def until_stable(
@@ -53,22 +54,30 @@ class Liveness:
         self.at_tail: dict[Segment, Distances] = {}
         until_stable(self.order[::-1], self.at_start, self._needed_at_start)
         self._drop_undefined()
+        self.pressure = 0  # the most dwords that are live at once, with those being written
+        self.pressure_at_calls = 0  # the most that outlive one call
+        self.clobbers: dict[Dword, frozenset[int]] = {}  # by the calls that a value outlives
+        self._measure()
 
     def weight(self, segment: Segment) -> int:
         return int(_TRIPS ** len(self.loops_of[segment]))
 
-    def pressure(self) -> int:
-        """The most dwords that are live at once, counting those that an operation writes."""
-        most = 0
+    def _measure(self) -> None:
         for segment in self.order:
             live = set(self.at_tail[segment])
-            most = max(most, len(live))
+            self.pressure = max(self.pressure, len(live))
             for operation in reversed(segment.body):
-                most = max(most, len(live) + sum(v not in live for v in operation.written))
+                after = len(live) + sum(value not in live for value in operation.written)
                 live.difference_update(operation.written, operation.undefines)
+                if operation.clobbers:
+                    self.pressure_at_calls = max(self.pressure_at_calls, len(live))
+                    for value in live:
+                        self.clobbers[value] = operation.clobbers.union(
+                            self.clobbers.get(value, ())
+                        )
                 live.update(operation.read)
-                most = max(most, len(live))
-        return most
+                early = sum(len(w.values) for w in operation.windows if w.early and not w.reads)
+                self.pressure = max(self.pressure, after, len(live) + early)
 
     def _find_loops(self) -> list[Loop]:
         """Outer loops come before those in them."""
@@ -88,6 +97,7 @@ class Liveness:
             for operation in (op for each in loop.segments for op in (*each.body, *each.tail)):
                 loop.read.update(operation.read)
                 loop.written.update(operation.written)
+                loop.has_calls |= bool(operation.clobbers)
         return loops
 
     def _needed_at_start(self, segment: Segment) -> Distances:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from lanefit.targets.amdgpu.regalloc.planning.liveness import Liveness
 from lanefit.targets.amdgpu.regalloc.planning.program import (
     WIDEST,
     Action,
     Dword,
     Operand,
-    Program,
     Refusal,
     Step,
     dword,
@@ -22,11 +22,13 @@ _DISPLACING = 1.5
 _HINTED = -0.9
 _PROMISED_TO_ANOTHER = 0.4
 _BLOCKING_A_SIBLING = 0.3
+_LOST_IN_A_CALL = 1.0
 
 
 class RegisterFile:
-    def __init__(self, program: Program, pool: Sequence[int]) -> None:
-        self._shapes, self.pool, self._allowed = program.shapes, pool, frozenset(pool)
+    def __init__(self, liveness: Liveness, pool: Sequence[int]) -> None:
+        self._shapes, self._clobbers = liveness.program.shapes, liveness.clobbers
+        self.pool, self._allowed = pool, frozenset(pool)
         self.where: dict[Dword, int] = {}
         self.holder: dict[int, Dword] = {}
         self.hints: dict[Dword, int] = {}
@@ -49,6 +51,8 @@ class RegisterFile:
 
     def choose(self, operand: Operand, claimed: set[int], vacated: set[int]) -> int:
         """The operand's first register. `vacated` will be free by the time that it is needed."""
+        if operand.fixed is not None:
+            return operand.fixed
         values, align = operand.values, operand.align
 
         def is_open(start: int) -> bool:
@@ -69,6 +73,7 @@ class RegisterFile:
                     total += _ARRIVING + _DISPLACING * is_busy(register)
                     total += _HINTED * (self.hints.get(value) == register)
                     total += _PROMISED_TO_ANOTHER * (self._promised.get(register, value) != value)
+                    total += _LOST_IN_A_CALL * (register in self._clobbers.get(value, ()))
             for register in (start + sibling - values[0] for sibling in siblings):
                 is_lost = is_busy(register) or register in self._promised or register in claimed
                 total += _BLOCKING_A_SIBLING * (is_lost or register not in self._allowed)

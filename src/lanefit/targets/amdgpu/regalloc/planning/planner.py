@@ -51,7 +51,7 @@ class _Planner:
     def __init__(self, liveness: Liveness, pool: Sequence[int], unwelcome: Unwelcome) -> None:
         self._liveness, self._program, self._unwelcome = liveness, liveness.program, unwelcome
         self._starts, self._ends = find_boundaries(liveness, pool)
-        self._file, self._plan = RegisterFile(liveness.program, pool), Plan()
+        self._file, self._plan = RegisterFile(liveness, pool), Plan()
         self.regrets: Unwelcome = defaultdict(set)
         self._segment, self._position = liveness.order[0], 0
         self._steps: list[Step] = []
@@ -69,7 +69,7 @@ class _Planner:
             for position, operation in enumerate(segment.body):
                 self._position = position
                 self._begin_steps()
-                if operation.operands or operation.undefines:
+                if operation.operands or operation.undefines or operation.clobbers:
                     self._operate(operation, following[position])
             self._begin_steps()
             self._leave()
@@ -109,6 +109,7 @@ class _Planner:
             following.append({value: uses[value] for value in touched if value in uses})
             for value in (*operation.written, *operation.undefines):
                 uses.pop(value, None)
+            wanted_in.update((value, register) for register, value in operation.fixed.items())
             for copy, source in _copied(operation):
                 if copy in wanted_in and source not in uses:
                     wanted_in.setdefault(source, wanted_in[copy])
@@ -128,7 +129,8 @@ class _Planner:
         self._untouched.difference_update(inputs, written)
         self._make_room(operation, inputs, len(ending))
         registers = self._plan.registers[operation] = self._choose(operation, set(ending))
-        self._bring({value: registers[value] for value in inputs}, set(registers.values()))
+        claimed = {*registers.values(), *operation.clobbers.intersection(file.pool)}
+        self._bring({value: registers[value] for value in inputs}, claimed)
 
         for value in (*ending, *undefined, *written, *operation.undefines):
             file.release(value)
@@ -151,7 +153,8 @@ class _Planner:
         file, registers = self._file, dict[Dword, int]()
         for window in operation.windows:
             if window.reads:
-                start = file.choose(window, set(registers.values()), set())
+                lost = () if ending.issuperset(window.values) else operation.clobbers
+                start = file.choose(window, {*registers.values(), *operation.fixed, *lost}, set())
                 registers.update((value, r) for r, value in enumerate(window.values, start))
         vacated = {file.where[value] for value in registers if value in file.where}
         reusable = {registers[value] for value in ending.difference(operation.written)}

@@ -32,6 +32,7 @@ class Operand(NamedTuple):
     reads: bool = False
     writes: bool = False
     early: bool = False  # written before the other operands are read
+    fixed: int | None = None  # the first register, if the calling convention names it
 
 
 @dataclass(eq=False)
@@ -39,6 +40,13 @@ class Operation:
     operands: list[Operand]
     undefines: list[Dword] = field(default_factory=list)
     is_copy: bool = False  # of the second operand to the first
+    clobbers: frozenset[int] = frozenset()  # the registers that a call may overwrite
+
+    @cached_property
+    def fixed(self) -> dict[int, Dword]:
+        """By register, the values that must be in it."""
+        fixed = ((each.values, each.fixed) for each in self.operands if each.fixed is not None)
+        return {r: value for values, first in fixed for r, value in enumerate(values, first)}
 
     @cached_property
     def read(self) -> list[Dword]:
@@ -50,7 +58,9 @@ class Operation:
 
     @cached_property
     def windows(self) -> list[Operand]:
-        """The operands, widest first. Those that share a dword are one, which keeps ties."""
+        """The operands, the fixed and then the widest first. Those that share a dword are one,
+        which keeps ties.
+        """
         merged: list[Operand] = []
         for each in sorted(self.operands, key=lambda operand: operand.values.start):
             if merged and each.values.start < (last := merged[-1]).values.stop:
@@ -60,10 +70,11 @@ class Operation:
                     last.reads or each.reads or not each.writes,
                     last.writes or each.writes,
                     last.early or each.early,
+                    last.fixed,
                 )
             else:
                 merged.append(each._replace(reads=each.reads or not each.writes))
-        return sorted(merged, key=lambda operand: -len(operand.values))
+        return sorted(merged, key=lambda operand: (operand.fixed is None, -len(operand.values)))
 
 
 @dataclass(eq=False)
@@ -81,6 +92,11 @@ class Program:
     arguments: dict[Dword, int]  # the registers in which values arrive
     constants: set[Dword]  # these can be made again at any time
     shapes: dict[int, tuple[int, int]]  # the width and the alignment of each virtual register
+
+    def widest_operation(self) -> int:
+        """The most registers that one operation names."""
+        operations = (each for segment in self.segments for each in segment.body)
+        return max((sum(len(w.values) for w in each.windows) for each in operations), default=0)
 
 
 class Action(Enum):
@@ -121,8 +137,14 @@ class Plan:
             for steps in lists:
                 yield from ((segment, s) for s in steps if s.action in (Action.STORE, Action.LOAD))
 
-    def registers_used(self) -> int:
-        """One more than the highest."""
-        operands = (r for each in self.registers.values() for r in each.values())
-        steps = (s.register for lists in self.steps.values() for each in lists for s in each)
-        return 1 + max((*operands, *steps), default=-1)
+    def has(self, *actions: Action) -> bool:
+        steps = (step for lists in self.steps.values() for each in lists for step in each)
+        return any(step.action in actions for step in steps)
+
+    def registers_used(self) -> set[int]:
+        used = {register for each in self.registers.values() for register in each.values()}
+        for step in (step for lists in self.steps.values() for each in lists for step in each):
+            used.add(step.register)
+            if step.action in (Action.MOVE, Action.SWAP):
+                used.add(step.other)
+        return used
