@@ -112,7 +112,7 @@ def polynomials(element: str) -> Iterator[tuple[str, str, Goal, mp.mpf, mp.mpf, 
     ):
         if name != "POW_EXP" or not single:
             reach = half * ln2 / scale
-            count = 5 if single else 11 if name == "POW_EXP" else 10
+            count = 5 if single else 10
             yield name, f"({base})^r = 1 + r P(r)", exponential(scale), -reach, reach, count
     for name, base, scale in (("LOG", "e", 1), ("LOG2", "2", ln2)):
         meaning = f"log_{base}(m) = s + s^3 P(s^2), for s = 2 (m - 1) / ((m + 1) ln {base})"

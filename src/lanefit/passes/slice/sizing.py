@@ -6,6 +6,7 @@ from math import gcd
 from lanefit.ir import traits
 from lanefit.ir.types import Type, i1
 from lanefit.ir.values import Instruction, Value
+from lanefit.passes.expand import math
 from lanefit.passes.slice.grains import Web
 from lanefit.targets.target import Target
 
@@ -38,6 +39,10 @@ def is_worth_slicing(web: Web, target: Target, *, through_stack: bool, guarded: 
     """Straight code in a good order needs few registers too, so a loop must come for free."""
     widest = _widest(web, target) * web.grains
     weight = _grain_registers(web, web.members, target) * web.grains
+    for inst in web.members:
+        if math.applies_to(inst, target):
+            length = math.instructions(inst.op, inst.type)
+            weight += length * _grain_registers(web, [inst], target) * web.grains
     if through_stack:
         return widest > target.registers and weight > _LONGEST_UNSLICED
     if weight <= target.longest_straight_code and widest <= 2 * target.registers:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from lanefit.ir import portable
+from lanefit.ir import build, portable
 from lanefit.ir.types import Type, f32, f64
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.expand.math import exponentials, logarithms, power, trigonometry
@@ -29,14 +29,14 @@ class _Function(NamedTuple):
 
 
 FUNCTIONS = {
-    "llvm.exp": _Function("exp", exponentials.exp, 14, 19),
-    "llvm.exp2": _Function("exp2", exponentials.exp2, 13, 18),
-    "llvm.log": _Function("log", logarithms.log, 18, 23),
-    "llvm.log2": _Function("log2", logarithms.log2, 18, 23),
-    "llvm.sin": _Function("sin", trigonometry.sin, 16, 20),
-    "llvm.cos": _Function("cos", trigonometry.cos, 18, 22),
+    "llvm.exp": _Function("exp", exponentials.exp, 13, 19),
+    "llvm.exp2": _Function("exp2", exponentials.exp2, 12, 18),
+    "llvm.log": _Function("log", logarithms.log, 16, 22),
+    "llvm.log2": _Function("log2", logarithms.log2, 16, 22),
+    "llvm.sin": _Function("sin", trigonometry.sin, 18, 22),
+    "llvm.cos": _Function("cos", trigonometry.cos, 20, 24),
     "llvm.tanh": _Function("tanh", exponentials.tanh, 18, 23),
-    "llvm.pow": _Function("pow", power.power, 62, 67),
+    "llvm.pow": _Function("pow", power.power, 61, 69),
     portable.ERF: _Function("erf", exponentials.erf, 16, 35),
 }
 _BY_NAME = {
@@ -45,6 +45,8 @@ _BY_NAME = {
     for suffix, element in (("", f64), ("f", f32))
 }
 _NEEDED = ("fadd", "fmul", "fdiv", "fcmp", "llvm.sqrt")
+# What one register of arguments keeps busy. Longer vectors go in groups, or they would spill.
+_REGISTERS_EACH = 4
 
 
 def operation_for(name: str) -> tuple[str, Type] | None:
@@ -82,4 +84,12 @@ def applies_to(inst: Instruction, target: Target) -> bool:
 def inline(inst: Instruction, context: Rewriter) -> Value | None:
     if not applies_to(inst, context.target):
         return None
-    return FUNCTIONS[inst.op].build(Reals(inst.type, context), *inst.operands)
+    function, count, target = FUNCTIONS[inst.op], inst.type.count, context.target
+    group = max(1, target.registers // _REGISTERS_EACH) * target.register_bits // inst.type.bits
+    if count <= group:
+        return function.build(Reals(inst.type, context), *inst.operands)
+    results = []
+    for start in range(0, count, group):
+        parts = [build.subvector(each, start, min(group, count - start)) for each in inst.operands]
+        results.append(context.emit(inst.remade(parts[0].type, parts)))
+    return build.concat(*results)

@@ -35,7 +35,8 @@ def _sine(reals: Reals, x: Value, *, is_cosine: bool) -> Value:
 
     r = reals.unless_any(is_large(), lambda: _reduce(reals, x, is_cosine), careful)
     z = r * r
-    return r * reals.muladd(z, reals.polynomial(z, coefficients.SIN), 1.0)
+    # Rounding can carry the peak just past 1, where a later acos or sqrt(1 - s^2) would fail.
+    return reals.clamp(r * reals.muladd(z, reals.polynomial(z, coefficients.SIN), 1.0), 1.0)
 
 
 def _reduce(reals: Reals, x: Value, is_cosine: bool) -> Value:

@@ -1,0 +1,66 @@
+"""Times the inline math functions beside glibc's libmvec and SLEEF, on AVX2.
+
+Each runs in the same loop over arrays that stay in the cache. SLEEF's is its 3.5-ULP function, or
+its 1-ULP one where it has no other. It needs glibc 2.35 and Debian's libsleef-dev.
+"""
+
+import argparse
+import ctypes
+import statistics
+import timeit
+from functools import partial
+
+import numpy as np
+from math_accuracy import ELEMENTS, REFERENCES, kernel
+
+import lanefit
+
+LENGTH = 2048
+RANGES = {"log": (1e-3, 1e3), "log2": (1e-3, 1e3), "pow": (0.01, 10), "erf": (-4, 4)}
+
+
+def callees(name, element):
+    suffix, lanes = ("f", 8) if element == "float" else ("", 4)
+    accuracy = "u10" if name in ("exp", "pow", "erf") else "u35"
+    return {
+        "lanefit": "",
+        "libmvec": f"_ZGVdN{lanes}{'vv' if name == 'pow' else 'v'}_{name}{suffix}",
+        "SLEEF": f"Sleef_{name}{suffix or 'd'}{lanes}_{accuracy}avx2",
+    }
+
+
+def nanoseconds(name, element, rounds):
+    """For each element, by contender. They take turns, and the best round of each counts."""
+    random, dtype = np.random.default_rng(0), ELEMENTS[element]
+    x = random.uniform(*RANGES.get(name, (-10, 10)), LENGTH).astype(dtype)
+    y, out = random.uniform(-5, 5, LENGTH).astype(dtype), np.zeros(LENGTH, dtype)
+    calls = {}
+    for contender, callee in callees(name, element).items():
+        function = lanefit.jit(kernel(name, element, callee), "avx2")[f"{name}_{element}"]
+        calls[contender] = partial(function, out, x, y, LENGTH)
+    times = [[timeit.timeit(call, number=200) for call in calls.values()] for _ in range(rounds)]
+    return dict(zip(calls, np.min(times, axis=0) / 200 / LENGTH * 1e9, strict=True))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(REFERENCES), metavar="FUNCTION")
+    parser.add_argument("--rounds", type=int, default=30)
+    options = parser.parse_args()
+    for library in ("libmvec.so.1", "libsleef.so.3"):
+        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+    print(
+        "| ns an element | lanefit | libmvec | SLEEF | Gain over the faster |\n|---|---|---|---|---|"
+    )
+    gains = []
+    for name in options.names:
+        for element in ELEMENTS:
+            ours, *peers = nanoseconds(name, element, options.rounds).values()
+            gains.append(min(peers) / ours)
+            cells = " | ".join(f"{time:.2f}" for time in (ours, *peers))
+            print(f"| `{name}`, {element} | {cells} | {gains[-1]:.2f}x |", flush=True)
+    print(f"Geometric mean: {statistics.geometric_mean(gains):.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+import re
+from functools import cache
+
+import math_accuracy
+import numpy as np
+import pytest
+from math_accuracy import ELEMENTS, LIMIT, STEP
+from running import require_host_runs
+
+import lanefit
+from lanefit.ir.types import f32, f64, half
+from lanefit.passes.expand import math
+from lanefit.targets import registry
+
+NAMES = [name for name in math_accuracy.REFERENCES if name != "erf"]
+
+
+@cache
+def compiled(name, element, target):
+    require_host_runs(target)
+    return lanefit.jit(math_accuracy.kernel(name, element), target)[f"{name}_{element}"]
+
+
+def apply(name, element, target, x, y=None):
+    x, y = (np.resize(np.array(each, ELEMENTS[element]), len(x) * STEP) for each in (x, y or x))
+    out = np.zeros_like(x)
+    compiled(name, element, target)(out, x, y, len(x))
+    return out[: len(x) // STEP].tolist()
+
+
+@pytest.mark.parametrize("target", ["sse2", "avx2"])  # without and with a fused multiply-add
+@pytest.mark.parametrize("element", ELEMENTS)
+class TestEachFormat:
+    @pytest.mark.parametrize("name", NAMES)
+    def test_the_error_is_within_the_limit(self, name, element, target):
+        function = compiled(name, element, target)
+        error, where = math_accuracy.worst_of_sample(function, name, ELEMENTS[element], 2000)
+        assert error <= LIMIT, where
+
+    @pytest.mark.parametrize("name", NAMES)
+    def test_no_result_depends_on_its_neighbours(self, name, element, target):
+        x = np.random.default_rng(0).uniform(0.1, 9, 8 * STEP).astype(ELEMENTS[element])
+        mixed, usual, careful = x.copy(), np.zeros_like(x), np.zeros_like(x)
+        mixed[::4] = np.inf
+        compiled(name, element, target)(usual, x, x, len(x))
+        compiled(name, element, target)(careful, mixed, x, len(x))
+        assert np.array_equal(usual[mixed == x], careful[mixed == x])
+
+    def test_round_results_are_exact(self, element, target):
+        assert apply("exp", element, target, [0]) == [1]
+        assert apply("exp2", element, target, [-140, -3, 100]) == [2.0**-140, 0.125, 2.0**100]
+        assert apply("log2", element, target, [2.0**-140, 1, 1024]) == [-140, 0, 10]
+        assert apply("cos", element, target, [0, np.pi]) == [1, -1]
+        assert apply("sin", element, target, [np.pi / 2]) == [1]
+        assert apply("tanh", element, target, [30, -np.inf]) == [1, -1]
+        assert apply("pow", element, target, [2, -2, 4], [10, 3, -0.5]) == [1024, -8, 0.5]
+
+    def test_a_cosine_never_passes_one(self, element, target):
+        step = np.finfo(ELEMENTS[element]).eps
+        assert max(apply("cos", element, target, [n * step for n in range(200)])) == 1
+
+
+def call(name, type_, flags="afn"):
+    arguments = f"{type_} %x, {type_} %y" if name == "pow" else f"{type_} %x"
+    return f"""define void @{name}(ptr %out, ptr %xs, ptr %ys) {{
+      %x = load {type_}, ptr %xs, align 4
+      %y = load {type_}, ptr %ys, align 4
+      %z = call {flags} {type_} @llvm.{name}({arguments})
+      store {type_} %z, ptr %out, align 4
+      ret void
+    }}\n"""
+
+
+@pytest.mark.parametrize("target", ["avx512", "neon", "wasm"])
+def test_odd_lengths_match_the_reference_and_call_nothing(target):
+    shapes = {"exp": "3 x half", "log": "3 x double", "sin": "7 x float", "pow": "5 x float"}
+    ir = "".join(call(name, f"<{shape}>") for name, shape in shapes.items())
+    fitted = lanefit.legalize(ir, target)
+    assert not re.search(r"call .*@llvm\.(exp|log|sin|pow)\.", fitted)
+    report = lanefit.verify(ir, target, cases=3)
+    assert report.ok, str(report)
+
+
+def test_code_does_not_grow_with_the_length():
+    lengths = [len(lanefit.legalize(call("exp", f"<{n} x float>"), "avx2")) for n in (128, 4096)]
+    assert max(lengths) < 2 * len(lanefit.legalize(call("exp", "<32 x float>"), "avx2"))
+
+
+def test_an_exact_call_stays_with_the_c_library():
+    assert b"expf" in lanefit.compile(call("exp", "<8 x float>", flags=""), "avx2")
+    assert b"expf" not in lanefit.compile(call("exp", "<8 x float>", flags="fast"), "avx2")
+
+
+def test_the_widener_is_told_what_is_inlined():
+    avx2 = registry.named("avx2")
+    assert math.operation_for("tanhf") == ("llvm.tanh", f32)
+    assert math.operation_for("tan") is None
+    assert math.is_inlined(*math.operation_for("erf"), ["afn"], avx2)
+    assert not math.is_inlined("llvm.exp", f64, ["nnan"], avx2)
+    assert not math.is_inlined("llvm.exp", half, ["afn"], registry.named("hvx"))
