@@ -157,7 +157,7 @@ def main():
     worst = 0.0
     for name in options.names:
         for element in ["float"] * (name != "pow") if options.all else ELEMENTS:
-            library = lanefit.jit(kernel(name, element), options.target, veclib="")
+            library = lanefit.jit(kernel(name, element), options.target, veclib="builtin")
             function = library[f"{name}_{element}"]
             if options.all:
                 error, where = worst_of_all(function, name, options.stride)

@@ -49,9 +49,8 @@ def main():
     options = parser.parse_args()
     for library in ("libmvec.so.1", "libsleef.so.3"):
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
-    print(
-        "| ns an element | lanefit | libmvec | SLEEF | Gain over the faster |\n|---|---|---|---|---|"
-    )
+    print("| ns an element | lanefit | libmvec | SLEEF | Gain over the faster |")
+    print("|---|---|---|---|---|")
     gains = []
     for name in options.names:
         for element in ELEMENTS:

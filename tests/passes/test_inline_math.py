@@ -18,7 +18,8 @@ NAMES = [name for name in math_accuracy.REFERENCES if name != "erf"]
 @cache
 def compiled(name, element, target):
     require_host_runs(target)
-    return lanefit.jit(math_accuracy.kernel(name, element), target)[f"{name}_{element}"]
+    library = lanefit.jit(math_accuracy.kernel(name, element), target, veclib="builtin")
+    return library[f"{name}_{element}"]
 
 
 def apply(name, element, target, x, y=None):
@@ -82,13 +83,15 @@ def test_odd_lengths_match_the_reference_and_call_nothing(target):
 
 
 def test_code_does_not_grow_with_the_length():
-    lengths = [len(lanefit.legalize(call("exp", f"<{n} x float>"), "avx2")) for n in (128, 4096)]
+    lengths = [len(lanefit.legalize(call("exp", f"<{n} x float>"), "avx2")) for n in (256, 4096)]
     assert max(lengths) < 2 * len(lanefit.legalize(call("exp", "<32 x float>"), "avx2"))
 
 
 def test_an_exact_call_stays_with_the_c_library():
     assert b"expf" in lanefit.compile(call("exp", "<8 x float>", flags=""), "avx2")
     assert b"expf" not in lanefit.compile(call("exp", "<8 x float>", flags="fast"), "avx2")
+    exact = call("exp", "<8 x float>", flags="")
+    assert b"expf" not in lanefit.compile(exact, "avx2", veclib="builtin")
 
 
 def test_the_widener_is_told_what_is_inlined():

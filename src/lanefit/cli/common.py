@@ -25,7 +25,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     )
     add_refinements(parser)
     parser.add_argument(
-        "--veclib", default="", metavar="NAME", help="vector math: libmvec or sleef"
+        "--veclib", default="", metavar="NAME", help="vector math: builtin, libmvec or sleef"
     )
 
 

@@ -13,7 +13,7 @@ from lanefit.llvm import client, constructors, features, passing, thread_locals,
 from lanefit.targets import registry
 from lanefit.targets.target import Target
 
-VECTOR_LIBRARIES = ("libmvec", "sleef")
+VECTOR_LIBRARIES = ("builtin", "libmvec", "sleef")
 _OWN_EMITTERS = ("amdgpu", "spirv")
 _CODE_MODELS = {"2": "kernel", "3": "medium", "4": "large"}  # by the value of the module flag
 

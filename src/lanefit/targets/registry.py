@@ -72,6 +72,8 @@ def same_architecture(one: str, other: str) -> bool:
 @cache
 def with_vector_library(target: Target, library: str) -> Target:
     """The target, if it has one, with the math functions of a vector library as its own."""
+    if library == "builtin":
+        return replace(target, vector_library=library)
     if not library or target.family not in ("x86", "neon"):
         return target
     native = dict.fromkeys(traits.VECTOR_LIBRARY_MATH, (f32, f64))

@@ -3,6 +3,7 @@
 from lanefit.ir import build, traits
 from lanefit.ir.types import f32, ptr, vector
 from lanefit.ir.values import Instruction, Symbol, Value
+from lanefit.passes.expand.math import BUILTIN
 from lanefit.passes.select.common import vector_bits
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -13,7 +14,7 @@ _X86_LETTERS = {128: "b", 256: "d", 512: "e"}
 @RULES.on(*traits.VECTOR_LIBRARY_MATH)
 def call_library(inst: Instruction, context: Rewriter) -> Value | None:
     target, count = context.target, inst.type.count
-    if not (count and target.vector_library) or context.lacks(inst):
+    if not count or target.vector_library in ("", BUILTIN) or context.lacks(inst):
         return None
     bits = max(128, vector_bits(inst))
     type_ = vector(bits // inst.type.bits, inst.type.element)
