@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+os.environ["LANEFIT_CHECK_IR"] = "1"  # before lanefit is imported, here or in a subprocess
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):

@@ -6,8 +6,8 @@ from collections import Counter
 from lanefit.analysis.flow import Flow
 from lanefit.errors import BrokenIRError
 from lanefit.ir import opcodes
+from lanefit.ir.definitions import fault_in
 from lanefit.ir.function import Function
-from lanefit.ir.typing_rules import type_fault
 from lanefit.ir.values import Argument, Block, Instruction, Value
 
 ENABLED = bool(os.environ.get("LANEFIT_CHECK_IR"))
@@ -28,7 +28,7 @@ def check_function(function: Function) -> None:
             fault = (
                 _placement_fault(inst, block, position, flow)
                 or _operand_fault(inst, function, places, flow)
-                or type_fault(inst)
+                or fault_in(inst)
             )
             if fault:
                 raise BrokenIRError(f"{inst} in {block} {fault}")

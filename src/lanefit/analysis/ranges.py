@@ -5,21 +5,20 @@ that interval. Sums and products of such intervals stay right when they wrap, so
 serves both the signed and the unsigned reading. No bound relies on a poison-generating flag.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from lanefit.ir import portable
-from lanefit.ir.constants import lane_numbers
+from lanefit.ir import portable, traits
+from lanefit.ir.constants import is_poison, lane_numbers
+from lanefit.ir.definitions import OPERATIONS
+from lanefit.ir.formulas import Bounds, Formula, at_width, bounds_of, combined_bounds
+from lanefit.ir.formulas import limits as limits
 from lanefit.ir.values import Instruction, Items, Number, Symbol, Value
 
-Bounds = tuple[int, int]
-
-
-def limits(bits: int, *, signed: bool) -> Bounds:
-    """The smallest and largest integers of a width."""
-    return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
+_Rule = Callable[[Instruction], Bounds]
 
 
 def value_range(value: Value, *, signed: bool) -> Bounds:
+    """The least and greatest lanes, read as signed or as unsigned."""
     low, high = _bounds(value)
     least, greatest = limits(value.type.bits, signed=signed)
     shift = (low - least) >> value.type.bits << value.type.bits
@@ -36,9 +35,27 @@ def signed_range(value: Value) -> Bounds:
 
 def fits_in(value: Value, bits: int, *, signed: bool) -> bool:
     """Whether truncating to `bits` and extending again gives the same value."""
-    low, high = value_range(value, signed=signed)
-    least, greatest = limits(bits, signed=signed)
-    return least <= low and high <= greatest
+    return is_within(value_range(value, signed=signed), limits(bits, signed=signed))
+
+
+def is_within(inner: Bounds, outer: Bounds) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
+
+
+def union(values: Iterable[Value]) -> Bounds:
+    """The bounds of a lane that is a copy of a lane of any of these. Poison adds nothing."""
+    defined = [value for value in values if not is_poison(value)]
+    if len(defined) < 2:
+        return _bounds(defined[0]) if defined else (0, 0)
+    readings = []
+    for read in (unsigned_range, signed_range):
+        lows, highs = zip(*map(read, defined), strict=True)
+        readings.append((min(lows), max(highs)))
+    return min(readings, key=_span)
+
+
+def _span(bounds: Bounds) -> int:
+    return bounds[1] - bounds[0]
 
 
 def _bounds(value: Value) -> Bounds:
@@ -69,68 +86,60 @@ def _constant_bounds(value: Value) -> Bounds:
     if has_undef or (lanes := lane_numbers(value)) is None:
         return limits(value.type.bits, signed=False)
     signed = [Number(value.type, lane).signed for lane in set(lanes)]
-    readings = (min(lanes), max(lanes)), (min(signed), max(signed))
-    return min(readings, key=lambda bounds: bounds[1] - bounds[0])
-
-
-def _corners(combine: Callable[[int, int], int], x: Bounds, y: Bounds) -> Bounds:
-    corners = [combine(a, b) for a in x for b in y]
-    return min(corners), max(corners)
+    return min((min(lanes), max(lanes)), (min(signed), max(signed)), key=_span)
 
 
 def _tightest(value: Value) -> Bounds:
     """The reading nearest to zero, which keeps products small."""
-    readings = unsigned_range(value), signed_range(value)
-    return min(readings, key=lambda bounds: (bounds[1] - bounds[0], abs(bounds[0])))
+    unsigned, signed = unsigned_range(value), signed_range(value)
+    is_tighter = (_span(signed), abs(signed[0])) < (_span(unsigned), unsigned[0])
+    return signed if is_tighter else unsigned
 
 
-def _monotone(
-    combine: Callable[[int, int], int], read: Callable[[Value], Bounds]
-) -> Callable[[Instruction], Bounds]:
-    return lambda inst: _corners(combine, read(inst.operands[0]), read(inst.operands[1]))
+def _binary(op: str, read: Callable[[Value], Bounds]) -> _Rule:
+    return lambda inst: combined_bounds(op, read(inst.operands[0]), read(inst.operands[1]))
 
 
-def _shift(
-    combine: Callable[[int, int], int], read: Callable[[Value], Bounds]
-) -> Callable[[Instruction], Bounds]:
+def _shift(op: str, read: Callable[[Value], Bounds]) -> _Rule:
     def bounds(inst: Instruction) -> Bounds:
-        low, high = unsigned_range(inst.operands[1])
-        last = inst.type.bits - 1
-        return _corners(combine, read(inst.operands[0]), (min(low, last), min(high, last)))
+        (x, amount), last = inst.operands, inst.type.bits - 1
+        low, high = unsigned_range(amount)
+        return combined_bounds(op, read(x), (min(low, last), min(high, last)))
 
     return bounds
 
 
-def _bitwise(inst: Instruction) -> Bounds:
-    (x_low, x_high), (y_low, y_high) = map(unsigned_range, inst.operands)
-    if inst.op == "and":
-        return 0, min(x_high, y_high)
-    filled = (1 << max(x_high, y_high).bit_length()) - 1
-    return max(x_low, y_low) if inst.op == "or" else 0, filled
+def _bitwise(op: str) -> _Rule:
+    unsigned, signed = _binary(op, unsigned_range), _binary(op, signed_range)
+    return lambda inst: min(unsigned(inst), signed(inst), key=_span)
 
 
-def _union(*values: Value) -> Bounds:
-    """Of values that are all possible. Poison adds nothing."""
-    readings = []
-    for read in (unsigned_range, signed_range):
-        each = [read(value) for value in values if getattr(value, "text", "") != "poison"]
-        each = each or [(0, 0)]
-        readings.append((min(low for low, _ in each), max(high for _, high in each)))
-    return min(readings, key=lambda bounds: bounds[1] - bounds[0])
+def _from_meaning(meaning: Formula) -> _Rule:
+    variables = meaning.variables()
 
+    def bounds(inst: Instruction) -> Bounds:
+        operands = zip(variables, inst.operands, strict=True)
+        known = {each: value_range(operand, signed=each.signed) for each, operand in operands}
+        return bounds_of(at_width(meaning, inst.type.bits), known)
 
-def _absolute(inst: Instruction) -> Bounds:
-    return 0, max(map(abs, signed_range(inst.operands[0])))
+    return bounds
 
 
 def _quotient(inst: Instruction) -> Bounds:
-    low, high = unsigned_range(inst.operands[1])
-    return _corners(int.__floordiv__, unsigned_range(inst.operands[0]), (low or 1, high or 1))
+    """The extremes come from the divisor's ends and from its values nearest to zero."""
+    dividend, (low, high) = (value_range(x, signed=inst.op == "sdiv") for x in inst.operands)
+    divisors = [each for each in (low, high, -1, 1) if each and low <= each <= high] or [1]
+    quotients = [
+        abs(x) // abs(y) * (-1 if (x < 0) != (y < 0) else 1) for x in dividend for y in divisors
+    ]
+    return min(quotients), max(quotients)
 
 
 def _remainder(inst: Instruction) -> Bounds:
-    dividend, divisor = map(unsigned_range, inst.operands)
-    return 0, min(dividend[1], max(divisor[1] - 1, 0))
+    """It has the dividend's sign, and is smaller than the divisor."""
+    (low, high), divisor = (value_range(x, signed=inst.op == "srem") for x in inst.operands)
+    largest = max(-divisor[0], divisor[1], 1) - 1
+    return max(min(low, 0), -largest), min(max(high, 0), largest)
 
 
 def _dot(inst: Instruction) -> Bounds:
@@ -138,41 +147,40 @@ def _dot(inst: Instruction) -> Bounds:
         value_range(operand, signed=inst.predicate[n % 2] == "s")
         for n, operand in enumerate(inst.operands)
     ]
-    products = [_corners(int.__mul__, *factors[n : n + 2]) for n in range(0, len(factors), 2)]
+    products = [combined_bounds("*", *factors[n : n + 2]) for n in range(0, len(factors), 2)]
     return sum(low for low, _ in products), sum(high for _, high in products)
 
 
-def _high_product(inst: Instruction) -> Bounds:
-    x, y = (value_range(each, signed=inst.op == portable.SMULH) for each in inst.operands)
-    return _corners(lambda a, b: a * b >> inst.type.bits, x, y)
+def _leading_zeros(inst: Instruction) -> Bounds:
+    low, high = unsigned_range(inst.operands[0])
+    return inst.type.bits - high.bit_length(), inst.type.bits - low.bit_length()
 
 
-_RULES: dict[str, Callable[[Instruction], Bounds]] = {
-    "add": _monotone(int.__add__, _bounds),
-    "sub": _monotone(int.__sub__, _bounds),
-    "mul": _monotone(int.__mul__, _tightest),
-    "shl": _shift(int.__lshift__, _tightest),
-    "lshr": _shift(int.__rshift__, unsigned_range),
-    "ashr": _shift(int.__rshift__, signed_range),
-    **dict.fromkeys(("and", "or", "xor"), _bitwise),
-    "udiv": _quotient,
-    "urem": _remainder,
+def _moved(inst: Instruction) -> Bounds:
+    return union(inst.operands[position] for position in traits.moved_positions(inst))
+
+
+_RULES: dict[str, _Rule] = {
+    **{name: _from_meaning(op.meaning) for name, op in OPERATIONS.items() if op.meaning},
+    # A frozen lane may have been poison, and so may the lanes that a compression leaves over.
+    **dict.fromkeys(traits.MOVING - {"freeze", traits.COMPRESS}, _moved),
+    "add": _binary("+", _bounds),
+    "sub": _binary("-", _bounds),
+    "mul": _binary("*", _tightest),
+    "shl": _shift("<<", _tightest),
+    "lshr": _shift(">>", unsigned_range),
+    "ashr": _shift(">>", signed_range),
+    "and": _bitwise("&"),
+    "or": _bitwise("|"),
+    "xor": _bitwise("^"),
+    **dict.fromkeys(("udiv", "sdiv"), _quotient),
+    **dict.fromkeys(("urem", "srem"), _remainder),
     "zext": lambda inst: unsigned_range(inst.operands[0]),
     "sext": lambda inst: signed_range(inst.operands[0]),
     "trunc": lambda inst: _bounds(inst.operands[0]),
-    "select": lambda inst: _union(*inst.operands[1:]),
-    "shufflevector": lambda inst: _union(*inst.operands),
-    "extractelement": lambda inst: _bounds(inst.operands[0]),
-    portable.SPLAT: lambda inst: _bounds(inst.operands[0]),
-    portable.LOOKUP: lambda inst: _union(*inst.operands[1:]),
     portable.DOT: _dot,
-    portable.UMULH: _high_product,
-    portable.SMULH: _high_product,
-    "llvm.umin": _monotone(min, unsigned_range),
-    "llvm.umax": _monotone(max, unsigned_range),
-    "llvm.smin": _monotone(min, signed_range),
-    "llvm.smax": _monotone(max, signed_range),
-    "llvm.usub.sat": _monotone(lambda a, b: max(a - b, 0), unsigned_range),
-    "llvm.abs": _absolute,
-    **dict.fromkeys(("llvm.ctpop", "llvm.ctlz", "llvm.cttz"), lambda inst: (0, inst.type.bits)),
+    "llvm.abs": lambda inst: combined_bounds("abs", signed_range(inst.operands[0])),
+    "llvm.ctlz": _leading_zeros,
+    "llvm.ctpop": lambda inst: (0, unsigned_range(inst.operands[0])[1].bit_length()),
+    "llvm.cttz": lambda inst: (0, inst.type.bits),
 }

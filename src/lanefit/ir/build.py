@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from lanefit.errors import BrokenIRError
 from lanefit.ir.constants import numbers, poison, zero
 from lanefit.ir.data_layout import alignment_at
+from lanefit.ir.definitions import checked
 from lanefit.ir.types import Type, array, i1, i8, i32, integer, member, vector, void
 from lanefit.ir.values import Block, Instruction, Number, Value
 
@@ -30,20 +32,20 @@ def absolute(x: Value) -> Value:
     return call("llvm.abs", x.type, x, Number(i1, 0))
 
 
-def compare(predicate: str, x: Value, y: Value | int) -> Value:
-    operands = [x, Number(x.type, y) if isinstance(y, int) else y]
+def compare(predicate: str, x: Value, y: Value | float) -> Value:
     op = "fcmp" if x.type.is_float else "icmp"
-    return Instruction(op, x.type.of(i1), operands, predicate=predicate)
+    return Instruction(op, x.type.of(i1), [x, x.matching(y)], predicate=predicate)
 
 
-def select(condition: Value, chosen: Value, otherwise: Value | int) -> Value:
-    other = Number(chosen.type, otherwise) if isinstance(otherwise, int) else otherwise
-    return Instruction("select", chosen.type, [condition, chosen, other])
+def select(condition: Value, chosen: Value, otherwise: Value | float) -> Value:
+    if condition.type is not i1 and condition.type is not chosen.type.of(i1):
+        raise BrokenIRError(f"{condition.type} cannot choose among {chosen.type}")
+    return Instruction("select", chosen.type, [condition, chosen, chosen.matching(otherwise)])
 
 
 def portable(op: str, type_: Type, *operands: Value, kind: str = "") -> Value:
-    """One of the operations that `intrinsics.portable` describes."""
-    return Instruction(op, type_, operands, predicate=kind)
+    """One of the operations that `ir.portable` defines."""
+    return checked(Instruction(op, type_, operands, predicate=kind))
 
 
 def freeze(x: Value) -> Value:
@@ -85,6 +87,8 @@ def extract(x: Value, index: Value | int) -> Value:
 
 def insert(x: Value, scalar: Value, index: Value | int) -> Value:
     lane = word(index) if isinstance(index, int) else index
+    if scalar.type is not x.type.element:
+        raise BrokenIRError(f"{scalar.type} cannot be a lane of {x.type}")
     return Instruction("insertelement", x.type, [x, scalar, lane])
 
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterable, Sequence
 
-from lanefit.ir.types import Type, bfloat, f32, f64, half, member, vector
-from lanefit.ir.values import Constant, Items, Number, Symbol, Value
-
-_PACKING: dict[Type, str] = {half: "<e", f32: "<f", f64: "<d"}
+from lanefit.ir.types import Type, member, vector
+from lanefit.ir.values import Constant, Items, Number, Symbol, Value, literal
 
 
 def poison(type_: Type) -> Constant:
@@ -22,11 +19,8 @@ def zero(type_: Type) -> Constant:
 
 
 def real(type_: Type, value: float) -> Number:
-    """A float, or a splat of it. `value` must be exact in the type."""
-    if type_.element is bfloat:
-        return Number(type_, real(f32, value).value >> 16)
-    packed = struct.pack(_PACKING[type_.element], value)
-    return Number(type_, int.from_bytes(packed, "little"))
+    """A float, or a splat of it."""
+    return literal(type_, value)
 
 
 def vector_of(items: Sequence[Constant]) -> Constant:

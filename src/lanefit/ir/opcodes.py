@@ -18,3 +18,15 @@ TERMINATORS = frozenset(
 )
 PADS = frozenset({"landingpad", "catchpad", "cleanuppad", "catchswitch"})
 FAST_MATH = frozenset("nnan ninf nsz arcp contract afn reassoc fast".split())
+
+_ORDERS = ("lt", "le", "gt", "ge")
+INTEGER_PREDICATES = frozenset({"eq", "ne", *(sign + order for sign in "su" for order in _ORDERS)})
+FLOAT_PREDICATES = frozenset({"ord", "uno", "true", "false"}).union(
+    nan + relation for nan in "ou" for relation in ("eq", "ne", *_ORDERS)
+)
+_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def mirrored(predicate: str) -> str:
+    """The predicate that gives the same result for swapped operands."""
+    return predicate[:-2] + _MIRRORS.get(predicate[-2:], predicate[-2:])

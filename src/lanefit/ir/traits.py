@@ -1,7 +1,8 @@
 """What operations do, as far as moving, cutting and dropping them goes."""
 
-from lanefit.ir import opcodes, portable
+from lanefit.ir import opcodes, operations, portable
 from lanefit.ir.constants import real
+from lanefit.ir.definitions import OPERATIONS, Trait
 from lanefit.ir.types import Type, bfloat, f32, f64, half
 from lanefit.ir.values import Instruction, Number, Value
 
@@ -10,97 +11,34 @@ def _intrinsics(names: str) -> frozenset[str]:
     return frozenset(f"llvm.{name}" for name in names.split())
 
 
-# Functions that LLVM computes by calling the C library, a lane at a time.
-LIBRARY_MATH = _intrinsics(
-    "sin cos tan asin acos atan atan2 sinh cosh tanh pow powi exp exp2 exp10 log log2 log10"
-    " ldexp frexp sincos sincospi modf"
-) | {"frem"}
+def having(trait: Trait) -> frozenset[str]:
+    return frozenset(name for name, op in OPERATIONS.items() if trait in op.traits)
+
+
+LIBRARY_MATH, ROUNDINGS = operations.LIBRARY_MATH, operations.ROUNDINGS
+OVERFLOWING, FIXED_POINT = operations.OVERFLOWING, operations.FIXED_POINT
+FLOAT_EXTREMES, REDUCTIONS = operations.FLOAT_EXTREMES, operations.REDUCTIONS
 VECTOR_LIBRARY_MATH = _intrinsics("exp log sin cos pow tanh")
-ROUNDINGS = _intrinsics("floor ceil trunc rint nearbyint round roundeven")
-FLOAT_EXTREMES = _intrinsics("minnum maxnum minimum maximum minimumnum maximumnum")
 INTEGER_EXTREMES = _intrinsics("smin smax umin umax")
 SATURATING = _intrinsics("sadd.sat uadd.sat ssub.sat usub.sat")
-OVERFLOWING = frozenset(
-    f"llvm.{sign}{op}.with.overflow" for sign in "su" for op in ("add", "sub", "mul")
-)
-FIXED_POINT = frozenset(
-    f"llvm.{sign}{op}.fix{sat}" for sign in "su" for op in ("mul", "div") for sat in ("", ".sat")
-)
-GENERIC_LANEWISE = (
-    opcodes.BINARY
-    | opcodes.UNARY
-    | opcodes.COMPARES
-    | opcodes.CASTS
-    | {"select", "getelementptr"}
-    | LIBRARY_MATH
-    | ROUNDINGS
-    | FLOAT_EXTREMES
-    | INTEGER_EXTREMES
-    | SATURATING
-    | OVERFLOWING
-    | FIXED_POINT
-    | _intrinsics(
-        "abs scmp ucmp bswap bitreverse ctpop ctlz cttz fshl fshr clmul sshl.sat ushl.sat"
-        " fma fmuladd sqrt fabs copysign canonicalize arithmetic.fence is.fpclass fptrunc.round"
-        " lround llround lrint llrint fptosi.sat fptoui.sat ptrmask ssa.copy"
-        " expect expect.with.probability"
-    )
-)
-_LANEWISE = GENERIC_LANEWISE | portable.LANEWISE
 CONSTRAINED = "llvm.experimental.constrained."
 
-# Each reduction, and the lane-wise operation that it repeats.
-REDUCTIONS = {
-    f"llvm.vector.reduce.{name}": op
-    for name, op in {
-        **{name: name for name in ("add", "mul", "and", "or", "xor", "fadd", "fmul")},
-        **{name: f"llvm.{name}" for name in ("smin", "smax", "umin", "umax")},
-        "fmin": "llvm.minnum",
-        "fmax": "llvm.maxnum",
-        "fminimum": "llvm.minimum",
-        "fmaximum": "llvm.maximum",
-    }.items()
-}
-IDEMPOTENT = INTEGER_EXTREMES | FLOAT_EXTREMES | {"and", "or"}
-COMMUTATIVE = INTEGER_EXTREMES | {"add", "mul", "and", "or", "xor", "fadd", "fmul"}
+MASKED_LOAD, MASKED_STORE = operations.MASKED_LOAD, operations.MASKED_STORE
+GATHER, SCATTER = operations.GATHER, operations.SCATTER
+EXPAND_LOAD, COMPRESS_STORE = operations.EXPAND_LOAD, operations.COMPRESS_STORE
+COMPRESS = operations.COMPRESS
 
-MASKED_LOAD, MASKED_STORE = "llvm.masked.load", "llvm.masked.store"
-GATHER, SCATTER = "llvm.masked.gather", "llvm.masked.scatter"
-EXPAND_LOAD, COMPRESS_STORE = "llvm.masked.expandload", "llvm.masked.compressstore"
-COMPRESS = "llvm.experimental.vector.compress"
-# A read has its address first. A write has its value first, then its address.
-READS = frozenset(
-    {
-        "load",
-        MASKED_LOAD,
-        GATHER,
-        EXPAND_LOAD,
-        portable.LOAD_IF,
-        portable.PREFIX_LOAD,
-        portable.LOAD_DEALT,
-    }
+_LANEWISE = having(Trait.LANEWISE)
+_PURE = _LANEWISE | having(Trait.PURE)
+GENERIC_LANEWISE = _LANEWISE - portable.LANEWISE
+IDEMPOTENT, MODULAR = having(Trait.IDEMPOTENT), having(Trait.MODULAR)
+READS, WRITES, RESIZING = having(Trait.READS), having(Trait.WRITES), having(Trait.RESIZES)
+SWAPPABLE = having(Trait.COMMUTATIVE)
+COMMUTATIVE = SWAPPABLE.intersection(REDUCTIONS.values())  # these are also associative
+# The operations whose result's lanes are copies of lanes of their operands.
+MOVING = frozenset(
+    name for name, op in OPERATIONS.items() if any(role.is_moved for role in op.operands.values())
 )
-WRITES = frozenset(
-    {
-        "store",
-        MASKED_STORE,
-        SCATTER,
-        COMPRESS_STORE,
-        portable.STORE_IF,
-        portable.PREFIX_STORE,
-        portable.STORE_DEALT,
-    }
-)
-
-_PURE = (
-    _LANEWISE
-    | REDUCTIONS.keys()
-    | {"extractelement", "insertelement", "shufflevector", "extractvalue", "insertvalue", COMPRESS}
-)
-_FIRST_SCALAR_OPERAND = {
-    **dict.fromkeys(_intrinsics("abs ctlz cttz powi is.fpclass fptrunc.round"), 1),
-    **dict.fromkeys(FIXED_POINT | {"llvm.expect.with.probability"}, 2),
-}
 _NOTES = _intrinsics("assume experimental.noalias.scope.decl donothing") | {"#dbg"}
 
 
@@ -113,8 +51,14 @@ def is_lanewise(inst: Instruction) -> bool:
 
 def stays_scalar(inst: Instruction, position: int) -> bool:
     """Whether an operand of a lane-wise intrinsic is one value for all lanes, even on vectors."""
-    first_scalar = _FIRST_SCALAR_OPERAND.get(inst.op)
-    return first_scalar is not None and position >= first_scalar
+    op = OPERATIONS.get(inst.op)
+    return op is not None and op.roles(position + 1)[position].stays_scalar
+
+
+def moved_positions(inst: Value) -> list[int]:
+    """Which operands of one of `MOVING` hold the lanes that it moves."""
+    roles = OPERATIONS[inst.op].roles(len(inst.operands))
+    return [position for position, role in enumerate(roles) if role.is_moved]
 
 
 def is_pure(inst: Instruction) -> bool:
@@ -124,8 +68,7 @@ def is_pure(inst: Instruction) -> bool:
     # What is left are portable operations and the target intrinsics that rules select.
     if inst.template is not None or "." not in inst.op or inst.op.startswith(CONSTRAINED):
         return False
-    accesses = inst.op not in (portable.SPLAT, portable.BUILD, portable.LOOKUP)
-    return not (accesses and any(operand.type.is_pointer for operand in inst.operands))
+    return not any(operand.type.is_pointer for operand in inst.operands)
 
 
 def may_trap(inst: Instruction) -> bool:

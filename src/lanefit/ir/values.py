@@ -6,9 +6,13 @@ A rule can therefore build freely and still decline without leaving anything beh
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Hashable, Iterable, Sequence
 
-from lanefit.ir.types import Type, label
+from lanefit.errors import BrokenIRError
+from lanefit.ir.types import Type, bfloat, f32, f64, half, label
+
+_PACKING: dict[Type, str] = {half: "<e", f32: "<f", f64: "<d"}
 
 
 class Value:
@@ -31,21 +35,28 @@ class Value:
             value = value.replacement
         return value
 
-    def combine(self, op: str, other: Value | int) -> Instruction:
-        """`self op other`, of this value's type; a number is splatted."""
-        operand = Number(self.type, other) if isinstance(other, int) else other
-        return Instruction(op, self.type, [self, operand])
+    def matching(self, other: Value | float) -> Value:
+        """`other` as a partner of this value. A number is splatted; a value must have its type."""
+        if not isinstance(other, Value):
+            return literal(self.type, other)
+        if other.type is not self.type:
+            raise BrokenIRError(f"operands must have one type, not {self.type} and {other.type}")
+        return other
 
-    def __add__(self, other: Value | int) -> Value:
+    def combine(self, op: str, other: Value | float) -> Instruction:
+        """`self op other`, of this value's type."""
+        return Instruction(op, self.type, [self, self.matching(other)])
+
+    def __add__(self, other: Value | float) -> Value:
         return self.combine("fadd" if self.type.is_float else "add", other)
 
-    def __sub__(self, other: Value | int) -> Value:
+    def __sub__(self, other: Value | float) -> Value:
         return self.combine("fsub" if self.type.is_float else "sub", other)
 
-    def __mul__(self, other: Value | int) -> Value:
+    def __mul__(self, other: Value | float) -> Value:
         return self.combine("fmul" if self.type.is_float else "mul", other)
 
-    def __truediv__(self, other: Value) -> Value:
+    def __truediv__(self, other: Value | float) -> Value:
         return self.combine("fdiv", other)
 
     def __and__(self, other: Value | int) -> Value:
@@ -104,6 +115,22 @@ class Number(Constant):
         return self.value - (self.value >> self.type.bits - 1 << self.type.bits)
 
 
+def literal(type_: Type, value: float) -> Number:
+    """The constant that has this value in every lane. On floats it is rounded to the type."""
+    if not type_.is_float:
+        if not isinstance(value, int):
+            raise BrokenIRError(f"{value} is no value of {type_}")
+        return Number(type_, value)
+    if type_.element is bfloat:
+        bits = literal(f32, value).value
+        return Number(type_, bits + 0x7FFF + (bits >> 16 & 1) >> 16)
+    if type_.element in _PACKING:
+        return Number(type_, int.from_bytes(struct.pack(_PACKING[type_.element], value), "little"))
+    if value:
+        raise BrokenIRError(f"only zero can be written as a number of {type_}")
+    return Number(type_, 0)
+
+
 class Items(Constant):
     """A vector, array or struct, listed item by item."""
 
@@ -144,6 +171,8 @@ class Instruction(Local):
     `op` is an opcode (`add`), an intrinsic without its type suffix (`llvm.smin`), or a portable
     operation (`lane.umulh`). Volatile and atomic accesses are `ordered.load` and `ordered.store`,
     so that no rule takes them for plain ones. A debug record is `#dbg`.
+
+    The operation's definition says what its operands, `predicate` and `indices` are.
     """
 
     operands: list[Value]
@@ -171,7 +200,7 @@ class Instruction(Local):
     ) -> None:
         self.op, self.type, self.operands = op, type_, list(operands)
         self.flags, self.predicate = flags, predicate
-        self.indices = indices  # a shuffle's mask (-1 is poison), or an aggregate's path
+        self.indices = indices
         self.block = self.replacement = None
 
     def remade(self, type_: Type, operands: Iterable[Value]) -> Instruction:

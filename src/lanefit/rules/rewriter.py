@@ -7,12 +7,16 @@ operation are tried in the order of their sets, and within a set in the order of
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, Self, TypeVar
 
+from lanefit.analysis import consistency
 from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.analysis.flow import reverse_post_order
+from lanefit.errors import BrokenIRError
 from lanefit.ir import build, edit, traits
+from lanefit.ir.definitions import checked
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, void
 from lanefit.ir.values import Block, Instruction, Symbol, Value
@@ -22,6 +26,7 @@ Rule = Callable[[Instruction, "Rewriter"], Value | None]
 Entry = TypeVar("Entry")
 Lowering = TypeVar("Lowering", bound=Callable[..., Value | None])
 DONE = Symbol(void, "done")  # what a rule returns once it has emitted a void instruction's work
+_TURNS_OF_A_LOOP = 10  # Python's stack holds about 300 rules, so each of a cycle has more turns
 
 
 class ByOperation(Generic[Entry]):
@@ -61,6 +66,7 @@ class Rules(ByOperation[Rule]):
                     return lowering(*inst.operands)
                 return None
 
+            rule.__name__ = lowering.__name__
             self.on(op)(rule)
             return lowering
 
@@ -80,6 +86,18 @@ class Rewriter:
         self.origin = self.block.terminator  # the instruction of the input being rewritten
 
     def run(self) -> None:
+        try:
+            self._rewrite_blocks()
+        except RecursionError as error:
+            if not (looping := _looping_rules(error)):
+                raise
+            raise BrokenIRError(f"these rules never finish with {self.origin}: {looping}") from None
+        except BrokenIRError as error:
+            if not (running := _running_rules(error)):
+                raise
+            raise BrokenIRError(f"rule '{running[-1]}': {error}") from error
+
+    def _rewrite_blocks(self) -> None:
         for block in reverse_post_order(self.function):
             instructions, block.instructions = block.instructions, []
             self.block = self._original = block
@@ -103,12 +121,15 @@ class Rewriter:
         inst.operands = [each.resolved() if each.replacement else each for each in inst.operands]
         for rule in self._rules.get(inst.op, ()):
             if (result := rule(inst, self)) is not None:
-                assert result.type is inst.type, f"{rule.__name__} changed the type of {inst}"
+                if result.type is not inst.type:
+                    raise BrokenIRError(f"{inst} cannot be replaced by {result.type}")
                 self.replace(inst, self.emit(result))
                 return
         self.append(inst)
 
     def append(self, inst: Instruction) -> None:
+        if consistency.ENABLED:
+            checked(inst)
         if traits.is_pure(inst) and (known := self._known.setdefault(inst.key(), inst)) is not inst:
             self.replace(inst, known)
         else:
@@ -189,6 +210,26 @@ class Rewriter:
     def _enter(self, block: Block, known: dict[Hashable, Instruction]) -> None:
         self._added.setdefault(self._original, []).append(block)
         self.block, self._known = block, known
+
+
+def _running_rules(error: Exception) -> list[str]:
+    """The rules that were at work, outermost first. The stack has them, at no cost until then."""
+    names, entry = [], error.__traceback__
+    while entry:
+        frame, entry = entry.tb_frame, entry.tb_next
+        all_declined = entry and entry.tb_frame.f_code is Rewriter.append.__code__
+        if (
+            frame.f_code is Rewriter.visit.__code__
+            and "rule" in frame.f_locals
+            and not all_declined
+        ):
+            names.append(frame.f_locals["rule"].__name__)
+    return names
+
+
+def _looping_rules(error: RecursionError) -> str:
+    turns = Counter(_running_rules(error))
+    return ", ".join(name for name, count in turns.items() if count >= _TURNS_OF_A_LOOP)
 
 
 def rewrite(function: Function, target: Target, rules: Rules) -> None:

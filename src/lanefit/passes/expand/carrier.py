@@ -3,25 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanefit.ir import edit, portable
+from lanefit.ir import edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type
 from lanefit.ir.values import Instruction, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.target import Target
-
-# The operations that only move lanes, and which of their operands hold those lanes.
-_MOVES = {
-    "shufflevector": slice(None),
-    "select": slice(1, None),
-    "freeze": slice(None),
-    "insertelement": slice(2),
-    "extractelement": slice(1),
-    portable.SPLAT: slice(None),
-    portable.BUILD: slice(None),
-    portable.LOOKUP: slice(1, None),
-    "llvm.experimental.vector.compress": slice(None, None, 2),
-}
 
 
 @dataclass(frozen=True)
@@ -46,13 +33,14 @@ class Carrier:
     def rules(self) -> Rules:
         rules = Rules()
 
-        @rules.on(*_MOVES)
+        @rules.on(*traits.MOVING)
         def move_carriers(inst: Instruction, context: Rewriter) -> Value | None:
             moved = inst.operands[0] if inst.op == "extractelement" else inst
             if not (element := self.element_for(moved.type, context.target)):
                 return None
-            operands, lanes = list(inst.operands), _MOVES[inst.op]
-            operands[lanes] = [self.carry(each, element) for each in operands[lanes]]
+            operands = list(inst.operands)
+            for position in traits.moved_positions(inst):
+                operands[position] = self.carry(operands[position], element)
             result = inst.remade(inst.type.of(element), operands)
             result.flags = ()
             return self.restore(result, inst.type.element)
