@@ -54,7 +54,7 @@ def allocate(function: mir.Function, chip: Chip, callees: Mapping[str, Allocated
     code = "".join(map(str, function.blocks))
     used = [number for file, number in mir.numbered(code) if file == VGPR]
     unused = max(used, default=0) + 1
-    if reading.has_calls:  # llc saves the return address in a VGPR that calls preserve
+    if reading.calls:  # llc saves the return address in a VGPR that calls preserve
         preserved = convention.preserved(VGPR, unified=chip.unified)
         unused = min((each for each in preserved if each >= unused), default=unused)
     ceiling = max([unused + _ADDED_BY_LLC, *trusted.values()])
@@ -110,7 +110,7 @@ class _Allocation:
             [number for number in range(count) if (file, number) not in reading.reserved],
             convention.clobbered(file, unified=self._chip.unified),
             self._function.is_kernel,
-            reading.has_calls,
+            frozenset[int]().union(*(reading.clobbers(call, file) for call in reading.calls)),
         )
 
     def _sgpr_pool(self) -> list[int]:

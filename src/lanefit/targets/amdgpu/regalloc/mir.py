@@ -36,8 +36,8 @@ class Mention:
     @property
     def half(self) -> str:
         """`lo16` or `hi16` if it names half of a dword."""
-        name = self.subregister or self.physical
-        return name[-4:] if name.endswith(("lo16", "hi16")) else ""
+        halves = re.findall("lo16|hi16", self.subregister or self.physical)
+        return str(halves[0]) if len(halves) == 1 else ""
 
 
 class Instruction:

@@ -14,9 +14,9 @@ class Supply:
     """The registers of one file that the budget allows, in ascending order."""
 
     registers: Sequence[int]
-    clobbered: frozenset[int]  # by a call
+    clobbered: frozenset[int]  # by the convention, and so free for the function itself to use
     is_kernel: bool
-    has_calls: bool
+    lost: frozenset[int]  # in the calls that the function makes
 
     def _is_free(self, register: int) -> bool:
         """Any other must be saved on entry and restored on return."""
@@ -27,11 +27,10 @@ class Supply:
         program = liveness.program
         cheapest = sorted(self.registers, key=lambda register: not self._is_free(register))
         operations = [operation for segment in program.segments for operation in segment.body]
-        lost = set[int]().union(*(operation.clobbers for operation in operations))
         kept = liveness.pressure_at_calls + extra if liveness.pressure_at_calls else 0
         return {
             *cheapest[: liveness.pressure + extra],
-            *[register for register in cheapest if register not in lost][:kept],
+            *[register for register in cheapest if register not in self.lost][:kept],
             *self.lasting(cheapest)[:lasting],
             *program.arguments.values(),
             *(register for operation in operations for register in operation.fixed),
@@ -44,7 +43,7 @@ class Supply:
 
     def lasting(self, registers: Sequence[int]) -> list[int]:
         """Those in which a value can stay from the function's start to its end."""
-        return [r for r in registers if not (self.has_calls and r in self.clobbered)]
+        return [r for r in registers if r not in self.lost]
 
     def set_aside(self, choices: Sequence[int], count: int, side_by_side: int) -> list[int]:
         """The first lasting ones. So many of them are consecutive, from an even register on."""

@@ -25,7 +25,7 @@ _CLASS = re.compile(
     r"(?:ccr_)?(sgpr|sreg|vgpr|vreg|av|agpr|areg)_(\d+)(?:_(?:align2|xm0|xexec|hi|xnull|lo256))*"
 )
 _FILE_OF = {"sgpr": SGPR, "sreg": SGPR, "agpr": AGPR, "areg": AGPR}
-_SUBREGISTER = re.compile(r"(?:sub\d+_?)*(?:lo16|hi16)?")
+_SUBREGISTER = re.compile(r"(?:sub\d+_?)*|(?:sub\d+_)?(?:lo|hi)16|(?:(sub\d+_|)lo16_\1hi16_?)+")
 _CALLS = ("SI_CALL", "SI_TCRETURN")
 _RESERVING = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg", "vgprForAGPRCopy")
 _TERMINATOR = re.compile(r"S_C?BRANCH|S_ENDPGM|SI_WATERFALL_LOOP|.*_term$")
@@ -71,12 +71,12 @@ class Reading:
         calls = [
             each for block in code.values() for each in block if each.opcode.startswith(_CALLS)
         ]
-        self.has_calls = any(each.opcode == "SI_CALL" for each in calls)
+        self.calls = [each for each in calls if each.opcode == "SI_CALL"]  # those that return
         self.callees, self._ceilings = {each.symbol for each in calls}, ceilings
         self.reserved: set[Register] = {
             each for name in _RESERVING for each in mir.numbered(function.setting(name))
         }
-        if self.has_calls or not function.is_kernel:
+        if self.calls or not function.is_kernel:
             self.reserved |= convention.LINKAGE
         self._given = {each for name in function.blocks[0].live_in for each in mir.numbered(name)}
         self.whole_wave = self._place_whole_wave_values(list(code.values()))
@@ -111,9 +111,12 @@ class Reading:
         assert mention.virtual is not None
         if not _SUBREGISTER.fullmatch(mention.subregister):
             raise Refusal(f"it needs the subregister {mention.subregister}")
-        if indices := [int(each) for each in re.findall(r"sub(\d+)", mention.subregister)]:
-            return range(indices[0], indices[-1] + 1)
-        return range(1 if mention.half else -(-self._class_of(mention.virtual)[1] // 32))
+        if not mention.subregister:
+            return range(-(-self._class_of(mention.virtual)[1] // 32))
+        indices = [
+            int(each or 0) for each in re.findall(r"(?:^lo|^hi|sub(\d+))", mention.subregister)
+        ]
+        return range(indices[0], indices[-1] + 1)
 
     def half(self, mention: mir.Mention) -> str:
         """A 16-bit virtual register lies in the low half of a dword of its own."""
