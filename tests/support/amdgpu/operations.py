@@ -209,6 +209,7 @@ SCALAR = {
     "min_i32": lambda x, y, _: (min(x, y, key=signed), signed(x) < signed(y)),
     "min_u32": lambda x, y, _: (min(x, y), x < y),
     "add_u64": lambda x, y, scc: (x + y, scc),
+    "sub_u64": lambda x, y, scc: (x - y, scc),
     "ff1_i32_b32": lambda x, scc: ((x & -x).bit_length() - 1, scc),
     "ff1_i32_b64": lambda x, scc: ((x & -x).bit_length() - 1, scc),
     "sext_i32_i16": lambda x, scc: (signed(x, 16), scc),

@@ -2,7 +2,6 @@
 #define ID __builtin_amdgcn_workitem_id_x()
 #define KERNEL(type) \
   extern "C" __attribute__((global)) void k(type *__restrict o, const type *__restrict x, int n)
-#define DEVICE __attribute__((device))
 #define CALLED __attribute__((device, noinline))
 using uint = unsigned;
 
@@ -81,8 +80,8 @@ KERNEL(double) {
 }
 #endif
 
-#if K_insertion_sort  // A private array that is indexed at run time.
-template <int size> DEVICE void sort(uint (&items)[size]) {
+#if K_insertion_sort  // The callee follows the kernel, and indexes its private array.
+template <int size> CALLED void sort(uint (&items)[size]) {
   for (int i = 1; i < size; i++) {
     uint item = items[i];
     int j = i;

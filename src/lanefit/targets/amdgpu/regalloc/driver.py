@@ -52,12 +52,13 @@ class Allocations:
                 self.left[function.name] = f"internal error ({error!r}); {PLEASE_REPORT}"
 
     def mir(self) -> str:
-        return self._module.with_functions(
+        functions = [
             self.done[each.name].function
             if each.name in self.done
             else mend(each, self._chips[each.name])
             for each in self._module.functions()
-        )
+        ]
+        return self._module.with_functions(functions)
 
     def settle(self, llvms: str) -> bytes | None:
         """The assembly, once no function in it is rejected by llc or worse than in `llvms`.

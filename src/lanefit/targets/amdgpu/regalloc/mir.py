@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,7 +14,7 @@ _REGISTER = re.compile(
     r"(?:%(\d+)(?:\.(\w+))?(?::\w+)?|\$(\w+))(?:\([sp<][^)]*\))?"
 )
 _NUMBERED = re.compile(r"([sva]gpr)(\d+)")
-_DEFINITION = re.compile(r'^  define ([^@]*)@("[^"]*"|[^(]*)(.*)', re.MULTILINE)
+_DEFINITION = re.compile(r'^  define ([^@]*)@("[^"]*"|[^(]*)(.*)(?s:.*?)^  }$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -155,10 +155,17 @@ class Module:
                 function.prefix, function.attributes = definition[1], dict(pairs)
             yield function
 
-    def with_functions(self, functions: Iterable[Function]) -> str:
-        """The text, given every function in order."""
-        remaining = iter(functions)
-        return _FUNCTION.sub(lambda _: f"---\n{next(remaining)}...", self._text)
+    def with_functions(self, functions: Sequence[Function]) -> str:
+        """The text, given every function in order.
+
+        The IR's definitions take that order too. A resumed llc follows it, and can count a
+        kernel's registers only after those of its callees.
+        """
+        documents, rank = iter(functions), {each.name: n for n, each in enumerate(functions)}
+        found = _DEFINITION.finditer(self._text)
+        definitions = iter(sorted(found, key=lambda match: rank.get(_ir_name(match[2]), -1)))
+        text = _DEFINITION.sub(lambda _: next(definitions)[0], self._text)
+        return _FUNCTION.sub(lambda _: f"---\n{next(documents)}...", text)
 
 
 def _unquoted(scalar: str) -> str:
