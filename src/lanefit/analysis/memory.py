@@ -176,10 +176,8 @@ def access_of(inst: Instruction, layout: DataLayout) -> Access | None:
         return Access(True, objects_behind(inst.operands[-1]))
     if inst.op not in traits.READS and inst.op not in traits.WRITES:
         pointers = [each for each in inst.operands if each.type.is_pointer]
-        if (
-            inst.template is None and len(pointers) == 1 and inst.op != "call"
-        ):  # an intrinsic that a rule selected
-            return Access(inst.type is void, objects_behind(pointers[-1]))
+        if inst.template is None and pointers and inst.op != "call":  # built by a rule
+            return Access(inst.type is void, frozenset().union(*map(objects_behind, pointers)))
         return Access(True)
     pointer, writes = pointer_of(inst), inst.op in traits.WRITES
     if pointer.type.count or not pointer.type.is_pointer:

@@ -44,6 +44,7 @@ class Target:
     register_bits: int = 128
     smallest_register_bits: int = 128  # of the shorter registers that it may also have
     registers: int = 16
+    unit_bits: int = 0  # what its units take at once, if that is less than a register
     register_group: int = 1  # how many registers one instruction can take as one vector
     elements: frozenset[Type] = ELEMENTS  # pointers are always allowed
     mask_registers: bool = False  # masks are bits in registers of their own, not whole lanes
@@ -56,6 +57,7 @@ class Target:
     # What is cheap.
     extending_loads: bool = True  # part of a register can be loaded and widened in one step
     gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
+    stages_accesses: bool = False  # masked accesses that it lacks, or long ones, use the stack
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
     packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
     shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.analysis.prefixes import prefix_of
 from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import is_all_ones, lane_numbers
+from lanefit.ir.constants import is_all_ones
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.types import integer, void
 from lanefit.ir.types import pointer as pointer_type
@@ -13,7 +14,8 @@ from lanefit.passes.fit import masks
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted
 from lanefit.passes.fit.memory import lane_bytes
-from lanefit.passes.layout.layout import PADDING, Group, Layout, is_run, piece_type, scalars
+from lanefit.passes.fit.staging import with_other_lanes
+from lanefit.passes.layout.layout import Group, Layout, is_run, piece_type, scalars
 from lanefit.rules.rewriter import DONE
 
 HANDLERS = Handlers()
@@ -38,22 +40,6 @@ def _piece_access(inst: Instruction, group: Group, operands: Sequence[Value], at
     return piece
 
 
-def _prefix_length(mask: Value) -> Value | None:
-    """The n of a mask `lane + first < n`, as an i32 from which `first` is taken."""
-    if mask.op != "icmp" or mask.predicate[1:] not in ("lt", "gt"):
-        return None
-    lanes, limit = mask.operands[:: 1 if mask.predicate[1] == "l" else -1]
-    counts, signed = lane_numbers(lanes), mask.predicate[0] == "s"
-    if not counts or limit.op != portable.SPLAT or counts[-1] >> limit.type.bits - signed:
-        return None
-    if counts != list(range(counts[0], counts[0] + len(counts))) or counts[-1] >> 30:
-        return None
-    length = build.resize(limit.operands[0], max(32, limit.type.bits), signed=signed)
-    if signed or limit.type.bits >= 32:
-        length = build.umin(build.smax(length, 0) if signed else length, counts[-1] + 1)
-    return build.resize(length, 32) - counts[0]
-
-
 @HANDLERS.on(traits.MASKED_LOAD, traits.MASKED_STORE)
 def prefix_access(inst: Instruction, fitter: Fitter) -> Result | None:
     """A mask that is known to choose the first lanes need not be looked at."""
@@ -66,23 +52,22 @@ def prefix_access(inst: Instruction, fitter: Fitter) -> Result | None:
         or fitter.data_layout.big_endian
     ):
         return None
-    if pointer_of(inst).type is not pointer_type(fitter.data_layout.stack_space) or not (
-        length := _prefix_length(mask)
-    ):
+    is_flat = pointer_of(inst).type is pointer_type(fitter.data_layout.stack_space)
+    if not (is_flat and (prefix := prefix_of(mask))):
         return None
+    length = prefix.length()
     layout, pieces = _access_layout(inst, fitter), []
     if any(len(group) < 2 for group in layout.groups):
         return None
     data = fitter.take(inst.operands[0 if writes else 2], layout)
     for group, piece, enabled in zip(layout.groups, data, fitter.take(mask, layout), strict=True):
         address = build.offset(pointer_of(inst), group[0] * type_.bits // 8)
-        count = (build.smin(length, type_.count) if PADDING in group else length) - group[0]
+        count = length - group[0]
         if writes:
             access = build.portable(portable.PREFIX_STORE, void, piece, address, count)
         else:
-            access = build.select(
-                enabled, build.portable(portable.PREFIX_LOAD, piece.type, address, count), piece
-            )
+            loaded = build.portable(portable.PREFIX_LOAD, piece.type, address, count)
+            access = with_other_lanes(loaded, enabled, piece)
         pieces.append(fitter.emit(access))
     return DONE if writes else Fitted(type_, layout, pieces)
 

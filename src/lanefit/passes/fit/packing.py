@@ -2,19 +2,23 @@
 
 A piece moves a whole register, of which only some lanes count. That is harmless as long as a
 register's worth of lanes is still to come, since those cover the excess. So only the last few
-pieces ask how much room is left; if they hold too little, the others go through the stack.
+pieces need care; if they hold too little, the others go through the stack.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import numbers
-from lanefit.ir.types import i1, i8, integer, pointer, void
+from lanefit.ir.types import array, i1, i8, integer, pointer, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.fit import masks
+from lanefit.passes.fit.bits import bits_of
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted
+from lanefit.passes.fit.staging import with_other_lanes
 from lanefit.passes.layout.layout import PADDING, Layout
-from lanefit.rules.rewriter import DONE
 
 HANDLERS = Handlers()
 _MOST_TABLE_LANES = 8  # a table has a row for every mask
@@ -41,40 +45,99 @@ def _count(bits: Value, fitter: Fitter) -> Value:
     return build.resize(build.load(i8, build.offset(table, bits), 1), bits.type.bits)
 
 
-@HANDLERS.on(traits.EXPAND_LOAD, traits.COMPRESS_STORE)
-def packing_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
+@dataclass(frozen=True)
+class _Piece:
+    lanes: Value
+    flags: Value  # a bit for each lane
+    count: Value  # of the set bits
+
+    def packed(self) -> Value:
+        return build.portable(portable.COMPRESS, self.lanes.type, self.lanes, self.flags)
+
+
+def _pieces(data: Value, mask: Value, layout: Layout, bits: int, fitter: Fitter) -> list[_Piece]:
+    if layout.bits >= 32 and fitter.target.has(portable.COUNT_TRUE, i1):  # one step for each piece
+        parts = masks.padded_with_false(fitter, mask, layout)
+        fields = [build.bitcast(part, integer(part.type.count)) for part in parts]
+    else:
+        field = bits_of(fitter, mask)
+        fields = [field(group[0], max(group) - group[0] + 1) for group in layout.groups]
+    flags = (build.resize(each, bits) for each in fields)
+    return [
+        _Piece(lanes, each, _count(each, fitter))
+        for lanes, each in zip(fitter.take(data, layout), flags, strict=True)
+    ]
+
+
+def _total(pieces: Sequence[_Piece]) -> Value:
+    return build.tree(Value.__add__, [piece.count for piece in pieces])
+
+
+@HANDLERS.on(traits.EXPAND_LOAD)
+def expand_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
     if not (layout := _layout(inst, fitter)):
         return None
-    writes, cursor, type_ = inst.op in traits.WRITES, pointer_of(inst), accessed_value(inst).type
-    index_bits, element = fitter.data_layout.index_type(cursor.type).bits, type_.element
-    data = fitter.take(inst.operands[0 if writes else 2], layout)
-    enabled = masks.padded_with_false(fitter, inst.operands[2 if writes else 1], layout)
-    flags = [
-        build.resize(build.bitcast(mask, integer(mask.type.count)), index_bits) for mask in enabled
-    ]
-    counts = [_count(bits, fitter) for bits in flags]
-    hasty = max(0, len(data) - _CAREFUL_PIECES) if writes else 0
-    room, start, pieces = fitter.emit(build.tree(Value.__add__, counts[hasty:])), cursor, []
+    cursor, mask, otherwise = inst.operands
+    pieces = _pieces(
+        otherwise, mask, layout, fitter.data_layout.index_type(cursor.type).bits, fitter
+    )
+    room, results = _total(pieces), []
+    for piece, enabled in zip(pieces, fitter.take(mask, layout), strict=True):
+        type_ = piece.lanes.type
+        loaded = build.portable(portable.PREFIX_LOAD, type_, cursor, build.resize(room, 32))
+        spread = build.portable(portable.EXPAND, type_, loaded, piece.flags)
+        results.append(fitter.emit(with_other_lanes(spread, enabled, piece.lanes)))
+        cursor = build.freeze(build.offset(cursor, piece.count, type_.element))
+        room -= piece.count
+    return Fitted(inst.type, layout, results)
+
+
+@HANDLERS.on(traits.COMPRESS_STORE)
+def compress_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
+    if not (layout := _layout(inst, fitter)):
+        return None
+    value, cursor, mask = inst.operands
+    pieces = _pieces(value, mask, layout, fitter.data_layout.index_type(cursor.type).bits, fitter)
+    hasty, careful = pieces[:-_CAREFUL_PIECES], pieces[-_CAREFUL_PIECES:]
+    room, element = fitter.emit(_total(careful)), value.type.element
+    is_tight = fitter.emit(build.compare("ult", room, len(layout.groups[0])))
     if hasty:
-        is_tight = build.compare("ult", room, len(layout.groups[0]))
-        first = fitter.emit(build.select(is_tight, fitter.slot(build.array_for(type_)), start))
+        first = fitter.emit(
+            build.select(is_tight, fitter.slot(build.array_for(value.type)), cursor)
+        )
         done: Value = Number(room.type, 0)
-        for piece, bits, count in zip(data[:hasty], flags, counts, strict=False):
-            packed = build.portable(portable.COMPRESS, piece.type, piece, bits)
-            fitter.emit(build.store(packed, build.offset(first, done, element), 1))
-            done = fitter.emit(done + count)
+        for piece in hasty:
+            fitter.emit(build.store(piece.packed(), build.offset(first, done, element), 1))
+            done = fitter.emit(done + piece.count)
         # Frozen, so that strength reduction does not add up all the counts again at each use.
         size = build.freeze(done) * (element.bits // 8)
-        fitter.emit(build.portable(portable.COPY_IF, void, first, start, size, is_tight))
-        cursor = build.offset(start, size)
-    for n in range(hasty, len(data)):
-        piece, lanes_left = data[n], build.resize(room, 32)
-        if writes:
-            packed = build.portable(portable.COMPRESS, piece.type, piece, flags[n])
-            fitter.emit(build.portable(portable.PREFIX_STORE, void, packed, cursor, lanes_left))
-        else:
-            loaded = build.portable(portable.PREFIX_LOAD, piece.type, cursor, lanes_left)
-            spread = build.portable(portable.EXPAND, piece.type, loaded, flags[n])
-            pieces.append(fitter.emit(build.select(enabled[n], spread, piece)))
-        cursor, room = build.freeze(build.offset(cursor, counts[n], element)), room - counts[n]
-    return DONE if writes else Fitted(type_, layout, pieces)
+        fitter.emit(build.portable(portable.COPY_IF, void, first, cursor, size, is_tight))
+        cursor = fitter.emit(build.offset(cursor, size))
+    return _store_exactly(careful, cursor, room, fitter)
+
+
+def _store_exactly(pieces: Sequence[_Piece], address: Value, room: Value, fitter: Fitter) -> Value:
+    """No branch depends on how many lanes a piece keeps, so none is mispredicted.
+
+    The pieces are packed on the stack too. One that would reach past the end is stored at the last
+    register's place instead, and then that register is copied from the stack.
+    """
+    type_, lanes_left = pieces[0].lanes.type, build.resize(room, 32)
+    if len(pieces) == 1:
+        return build.portable(portable.PREFIX_STORE, void, pieces[0].packed(), address, lanes_left)
+    element, lanes = type_.element, type_.count
+    slot = fitter.slot(array((len(pieces) + 1) * lanes, element))
+    unread = build.offset(slot, len(pieces) * lanes, element)
+    base = build.select(build.compare("ult", room, lanes), unread, address)
+    last = room.combine("llvm.usub.sat", lanes)
+    done: Value = Number(room.type, 0)
+    for piece in pieces:
+        packed = fitter.emit(piece.packed())
+        fitter.emit(build.store(packed, build.offset(slot, done, element), 1))
+        if piece is not pieces[-1]:
+            place = done if piece is pieces[0] else build.umin(done, last)
+            fitter.emit(build.store(packed, build.offset(base, place, element), 1))
+            done = fitter.emit(done + piece.count)
+    end = build.load(type_, build.offset(slot, last, element), 1)
+    place = build.offset(address, last, element)
+    return build.portable(portable.PREFIX_STORE, void, end, place, lanes_left)

@@ -1,19 +1,16 @@
-"""Accesses to part of a register, for targets that have no masked ones.
+"""Accesses to the first lanes of a register, and exact copies, for targets without masks.
 
-A mask is tested as an integer. All lanes take one plain access, and the first few lanes take two
-overlapping ones; only a scattered mask goes lane by lane.
+Any length between one power of two and the next is two accesses of the smaller that overlap.
 """
 
-from functools import partial
-
-from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import numbers, poison
-from lanefit.ir.types import Type, i8, i32, integer, vector
+from lanefit.analysis.ranges import unsigned_range
+from lanefit.ir import build, portable
+from lanefit.ir.constants import number, numbers, poison
+from lanefit.ir.types import Type, floor_power_of_two, i8, i32, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rules.rewriter import DONE, Rewriter, Rules
 
 RULES = Rules()
-_MOST_UNROLLED_LANES = 16
 
 
 @RULES.on(portable.LOAD_IF)
@@ -36,104 +33,46 @@ def store_if(inst: Instruction, context: Rewriter) -> Value:
 
 @RULES.on(portable.COPY_IF)
 def copy_if(inst: Instruction, context: Rewriter) -> Value:
+    """The copies are short, and a call would make LLVM save every vector register."""
     source, destination, size, condition = inst.operands
-    return context.branch(condition, lambda: build.copy_bytes(destination, source, size))
+    if number(condition) == 1:
+        return _copy(source, destination, size, context)
+    return context.branch(condition, lambda: _copy(source, destination, size, context))
 
 
-def _needs_help(inst: Instruction, type_: Type, mask: Value, context: Rewriter) -> bool:
-    """LLVM itself turns a constant mask into plain accesses."""
-    pointer = inst.operands[inst.op in traits.WRITES]
-    flat = pointer.type.text == "ptr" and context.data_layout.stack_space == 0
-    usual = type_.count >= 4 and type_.bits >= 8 and not context.data_layout.big_endian
-    return (
-        usual and flat and isinstance(mask, Instruction) and not context.target.has(inst.op, type_)
-    )
+def _copy(source: Value, destination: Value, size: Value, context: Rewriter) -> Value:
+    """The source and the destination do not overlap."""
+    factor = number(size.operands[1]) if size.op == "mul" else None
+    register, longest = context.target.register_bits // 8, unsigned_range(size)[1]
+    unit = min(register, factor & -factor) if factor else 1
 
+    def move(length: int, start: Value | int) -> None:
+        type_ = vector(length, i8) if length > 8 else integer(8 * length)
+        part = build.load(type_, build.offset(source, start), 1)
+        context.emit(build.store(part, build.offset(destination, start), 1))
 
-def _mask_bits(mask: Value, context: Rewriter) -> Value:
-    return context.emit(
-        build.resize(build.bitcast(mask, integer(mask.type.count)), max(32, mask.type.count))
-    )
+    def move_register_before(end: Value) -> Value:
+        move(register, end - register)
+        return build.freeze(end - register)  # too few trips to be worth counting and unrolling
 
+    def at_least(length: int) -> Value:
+        """The end goes first, so that a later load of any other register meets one store."""
+        if length > unit or longest >= 2 * length == 2 * register:
+            move(length, size - length)
+        if length == register and longest > 2 * register:
+            context.repeat_until_zero(context.emit(size & -register), move_register_before)
+        else:
+            move(length, 0)
+        return DONE
 
-def _is_prefix(bits: Value) -> Value:
-    return build.compare("eq", bits & bits + 1, 0)
+    def below_twice(length: int) -> Value:
+        if length < unit:
+            return DONE
+        is_enough = build.compare("uge", size, length)
+        return context.branch(is_enough, lambda: at_least(length), lambda: below_twice(length // 2))
 
-
-def _prefix_length(bits: Value) -> Value:
-    return build.resize(build.call("llvm.cttz", bits.type, ~bits, Number(integer(1), 1)), 32)
-
-
-@RULES.on(traits.MASKED_LOAD)
-def masked_load(inst: Instruction, context: Rewriter) -> Value | None:
-    (pointer, mask, otherwise), type_ = inst.operands, inst.type
-    if not _needs_help(inst, type_, mask, context):
-        return None
-    bits, ends = _mask_bits(mask, context), 1 | 1 << type_.count - 1
-
-    def part() -> Value:
-        return context.branch(
-            _is_prefix(bits),
-            lambda: _load_first(type_, pointer, context.emit(_prefix_length(bits)), context),
-            lambda: _lane_by_lane(type_, pointer, bits, None, context),
-        )
-
-    # The lanes between two that may be read are in the same object.
-    loaded = context.branch(
-        build.compare("eq", bits & ends, ends), lambda: build.load(type_, pointer, 1), part
-    )
-    return build.select(mask, loaded, otherwise)
-
-
-@RULES.on(traits.MASKED_STORE)
-def masked_store(inst: Instruction, context: Rewriter) -> Value | None:
-    value, pointer, mask = inst.operands
-    if not _needs_help(inst, value.type, mask, context):
-        return None
-    bits = _mask_bits(mask, context)
-
-    def part() -> Value:
-        if value.type.count <= 8:  # too few to repay a look for a prefix
-            return _store_scattered(value, pointer, bits, context)
-        return context.branch(
-            _is_prefix(bits),
-            lambda: _store_first(value, pointer, context.emit(_prefix_length(bits)), context),
-            lambda: _store_scattered(value, pointer, bits, context),
-        )
-
-    is_full = build.compare("eq", bits, (1 << value.type.count) - 1)
-    return context.branch(is_full, lambda: build.store(value, pointer, 1), part)
-
-
-def _store_scattered(value: Value, pointer: Value, bits: Value, context: Rewriter) -> Value:
-    """A test for each of a few lanes costs less than the stack and a loop."""
-    type_ = value.type
-    if type_.count > _MOST_UNROLLED_LANES:
-        return _lane_by_lane(type_, pointer, bits, value, context)
-    for lane in range(type_.count):
-        address = build.offset(pointer, lane, type_.element)
-        store = partial(build.store, build.extract(value, lane), address, 1)
-        context.emit(context.branch(build.compare("ne", bits & 1 << lane, 0), store))
-    return DONE
-
-
-def _lane_by_lane(
-    type_: Type, pointer: Value, bits: Value, stored: Value | None, context: Rewriter
-) -> Value:
-    """Copies the chosen lanes between memory and the stack, in a loop over the set bits."""
-    slot, element = context.slot(build.array_for(type_)), type_.element
-    source, destination = (slot, pointer) if stored else (pointer, slot)
-    if stored:
-        context.emit(build.store(stored, slot, slot.align))
-
-    def copy_lowest(remaining: Value) -> Value:
-        lane = build.call("llvm.cttz", bits.type, remaining, Number(integer(1), 1))
-        scalar = build.load(element, build.offset(source, lane, element), 1)
-        context.emit(build.store(scalar, build.offset(destination, lane, element), 1))
-        return remaining & remaining - 1
-
-    context.repeat_until_zero(bits, copy_lowest)
-    return DONE if stored else build.load(type_, slot, slot.align)
+    size = context.emit(build.resize(size, context.data_layout.index_type(source.type).bits))
+    return below_twice(min(register, floor_power_of_two(max(1, longest))))
 
 
 @RULES.on(portable.PREFIX_LOAD)
@@ -156,7 +95,9 @@ def prefix_store(inst: Instruction, context: Rewriter) -> Value:
     return context.branch(
         build.compare("sge", count, value.type.count),
         lambda: build.store(value, pointer, 1),
-        lambda: _store_first(value, pointer, count, context),
+        lambda: context.branch(
+            build.compare("sgt", count, 0), lambda: _store_first(value, pointer, count, context)
+        ),
     )
 
 
@@ -203,29 +144,11 @@ def _without_first_bytes(x: Value, distance: Value, context: Rewriter) -> Value:
 
 
 def _store_first(value: Value, pointer: Value, count: Value, context: Rewriter) -> Value:
-    """Fewer lanes than the value has, as two overlapping stores of the largest size that fits."""
-    element = value.type.element
+    """Fewer lanes than the value has."""
     slot = context.slot(build.array_for(value.type))
-
-    def copy(lanes: int) -> Value:
-        type_ = vector(lanes, element) if lanes > 1 else element
-        for start in (0, count - lanes) if lanes > 1 else (0,):
-            part = build.load(type_, build.offset(slot, start, element), 1)
-            context.emit(build.store(part, build.offset(pointer, start, element), 1))
-        return DONE
-
-    def at_most(lanes: int) -> Value:
-        if lanes == 1:
-            return copy(1)
-        return context.branch(
-            build.compare("uge", count, lanes), lambda: copy(lanes), lambda: at_most(lanes // 2)
-        )
-
-    def some() -> Value:
-        context.emit(build.store(value, slot, slot.align))
-        return at_most(value.type.count // 2)
-
-    return context.branch(build.compare("sgt", count, 0), some)
+    context.emit(build.store(value, slot, slot.align))
+    lanes = context.emit(count & value.type.count - 1)
+    return _copy(slot, pointer, context.emit(lanes * (value.type.bits // 8)), context)
 
 
 @RULES.on(portable.COMPRESS, portable.EXPAND)

@@ -41,6 +41,7 @@ ARM32 = Target("arm32", "32-bit Arm with NEON", TRIPLE, features="+neon", family
     elements=ELEMENTS - {f64},
     extending_loads=False,
     gathers_by_scalars=True,
+    stages_accesses=True,
     longest_straight_code=160,
     lookup_lanes={8: 128},
     shuffles=_SHUFFLES,

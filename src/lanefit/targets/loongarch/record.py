@@ -28,6 +28,7 @@ _LSX = Target("lsx").extend(
     longest_straight_code=320,
     extending_loads=False,
     gathers_by_scalars=True,
+    stages_accesses=True,
     shifts_words_apart=True,
     shuffles=_LSX_SHUFFLES,
     lacks=RARELY_NATIVE,

@@ -35,6 +35,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     spare_registers=3,
     slice_registers=8,
     gathers_by_scalars=True,
+    stages_accesses=True,
     longest_straight_code=320,
     smallest_register_bits=64,
     elements=ELEMENTS | {half},
@@ -74,7 +75,7 @@ def with_features(enabled: frozenset[str]) -> Target:
     target = _NEON.extend(
         "neon", extensions=enabled, native=dict.fromkeys(half_arithmetic, (half,))
     )
-    return target.extend("sve", native=_SVE) if "sve" in enabled else target
+    return target.extend("sve", native=_SVE, stages_accesses=False) if "sve" in enabled else target
 
 
 def for_machine(triple: str, cpu: str, features: str) -> Target:

@@ -32,6 +32,7 @@ def _power(*, is_tenth: bool) -> Target:
         longest_straight_code=320,
         extending_loads=False,
         gathers_by_scalars=True,
+        stages_accesses=True,
         shifts_words_apart=True,
         shuffles=_SHUFFLES,
         lacks={**RARELY_NATIVE, "mul": (i64,)},

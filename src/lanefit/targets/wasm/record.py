@@ -22,6 +22,7 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     shuffles=_SHUFFLES,
     parallel_chains=8,
     gathers_by_scalars=True,
+    stages_accesses=True,
     longest_straight_code=160,
     packs_to_truncate=True,
     lookup_lanes={8: 256},

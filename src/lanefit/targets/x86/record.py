@@ -10,6 +10,7 @@ from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, Target
+from lanefit.targets.x86.tuning import tuned
 
 TRIPLE = "x86_64-unknown-linux-gnu"
 ARCHITECTURES = ("x86_64", "amd64", "x86_64h", "i386", "i486", "i586", "i686")
@@ -56,6 +57,7 @@ SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
     parallel_chains=8,
     slow_divider=True,
     gathers_by_scalars=True,
+    stages_accesses=True,
     longest_straight_code=160,
     packs_to_truncate=True,
     dot_saturates=True,
@@ -113,6 +115,7 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
         "registers": 32,
         "mask_registers": True,
         "masked_tails": True,
+        "stages_accesses": False,
         "shuffles": _AVX512_SHUFFLES,
         "lookup_lanes": {8: 256, 16: 512, 32: 256, 64: 64},
         "native": {
@@ -150,7 +153,8 @@ def with_features(enabled: frozenset[str]) -> Target:
 
 def for_machine(triple: str, cpu: str, features: str) -> Target:
     cpu = cpu or ("" if triple.startswith("i") else "x86-64")
-    return replace(with_features(client.implied_features(triple, cpu, features, FEATURES)), cpu=cpu)
+    target = with_features(client.implied_features(triple, cpu, features, FEATURES))
+    return replace(tuned(target, cpu), cpu=cpu)
 
 
 def _level(name: str, cpu: str, features: str, summary: str) -> Target:

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_poison, number, numbers, zero
-from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector
+from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector, void
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.fit.fitter import Fitter, Handlers, Result
+from lanefit.passes.fit.masked import count_bits
+from lanefit.passes.fit.masks import padded_with_false
+from lanefit.passes.layout.layout import PADDING, Layout
 from lanefit.passes.select import common, fused, vector_math
 from lanefit.passes.select.common import (
     Selector,
@@ -14,10 +18,10 @@ from lanefit.passes.select.common import (
     in_registers,
     vector_bits,
 )
-from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.rules.rewriter import DONE, Rewriter, Rules
 from lanefit.targets.shuffles import coarsened
 
-RULES = Rules()
+HANDLERS, RULES = Handlers(), Rules()
 
 # One instruction's names for 128, 256 and 512 bits.
 Names = tuple[str, str, str]
@@ -286,4 +290,37 @@ def _by_registers(indices: Value, table: Sequence[Value], context: Rewriter) -> 
     return choose_by_bits(indices, parts, lane_bit + 1)
 
 
-SELECTOR = Selector(pieces=RULES + common.SATURATING + fused.RULES + vector_math.RULES)
+@HANDLERS.on(traits.COMPRESS_STORE)
+def compress_in_registers(inst: Instruction, fitter: Fitter) -> Result | None:
+    """Where it cannot be done into memory. Without VBMI2, narrow lanes are widened for it."""
+    (value, cursor, mask), target = inst.operands, fitter.target
+    type_ = value.type
+    if not target.mask_registers or type_.count < 2 or type_.bits not in (8, 16, 32, 64):
+        return None
+    if not target.holds(type_) or target.has(inst.op, type_):
+        return None
+    bits = type_.bits if "avx512vbmi2" in target.extensions else max(32, type_.bits)
+    plain = fitter.policy.plain(type_.count, bits)
+    layout = Layout(tuple(g if len(g) > 1 else (*g, PADDING) for g in plain.groups), type_.bits)
+    masks = padded_with_false(fitter, mask, layout)
+    for piece, chosen in zip(fitter.take(value, layout), masks, strict=True):
+        wide, count = build.resize(build.as_integers(piece), bits), count_bits(chosen)
+        packed = build.call(traits.COMPRESS, wide.type, wide, chosen, zero(wide.type))
+        lanes = piece.type.count
+        if lanes < 64:
+            flags = ~(Number(i64, -1) << build.resize(count, 64))
+            first = build.bitcast(build.resize(flags, lanes), chosen.type)
+        else:
+            limits = build.splat(build.resize(count, 8), lanes)
+            first = build.compare("ult", build.lane_indices(lanes, i8), limits)
+        store = build.call(
+            traits.MASKED_STORE, void, build.resize(packed, type_.bits), cursor, first
+        )
+        fitter.emit(build.aligned(store, 1))
+        cursor = fitter.emit(build.offset(cursor, count, type_.element))
+    return DONE
+
+
+SELECTOR = Selector(
+    handlers=HANDLERS, pieces=RULES + common.SATURATING + fused.RULES + vector_math.RULES
+)

@@ -1,0 +1,152 @@
+"""Gives the code under a mask of the first lanes two versions: for all lanes, and for fewer.
+
+A loop that folds its tail into its body then runs on plain accesses until its last step. In that
+step, long vectors pass through the stack, so that it costs one step and a copy of the live lanes.
+"""
+
+from collections.abc import Iterator
+
+from lanefit.analysis.dead_code import remove_dead_code
+from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.analysis.prefixes import Prefix, prefix_of
+from lanefit.ir import build, edit, traits
+from lanefit.ir.function import Function
+from lanefit.ir.types import Type, integer, void
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.fit import staging
+from lanefit.passes.layout.webs import vector_types
+from lanefit.passes.normalize import BASICS
+from lanefit.rules.rewriter import rewrite
+from lanefit.targets.target import Target
+
+_MOST_REGISTERS_IN_PLACE = 2  # from there on, a test for each register costs more than the copy
+
+
+def version_tails(function: Function, target: Target) -> None:
+    additions: dict[Block, list[Block]] = {}
+    for block in function.blocks if target.stages_accesses else ():
+        masks = (
+            staging.mask_of(inst)
+            for inst in block.instructions
+            if inst.op in staging.MASKED and staging.can_be_staged(inst, function, target)
+        )
+        if mask := next(filter(prefix_of, masks), None):
+            additions[block] = _Tail(function, target, mask).split(block)
+    if additions:
+        edit.insert_blocks(function, additions)
+        edit.gather_stack_slots(function.blocks[0])
+        remove_dead_code(function)
+        rewrite(function, target, BASICS)
+
+
+def _can_be_copied(inst: Instruction) -> bool:
+    is_access = inst.op in traits.READS or inst.op in traits.WRITES
+    return is_access or traits.is_pure(inst) or inst.op == "#dbg"
+
+
+class _Tail:
+    def __init__(self, function: Function, target: Target, mask: Value) -> None:
+        prefix = prefix_of(mask)
+        assert prefix
+        self._function, self._target, self._mask = function, target, mask
+        self._prefix: Prefix = prefix
+        self._length = prefix.length()
+
+    def _is_masked(self, inst: Instruction) -> bool:
+        return (
+            inst.op in staging.MASKED
+            and staging.mask_of(inst) is self._mask
+            and staging.can_be_staged(inst, self._function, self._target)
+        )
+
+    def _extent(self, instructions: list[Instruction]) -> tuple[int, int]:
+        """The stretch around the first access that can be copied, once the length is known."""
+        start = end = next(n for n, inst in enumerate(instructions) if self._is_masked(inst))
+        inputs = self._prefix.base, self._prefix.limit
+        while start and _can_be_copied(last := instructions[start - 1]) and last not in inputs:
+            start -= 1
+        while _can_be_copied(instructions[end]):
+            end += 1
+        while not vector_types(instructions[end - 1]):
+            end -= 1
+        return start, end
+
+    def split(self, block: Block) -> list[Block]:
+        start, end = self._extent(block.instructions)
+        stretch, rest = block.instructions[start:end], block.instructions[end:]
+        del block.instructions[start:]
+        region: dict[Instruction, None] = {}
+        for inst in stretch:
+            is_apart = not vector_types(inst) and region.keys().isdisjoint(inst.operands)
+            if inst.op == "#dbg":
+                rest.insert(-1, inst)
+            elif is_apart and traits.is_pure(inst):  # such as an induction variable's step
+                block.append(inst)
+            else:
+                region[inst] = None
+        whole, part, join = Block("whole"), Block("tail"), Block("joined")
+        is_whole = build.compare("eq", self._length, self._prefix.count)
+        edit.place(build.branch(is_whole, whole, part), block, stretch[-1])
+        copies = [self._copy(list(region), arm, is_whole=arm is whole) for arm in (whole, part)]
+        for arm in (whole, part):
+            arm.append(build.jump(join))
+        for inst in region:
+            if inst.type is not void:
+                edges = zip((each[inst] for each in copies), (whole, part), strict=True)
+                inst.replacement = join.append(build.phi(inst.type, *edges))
+        for inst in rest:
+            join.append(inst)
+        join.take_over_from(block)
+        return [whole, part, join]
+
+    def _copy(self, region: list[Instruction], arm: Block, *, is_whole: bool) -> dict[Value, Value]:
+        copies: dict[Value, Value] = {}
+        for inst in region:
+            copy = inst.clone()
+            copy.operands = [
+                self._mask_for(inst, is_whole=is_whole)
+                if each is self._mask
+                else copies.get(each, each)
+                for each in inst.operands
+            ]
+            steps: list[Value] = [copy]
+            if self._is_masked(inst):
+                steps = list(self._plain(copy) if is_whole else self._partial(copy))
+            for step in steps:
+                copies[inst] = edit.place(step, arm, inst)
+        return copies
+
+    def _mask_for(self, user: Instruction, *, is_whole: bool) -> Value:
+        """A compare in lanes as wide as its user's, which then needs no packing."""
+        count = self._prefix.count
+        if is_whole:
+            return Number(self._mask.type, 1)
+        bits = accessed_value(user).type.bits
+        element = integer(bits if bits in (8, 16, 32, 64) and count < 1 << bits - 1 else 32)
+        limits = build.splat(build.resize(self._length, element.bits), count)
+        return build.compare("slt", build.lane_indices(count, element), limits)
+
+    def _plain(self, access: Instruction) -> Iterator[Instruction]:
+        plain = access.remade(access.type, access.operands[: 2 if access.type is void else 1])
+        plain.op = "store" if access.type is void else "load"
+        yield build.aligned(plain, max(1, access.align))
+
+    def _partial(self, access: Instruction) -> Iterator[Value]:
+        type_, address = accessed_value(access).type, pointer_of(access)
+        if not self._is_long(access, type_):
+            yield access
+            return
+        slot = self._function.stack_slot(build.array_for(type_), self._target.register_bits // 8)
+        if access.type is void:
+            yield build.store(access.operands[0], slot, slot.align)
+            yield staging.copy_lanes(slot, address, self._length, type_)
+        else:
+            yield staging.copy_lanes(address, slot, self._length, type_)
+            yield staging.with_other_lanes(
+                build.load(type_, slot, slot.align), *access.operands[1:]
+            )
+
+    def _is_long(self, access: Instruction, type_: Type) -> bool:
+        """The target's own masked accesses serve twice as far."""
+        most = _MOST_REGISTERS_IN_PLACE * (2 if self._target.has(access.op, type_) else 1)
+        return self._target.registers_for(type_) > most
