@@ -137,6 +137,9 @@ class Rewriter:
 
     def replace(self, old: Instruction, new: Value) -> None:
         old.replacement = new
+        self.inherit_users(new, old)
+
+    def inherit_users(self, new: Value, old: Value) -> None:
         if users := self._users.get(old):
             self._users.setdefault(new, []).extend(users)
 

@@ -14,6 +14,7 @@ from lanefit.passes.expand import (
     lane_by_lane,
     lookups,
     math,
+    meanings,
     narrowing,
     odd_integers,
     packed,
@@ -32,10 +33,13 @@ _OPERATIONS = (
     + division.RULES
     + lookups.RULES
     + narrowing.RULES
+    + meanings.RULES
 )
 # For the operations that end up on single lanes.
-PORTABLE = arithmetic.RULES.only(portable.LANEWISE) + small_floats.RULES.only(
-    small_floats.COMPUTING
+PORTABLE = (
+    arithmetic.RULES.only(portable.LANEWISE)
+    + meanings.RULES
+    + small_floats.RULES.only(small_floats.COMPUTING)
 )
 
 

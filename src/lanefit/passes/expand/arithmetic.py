@@ -6,6 +6,7 @@ from lanefit.ir.build import ashr, compare, resize, select, umax, umin
 from lanefit.ir.constants import number
 from lanefit.ir.types import ceil_power_of_two, integer, is_power_of_two
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.expand.meanings import by_meaning
 from lanefit.passes.expand.odd_integers import clamped
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -101,8 +102,7 @@ def high_half_of_product(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     (x, y), bits, signed = inst.operands, inst.type.bits, inst.op == portable.SMULH
     if not inst.type.count or context.target.holds(integer(2 * bits)):
-        wide, other = _doubled(x, y, signed=signed)
-        return resize(wide * other >> bits, bits)
+        return by_meaning(inst)
     if signed:  # reading a negative factor as unsigned adds the other factor to the high half
         excess = (ashr(x, bits - 1) & y) + (ashr(y, bits - 1) & x)
         return high_product(x, y, signed=False) - excess
@@ -110,12 +110,6 @@ def high_half_of_product(inst: Instruction, context: Rewriter) -> Value | None:
     x0, x1, y0, y1 = x & low, x >> half, y & low, y >> half
     middle = x1 * y0 + (x0 * y0 >> half)
     return x1 * y1 + (middle >> half) + (x0 * y1 + (middle & low) >> half)
-
-
-@RULES.lowers(portable.ROUNDED_MULH)
-def rounded_product(x: Value, y: Value) -> Value:
-    bits, (wide, other) = x.type.bits, _doubled(x, y, signed=True)
-    return resize(wide * other + (1 << bits - 2) >> bits - 1, bits)
 
 
 @RULES.lowers(portable.SATURATED_MULH)
@@ -133,6 +127,47 @@ def average_without_carry(x: Value, y: Value) -> Value:
 @RULES.lowers(portable.ABSOLUTE_DIFFERENCE)
 def larger_less_smaller(x: Value, y: Value) -> Value:
     return umax(x, y) - umin(x, y)
+
+
+@RULES.lowers(portable.SIGNED_DIFFERENCE)
+def signed_larger_less_smaller(x: Value, y: Value) -> Value:
+    return build.smax(x, y) - build.smin(x, y)
+
+
+@RULES.lowers(portable.HALVING_ADD, needs=[portable.AVERAGE])
+def average_less_rounding(x: Value, y: Value) -> Value:
+    return x.combine(portable.AVERAGE, y) - ((x ^ y) & 1)
+
+
+@RULES.lowers(portable.HALVING_ADD)
+def halve_without_carry(x: Value, y: Value) -> Value:
+    """x + y is 2 * (x & y) + (x ^ y)."""
+    return (x & y) + ((x ^ y) >> 1)
+
+
+@RULES.lowers(portable.SIGNED_AVERAGE, needs=[portable.AVERAGE])
+def average_of_biased_lanes(x: Value, y: Value) -> Value:
+    """Flipping the sign bit adds half the range, which makes a signed lane unsigned."""
+    sign = 1 << x.type.bits - 1
+    return (x ^ sign).combine(portable.AVERAGE, y ^ sign) ^ sign
+
+
+@RULES.lowers(portable.SIGNED_AVERAGE)
+def signed_average_without_carry(x: Value, y: Value) -> Value:
+    return (x | y) - ashr(x ^ y, 1)
+
+
+@RULES.lowers(portable.SIGNED_HALVING_ADD, needs=[portable.AVERAGE])
+def halve_biased_lanes(x: Value, y: Value) -> Value | None:
+    """Inverting the operands and the result turns rounding up into rounding down."""
+    if x.type.bits > 8:  # an arithmetic shift is as cheap
+        return None
+    return (x ^ 0x7F).combine(portable.AVERAGE, y ^ 0x7F) ^ 0x7F
+
+
+@RULES.lowers(portable.SIGNED_HALVING_ADD)
+def signed_halve_without_carry(x: Value, y: Value) -> Value:
+    return (x & y) + ashr(x ^ y, 1)
 
 
 @RULES.on(portable.NARROW)

@@ -1,15 +1,19 @@
 """Finds idioms once, at full width, and says them as portable operations."""
 
 from lanefit.analysis.dead_code import remove_dead_code
+from lanefit.analysis.widths import CASTS
 from lanefit.ir import portable
 from lanefit.ir.function import Function
 from lanefit.passes.lift import (
     chains,
     dots,
     exchanges,
+    forms,
     idioms,
     lane_loops,
     narrower,
+    phis,
+    reductions,
     stores,
     tables,
     totals,
@@ -18,10 +22,12 @@ from lanefit.passes.normalize import BASICS, blocks
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
-_FORMS = BASICS + chains.RULES + exchanges.RULES + tables.RULES
-_IDIOMS = BASICS + idioms.RULES + dots.REDUCTIONS + dots.PICKS
-_NARROWER = BASICS + narrower.RULES
-_SUMS = BASICS + dots.SUMS
+_CHAINS = BASICS + chains.RULES + exchanges.RULES + tables.RULES
+_LANEWISE = BASICS + forms.RULES + idioms.RULES
+_AS_WRITTEN = _LANEWISE + reductions.RULES + dots.REDUCTIONS + dots.PICKS
+_SUMS = BASICS + forms.RULES + dots.SUMS
+# Narrowing can reveal an idiom, whose result can then be narrowed in turn.
+_ROUNDS_OF_NARROWING = 2
 
 
 def lift_chains(function: Function, target: Target) -> None:
@@ -35,16 +41,19 @@ def lift_chains(function: Function, target: Target) -> None:
         inst.op in (portable.BUILD, "shufflevector") or (inst.type.count and 1 < inst.type.bits < 8)
         for inst in function.instructions()
     ):
-        rewrite(function, target, _FORMS)
+        rewrite(function, target, _CHAINS)
 
 
 def lift(function: Function, target: Target) -> None:
     """Reductions and idioms are easiest to see as written, and sums of products once narrowed."""
-    widens = any(
-        inst.op in ("zext", "sext") and inst.type.count for inst in function.instructions()
-    )
-    rewrite(function, target, _IDIOMS)
-    if widens:
-        totals.accumulate_totals(function, target)
-        rewrite(function, target, _NARROWER)
-        rewrite(function, target, _SUMS)
+    resizes = any(inst.op in CASTS and inst.type.count for inst in function.instructions())
+    if resizes:
+        phis.bound_phis(function)
+    rewrite(function, target, _AS_WRITTEN)
+    if not resizes:
+        return
+    totals.accumulate_totals(function, target)
+    for _ in range(_ROUNDS_OF_NARROWING):
+        if not narrower.narrow(function, target, _LANEWISE):
+            break
+    rewrite(function, target, _SUMS)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from lanefit.analysis.memory import address_of
 from lanefit.analysis.ranges import fits_in, signed_range, value_range
+from lanefit.analysis.widths import narrow_view, narrow_views
 from lanefit.ir import build, portable
 from lanefit.ir.constants import is_poison, number
 from lanefit.ir.types import integer
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.expand.arithmetic import accumulated
-from lanefit.passes.lift.views import narrow_view, narrow_views
 from lanefit.passes.normalize.shapes import picks_of, shuffle_of
 from lanefit.rules.rewriter import Rewriter, Rules
 

@@ -1,109 +1,89 @@
-"""Does arithmetic in the narrowest lanes that its values, or the bits that are used, allow."""
+"""Does each integer operation in the lanes that `lane_widths` chooses for it.
 
-from lanefit.analysis.ranges import fits_in, unsigned_range
-from lanefit.ir import build, opcodes, portable, traits
-from lanefit.ir.constants import number
-from lanefit.ir.types import integer
+A narrowed operation truncates its operands and extends its result. Between two of them, the
+extension and the truncation cancel.
+"""
+
+from lanefit.analysis import widths
+from lanefit.analysis.ranges import unsigned_range
+from lanefit.analysis.widths import Form
+from lanefit.ir import build, edit, portable
+from lanefit.ir.constants import poison
+from lanefit.ir.function import Function
 from lanefit.ir.values import Instruction, Value
-from lanefit.passes.lift.views import truncates_for_free
+from lanefit.passes.lift.lane_widths import LaneWidths
 from lanefit.rules.rewriter import Rewriter, Rules
-
-RULES = Rules()
-_MODULAR = ("add", "sub", "mul", "and", "or", "xor")
-_READS_VALUES = (*traits.INTEGER_EXTREMES, "llvm.abs", "lshr", "ashr", "udiv", "urem", "icmp")
-_DEEPEST = 24
+from lanefit.targets.target import Target
 
 
-def _widths(inst: Instruction, wide: int, context: Rewriter) -> list[int]:
-    """Bytes are no gain for operations that targets do in pairs of them."""
-    narrowest = 16 if inst.op in ("mul", "shl", "ashr") else 8
-    return [
-        bits
-        for bits in (8, 16, 32)
-        if narrowest <= bits < wide and context.target.holds(integer(bits))
-    ]
+def narrow(function: Function, target: Target, rules: Rules) -> bool:
+    """Whether anything changed. `rules` see all that is built, and must cancel the casts."""
+    chosen = LaneWidths(function, target)
+    if not (forms := chosen.forms):
+        return False
+    for inst in function.instructions():
+        if inst.op == "#dbg":
+            inst.operands = [
+                poison(each.type) if chosen.may_be_inexact(each) else each for each in inst.operands
+            ]
+        elif any(map(chosen.may_be_inexact, inst.operands)):
+            inst.flags, inst.bounds = (), None
+    phi_forms = [form for inst, form in forms.items() if inst.op == "phi"]
+    for form in dict.fromkeys(phi_forms):
+        _narrow_phis(function, forms, form)
+    _Narrower(function, target, rules, forms).run()
+    return True
 
 
-def _reading(inst: Instruction, bits: int) -> bool | None:
-    """Whether all that the operation needs fits in `bits` as signed lanes, or unsigned, or not."""
-    values = [
-        each
-        for each in inst.operands
-        if each.type is inst.operands[-inst.op.startswith("sel")].type
-    ]
-    if inst.op in opcodes.SHIFTS and unsigned_range(values.pop())[1] >= bits:
-        return None
-    checked = [*values] if inst.op in _READS_VALUES else []
-    checked += [inst] if inst.op not in ("icmp", "llvm.abs") else []
-    for signed in (False, True):
-        if signed and inst.op in ("lshr", "udiv", "urem"):
-            continue
-        if all(fits_in(each, bits, signed=signed) for each in checked):
-            return signed
-    return None
+def _narrow_phis(function: Function, forms: dict[Value, Form], form: Form) -> None:
+    edit.retype_phis(
+        function,
+        lambda phi: forms.get(phi) == form,
+        lambda value: [build.resize(value, form.bits)],
+        lambda phi, parts: build.resize(parts[0], phi.type.bits, signed=form.signed),
+    )
 
 
-@RULES.on(*_MODULAR, *_READS_VALUES, "shl", "select")
-def compute_narrow_then_extend(inst: Instruction, context: Rewriter) -> Value | None:
-    wide = inst.operands[-inst.op.startswith("sel")].type
-    values = [each for each in inst.operands if each.type is wide]
-    if not (wide.count and wide.is_int and any(each.op in ("zext", "sext") for each in values)):
-        return None
-    for bits in _widths(inst, wide.bits, context):
-        if not all(truncates_for_free(each, bits, 0) for each in values):
-            continue
-        if (signed := _reading(inst, bits)) is None:
-            continue
-        operands = [
-            build.resize(each, bits) if each.type is wide else each for each in inst.operands
-        ]
-        if inst.op == "icmp":
-            predicate = (
-                inst.predicate if signed or len(inst.predicate) == 2 else f"u{inst.predicate[1:]}"
-            )
-            return build.compare(predicate, *operands)
-        if inst.op == "llvm.abs":
-            return build.resize(build.absolute(operands[0]) if signed else operands[0], wide.bits)
-        unsigned = {"ashr": "lshr", "llvm.smin": "llvm.umin", "llvm.smax": "llvm.umax"}
-        op = inst.op if signed else unsigned.get(inst.op, inst.op)
-        return build.resize(
-            Instruction(op, wide.with_bits(bits), operands), wide.bits, signed=signed
-        )
-    return None
+class _Narrower(Rewriter):
+    def __init__(
+        self, function: Function, target: Target, rules: Rules, forms: dict[Value, Form]
+    ) -> None:
+        super().__init__(function, target, rules)
+        self._forms = forms
+
+    def visit(self, inst: Instruction) -> None:
+        if not (form := self._forms.get(inst)):
+            super().visit(inst)
+            return
+        narrow = _in_form(inst, form)
+        self.inherit_users(narrow, inst)
+        result = narrow
+        if inst.op != "icmp":
+            result = build.resize(narrow, inst.type.bits, signed=form.signed)
+        if inst.op == "llvm.ctlz":
+            result = build.resize(narrow + (inst.type.bits - form.bits), inst.type.bits)
+        self.replace(inst, self.emit(result))
 
 
-def _low_bits(x: Value, bits: int, context: Rewriter, depth: int) -> Value | None:
-    """The low bits of `x`, computed from narrow values alone."""
-    if truncates_for_free(x, bits, 0):
-        return build.resize(x, bits)
-    is_short_shift = x.op == "shl" and unsigned_range(x.operands[1])[1] < bits
-    if not depth or context.is_shared(x) or not (x.op in (*_MODULAR, "select") or is_short_shift):
-        return None
-    kept = x.operands[: x.op == "select"]
-    operands = []
-    for each in x.operands[len(kept) :]:
-        if not (narrow := _low_bits(each, bits, context, depth - 1)):
-            return None
-        operands.append(narrow)
-    return Instruction(x.op, x.type.with_bits(bits), [*kept, *operands])
+def _in_form(inst: Instruction, form: Form) -> Value:
+    operands = [each.resolved() for each in inst.operands]
+    for position in widths.data_positions(inst):
+        operands[position] = build.resize(operands[position], form.bits)
+    if form.op == "ashr" and unsigned_range(inst.operands[1])[1] >= form.bits:
+        operands[1] = _limited(inst.operands[1].resolved(), form.bits)
+    if inst.op == "llvm.abs":  # the least narrow number has a magnitude that is right as unsigned
+        return build.absolute(operands[0])
+    if inst.op == "icmp":
+        is_natural = not form.signed and inst.predicate.startswith("s")
+        predicate = f"u{inst.predicate[1:]}" if is_natural else inst.predicate
+        return build.compare(predicate, *operands)
+    narrow = inst.remade(inst.type.with_bits(form.bits), operands)
+    narrow.op, narrow.flags = form.op, ()
+    return narrow
 
 
-@RULES.on("trunc")
-def compute_only_the_kept_bits(inst: Instruction, context: Rewriter) -> Value | None:
-    (x,) = inst.operands
-    if not inst.type.count or not x.op:
-        return None
-    if x.op == portable.SPLAT:
-        return build.splat(build.resize(x.operands[0], inst.type.bits), inst.type.count)
-    shift = number(x.operands[1]) if x.op in ("lshr", "ashr") and not context.is_shared(x) else None
-    source = x if shift is None else x.operands[0]
-    for bits in (8, 16, 32):
-        if inst.type.bits + (shift or 0) <= bits < x.type.bits and context.target.holds(
-            integer(bits)
-        ):
-            depth = _DEEPEST if context.users(inst) else 3
-            if source.op in (*_MODULAR, "select", "shl") and (
-                low := _low_bits(source, bits, context, depth)
-            ):
-                return build.resize(low >> (shift or 0), inst.type.bits)
-    return None
+def _limited(amount: Value, bits: int) -> Value:
+    """A longer arithmetic shift would change nothing more. One amount for all lanes stays so."""
+    if amount.op == portable.SPLAT:
+        return build.splat(_limited(amount.operands[0], bits), amount.type.count)
+    return build.umin(build.resize(amount, bits), bits - 1)

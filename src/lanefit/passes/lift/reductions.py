@@ -1,0 +1,80 @@
+"""Counts, tests and extremes over all the lanes of a vector, said in their cheapest forms."""
+
+from lanefit.analysis.widths import narrow_view
+from lanefit.ir import build, portable
+from lanefit.ir.constants import is_all_ones, lane_numbers, number
+from lanefit.ir.types import i1, i32, integer
+from lanefit.ir.values import Instruction, Value
+from lanefit.rules.rewriter import Rewriter, Rules
+
+RULES = Rules()
+_NARROW_WIDTHS = (8, 16, 32)
+
+
+def mask_behind(bits: Value) -> Value | None:
+    """The mask that an integer is the bits of."""
+    bits = bits.operands[0] if bits.op == "zext" else bits
+    source = bits.operands[0] if bits.op == "bitcast" and not bits.type.count else bits
+    is_computed_mask = source is not bits and source.type.element is i1 and source.op != "load"
+    return source if is_computed_mask and source.type.count > 1 else None
+
+
+def _count_true(mask: Value, bits: int) -> Value:
+    return build.resize(build.portable(portable.COUNT_TRUE, i32, mask), bits)
+
+
+@RULES.on("llvm.ctpop")
+def count_mask_bits(inst: Instruction, context: Rewriter) -> Value | None:
+    mask = mask_behind(inst.operands[0])
+    return mask and _count_true(mask, inst.type.bits)
+
+
+@RULES.on("llvm.vector.reduce.add")
+def sum_of_flags(inst: Instruction, context: Rewriter) -> Value | None:
+    (lanes,) = inst.operands
+    if lanes.op not in ("zext", "sext") or lanes.operands[0].type.element is not i1:
+        return None
+    count = _count_true(lanes.operands[0], inst.type.bits)
+    return count if lanes.op == "zext" else -count
+
+
+@RULES.on("llvm.vector.reduce.umin")
+def least_chosen_constant(inst: Instruction, context: Rewriter) -> Value | None:
+    """The first lane that passes a test. Inverted, the others are zero: a plain `and`."""
+    (lanes,) = inst.operands
+    if lanes.op != "select" or context.target.mask_registers or context.is_shared(lanes):
+        return None
+    mask, chosen, otherwise = lanes.operands
+    if not (is_all_ones(otherwise) and lane_numbers(chosen) and lanes.type.bits > 1):
+        return None
+    return ~build.reduce("umax", build.select(mask, ~chosen, 0))
+
+
+@RULES.on("icmp")
+def any_or_all(inst: Instruction, context: Rewriter) -> Value | None:
+    bits, other = inst.operands
+    mask = mask_behind(bits) if inst.predicate in ("eq", "ne") else None
+    if mask and number(other) == 0:
+        return build.reduce("or", mask) ^ (inst.predicate == "eq")
+    if mask and is_all_ones(other) and bits.op == "bitcast":
+        return build.reduce("and", mask) ^ (inst.predicate == "ne")
+    return None
+
+
+@RULES.on(
+    "llvm.vector.reduce.umin",
+    "llvm.vector.reduce.umax",
+    "llvm.vector.reduce.smin",
+    "llvm.vector.reduce.smax",
+)
+def extreme_of_narrow_lanes(inst: Instruction, context: Rewriter) -> Value | None:
+    (lanes,), op = inst.operands, inst.op.rsplit(".", 1)[1]
+    for bits in _NARROW_WIDTHS if lanes.op in ("zext", "sext") else ():
+        if context.target.holds(integer(bits)) and (
+            view := narrow_view(lanes, bits, signed=lanes.op == "sext")
+        ):
+            narrow_op = op if lanes.op == "sext" else f"u{op[1:]}"
+            return build.resize(
+                build.reduce(narrow_op, view), inst.type.bits, signed=lanes.op == "sext"
+            )
+    return None
