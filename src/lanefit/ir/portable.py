@@ -40,6 +40,7 @@ AVERAGE = arithmetic("lane.average", X + Y + 1 >> 1, "rounded average")
 SIGNED_AVERAGE = arithmetic("lane.signed_average", S + T + 1 >> 1, "signed rounded average")
 HALVING_ADD = arithmetic("lane.halving_add", X + Y >> 1, "truncated average")
 SIGNED_HALVING_ADD = arithmetic("lane.signed_halving_add", S + T >> 1, "signed truncated average")
+AVERAGES = (AVERAGE, SIGNED_AVERAGE, HALVING_ADD, SIGNED_HALVING_ADD)
 ABSOLUTE_DIFFERENCE = arithmetic("lane.absolute_difference", abs(X - Y), "absolute difference")
 SIGNED_DIFFERENCE = arithmetic("lane.signed_difference", abs(S - T), "signed absolute difference")
 

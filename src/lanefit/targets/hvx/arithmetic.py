@@ -25,6 +25,10 @@ _DIRECT = {
     "llvm.ctlz": ("vcl0{}", "hw"),
     "llvm.ctpop": ("vpopcount{}", "h"),
     portable.AVERAGE: ("vavgu{}rnd", "bhw"),
+    portable.SIGNED_AVERAGE: ("vavg{}rnd", "bhw"),
+    portable.HALVING_ADD: ("vavgu{}", "bhw"),
+    portable.SIGNED_HALVING_ADD: ("vavg{}", "bhw"),
+    portable.SIGNED_DIFFERENCE: ("vabsdiff{}", "hw"),
     portable.ABSOLUTE_DIFFERENCE: ("vabsdiffu{}", "bh"),
 }
 _SHIFTS = {"shl": "vasl", "lshr": "vlsr", "ashr": "vasr"}

@@ -1,11 +1,11 @@
 """Finds, in whole vectors, what HVX does in one instruction. Value ranges are still known here."""
 
 from lanefit.analysis.ranges import fits_in, limits, signed_range, value_range
+from lanefit.analysis.widths import narrow_views
 from lanefit.ir import build, portable
 from lanefit.ir.constants import number
-from lanefit.ir.values import Constant, Instruction, Number, Value
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
-from lanefit.targets.hvx.unit import LETTERS
 
 RULES, PRODUCTS = Rules(), Rules()
 
@@ -18,16 +18,6 @@ def is_held(x: Value, context: Rewriter) -> bool:
     return x.type.count > 1 and context.target.holds(x.type)
 
 
-def _narrowed(inst: Value, bits: int, *, signed: bool) -> list[Value] | None:
-    """The lanes of this width that an operation's operands are extensions of."""
-    for each in inst.operands:
-        is_extended = each.op in ("zext", "sext") and 1 < each.operands[0].type.bits <= bits
-        is_free = is_extended or each.op == portable.SPLAT or isinstance(each, Constant)
-        if not (is_free and bits < each.type.bits and fits_in(each, bits, signed=signed)):
-            return None
-    return [build.resize(each, bits) for each in inst.operands]
-
-
 def _without_rounding(x: Value, shift: int, *, signed: bool) -> Value | None:
     """The instructions round without wrapping, so the sum must not have wrapped either."""
     if x.op != "add" or number(x.operands[1]) != 1 << shift - 1:
@@ -38,15 +28,6 @@ def _without_rounding(x: Value, shift: int, *, signed: bool) -> Value | None:
 
 
 @RULES.on(portable.NARROW)
-def saturating_sum(inst: Instruction, context: Rewriter) -> Value | None:
-    (x,), sign = inst.operands, inst.predicate[1]
-    if x.op not in ("add", "sub") or inst.indices or (x.op, inst.predicate) == ("sub", "uu"):
-        return None
-    views = _narrowed(x, inst.type.bits, signed=sign == "s")
-    return views[0].combine(f"llvm.{sign}{x.op}.sat", views[1]) if views else None
-
-
-@RULES.on(portable.NARROW)
 def fractional_product(inst: Instruction, context: Rewriter) -> Value | None:
     """The saturating Q31 product, rounded or not."""
     (x,) = inst.operands
@@ -54,7 +35,8 @@ def fractional_product(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     unrounded = _without_rounding(x.operands[0], 31, signed=True)
     product = unrounded or x.operands[0]
-    if product.op != "mul" or not (views := _narrowed(product, 32, signed=True)):
+    views = product.op == "mul" and narrow_views(product.operands[0], product.operands[1], 32, "ss")
+    if not views:
         return None
     return own("vmpyowh_rnd_sacc" if unrounded else "vmpyowh_sacc", own("vmpyewuh", *views), *views)
 
@@ -77,33 +59,6 @@ def shift_while_narrowing(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     indices = shift, int(bool(unrounded))
     return Instruction(inst.op, inst.type, [unrounded or source], predicate=kind, indices=indices)
-
-
-@RULES.on("lshr", "ashr")
-def average(inst: Instruction, context: Rewriter) -> Value | None:
-    total, bits = inst.operands[0], inst.type.bits // 2
-    if not is_held(inst, context) or number(inst.operands[1]) != 1 or bits not in LETTERS:
-        return None
-    rounds = total.op == "add" and number(total.operands[1]) == 1
-    total = total.operands[0] if rounds else total
-    users = context.users(inst)
-    keeps_sign = inst.op == "ashr" or (
-        users and all(u.op == "trunc" and u.type.bits <= bits for u in users)
-    )
-    for sign in ("us" if keeps_sign else "u") if total.op == "add" else ():
-        if views := _narrowed(total, bits, signed=sign == "s"):
-            name = f"vavg{'u' * (sign == 'u')}{LETTERS[bits]}{'rnd' * rounds}"
-            return build.resize(own(name, *views), 2 * bits, signed=sign == "s")
-    return None
-
-
-@RULES.on("llvm.abs")
-def signed_difference(inst: Instruction, context: Rewriter) -> Value | None:
-    difference = inst.operands[0]
-    for bits in (16, 32) if is_held(inst, context) and difference.op == "sub" else ():
-        if views := _narrowed(difference, bits, signed=True):
-            return build.resize(own(f"vabsdiff{LETTERS[bits]}", *views), inst.type.bits)
-    return None
 
 
 @PRODUCTS.on(portable.UMULH)

@@ -55,7 +55,8 @@ def _with_registers(size: int, version: int) -> Target:
         native={
             **dict.fromkeys((traits.MASKED_LOAD, traits.MASKED_STORE), (*INTEGERS, f32, half)),
             **dict.fromkeys((portable.UMULH, portable.SMULH), (i16, i32, i64)),
-            portable.AVERAGE: _LANES,
+            **dict.fromkeys(portable.AVERAGES, _LANES),
+            portable.SIGNED_DIFFERENCE: (i16, i32),
             portable.ABSOLUTE_DIFFERENCE: (i8, i16),
             portable.COUNT_TRUE: (i1,),
             f"{portable.NARROW}:ss": (i16, i32, i64),

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import portable, traits
+from lanefit.ir.definitions import OPERATIONS
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type
 from lanefit.ir.values import Constant, Instruction, Value
@@ -24,19 +25,7 @@ from lanefit.tools.check.misfits import Misfits
 from lanefit.tools.explain.report import FunctionReport, Kind, Note, Vector
 
 Label = str
-_IDIOMS = {
-    portable.ABSOLUTE_DIFFERENCE: "absolute difference",
-    portable.ACCUMULATE: "dot product",
-    portable.AVERAGE: "rounded average",
-    portable.COUNT_TRUE: "count of true lanes",
-    portable.DOT: "weighted sum",
-    portable.LOOKUP: "table lookup",
-    portable.NARROW: "saturating narrowing",
-    portable.ROUNDED_MULH: "rounded high product",
-    portable.SATURATED_MULH: "saturating fixed-point product",
-    portable.SMULH: "signed high product",
-    portable.UMULH: "unsigned high product",
-}
+_IDIOMS = {name: op.title for name, op in OPERATIONS.items() if op.title}
 _TARGET_INTRINSIC = re.compile(r"llvm\.(?:x86|aarch64|wasm|hexagon|amdgcn)\.(.*)")
 _DEBUG_INFORMATION = re.compile(r"(?m)^ +#dbg.*\n|,? !dbg !\d+")
 
