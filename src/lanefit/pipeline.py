@@ -16,7 +16,9 @@ from lanefit.ir.module import Definition, Module
 from lanefit.ir.writer import list_function
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine
+from lanefit.llvm.stack import secure_frame
 from lanefit.passes import expand, fit
+from lanefit.passes.layout.frame import share_slots
 from lanefit.passes.layout.homes import give_homes
 from lanefit.passes.layout.layout import Policy
 from lanefit.passes.lift import lift, lift_chains
@@ -70,6 +72,11 @@ def _finish(function: Function, target: Target) -> None:
     selector_for(target.family).finish(function, target)
 
 
+def _lay_out_frame(function: Function, target: Target) -> None:
+    share_slots(function, target)
+    secure_frame(function, target)
+
+
 STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("normalize", normalize),
     ("lift chains", lift_chains),
@@ -87,6 +94,7 @@ STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("schedule", schedule),
     ("unroll", tighten_loops),
     ("finish", _finish),
+    ("frame", _lay_out_frame),
 ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lanefit.ir.data_layout import DataLayout
@@ -24,6 +25,8 @@ class Function:
     variadic: bool = False
     suffix: str = ""  # the header's text after the arguments
     blocks: list[Block] = field(default_factory=list)
+    # The stack slots that lanefit made, and whether each carries a value round a loop.
+    slots: dict[Instruction, bool] = field(default_factory=dict)
 
     @property
     def data_layout(self) -> DataLayout:
@@ -33,6 +36,17 @@ class Function:
     def is_optimized_for_size(self) -> bool:
         attributes = self.module.attribute_text(self.suffix).split()
         return not {"optsize", "minsize", "optnone"}.isdisjoint(attributes)
+
+    @cached_property
+    def calls_setjmp(self) -> bool:
+        """Whether a call may return twice, on an edge that the control-flow graph lacks."""
+        twice, attributes = self.module.returning_twice, self.module.attribute_text
+        return bool(twice) and any(
+            getattr(call.callee, "text", "") in twice
+            or "returns_twice" in attributes(call.template[-1]).split()
+            for call in self.instructions()
+            if call.callee and call.template
+        )
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks:
@@ -47,10 +61,13 @@ class Function:
                     users.setdefault(operand, []).append(inst)
         return users
 
-    def stack_slot(self, type_: Type, align: int) -> Instruction:
-        """A new alloca at the start of the function."""
+    def stack_slot(self, type_: Type, align: int, *, carried: bool = False) -> Instruction:
+        """A new alloca at the start of the function. Unless it is `carried`, as the home of a phi
+        is, each trip of a loop around all its uses must write it before reading it.
+        """
         slot = Instruction("alloca", pointer(self.data_layout.stack_space))
         slot.name, slot.subject, slot.align, slot.block = "home", type_, align, self.blocks[0]
-        slot.private = True
+        slot.private = not self.calls_setjmp  # to its caller, setjmp changes any memory
+        self.slots[slot] = carried
         self.blocks[0].instructions.insert(0, slot)
         return slot

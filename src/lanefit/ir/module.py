@@ -18,6 +18,7 @@ from lanefit.ir.values import Constant, Items, Symbol
 from lanefit.ir.writer import write_constant, write_function
 
 TABLE_PREFIX = "lanefit.table."
+_BUILTIN_SETJMP = "@llvm.eh.sjlj.setjmp"
 _FIXED_VECTOR = re.compile(r"<\d+ x ")
 _NAMED = re.compile(rf"%({NAME})")
 _GROUP = re.compile(r" #(\d+)")
@@ -199,6 +200,16 @@ class Module:
         """The function attributes that a header, or the end of one, refers to."""
         group = _GROUP.search(_blank_strings(header))
         return self._groups[group[1]] if group else ""
+
+    @cached_property
+    def returning_twice(self) -> frozenset[str]:
+        """The functions that return twice. It is empty only if no call is marked so either."""
+        if "returns_twice" not in self._outside and _BUILTIN_SETJMP not in self._outside:
+            return frozenset()
+        declared = (match[1] for match in self.lines("(declare .*)"))
+        headers = (*declared, *(each.header for each in self.definitions()))
+        marked = (each for each in headers if "returns_twice" in self.attribute_text(each).split())
+        return frozenset({_BUILTIN_SETJMP, *(f"@{Definition(self, each).name}" for each in marked)})
 
     def string_attributes(self, header: str) -> dict[str, str]:
         return dict(_STRING_ATTRIBUTE.findall(self.attribute_text(header)))

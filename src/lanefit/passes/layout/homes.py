@@ -62,11 +62,12 @@ class _Homes:
         lanes = self._policy.lanes_per_piece(bits) if self._policy.holds(type_) else 1
         return -(-type_.count // lanes)
 
-    def _slot(self, type_: Type) -> Instruction:
+    def _slot(self, type_: Type, *, carried: bool = False) -> Instruction:
         align = min(
             self._policy.target.register_bits // 8, ceil_power_of_two(self._layout.size(type_))
         )
-        return self._function.stack_slot(build.array_for(type_), max(align, self._align(type_)))
+        align = max(align, self._align(type_))
+        return self._function.stack_slot(build.array_for(type_), align, carried=carried)
 
     def _find_members(self) -> None:
         users, partition = self._function.users(), Partition()
@@ -95,7 +96,7 @@ class _Homes:
                 web, phis = [inst for inst in web if inst.op != "phi"], []  # noqa: PLW2901
             selects = sum(map(_is_indexed, web)) * self._pieces(web[0].type)
             if phis or selects >= _SELECTS_WORTH_A_HOME:
-                self._home_of.update(dict.fromkeys(web, self._slot(web[0].type)))
+                self._home_of |= dict.fromkeys(web, self._slot(web[0].type, carried=bool(phis)))
 
     @staticmethod
     def _phis_disagree(phis: list[Instruction], edges: list[Block]) -> bool:
@@ -161,6 +162,8 @@ class _Homes:
             if inst.op != "#dbg":
                 inst.operands = [self._in_registers(each, inst, block) for each in inst.operands]
             self._track_loads(block.append(inst))
+            if inst.callee and self._function.calls_setjmp:
+                self._holds = {}  # by its second return, any later insert may have happened
 
     def _track_loads(self, inst: Instruction) -> None:
         if (access := access_of(inst, self._layout)) and access.writes:

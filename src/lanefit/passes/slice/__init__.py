@@ -1,5 +1,7 @@
 """Turns wide lane-wise regions into loops over slices, so code does not grow with width."""
 
+from dataclasses import replace
+
 from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.analysis.flow import Flow
 from lanefit.analysis.memory import access_of
@@ -29,6 +31,8 @@ def slice_function(function: Function, target: Target) -> None:
     phis = (target.registers_for(phi.type) for block in function.blocks for phi in block.phis())
     if max([0, *widths, *stored]) <= target.registers // 2 and sum(phis) <= target.registers // 2:
         return
+    if function.is_optimized_for_size:
+        target = replace(target, slice_registers=1, longest_straight_code=0)
     load_streams(function)
     changed = False
     for _ in range(_MOST_INTERCHANGES):
@@ -102,7 +106,7 @@ def _demote_phis(function: Function, target: Target, webs: list[Web]) -> None:
     homes = Homes(function, target)
     for web in webs:
         for phi in [inst for inst in web.members if inst.op == "phi"]:
-            slot, block = homes.slot(phi.type), phi.block
+            slot, block = homes.slot(phi.type, carried=True), phi.block
             assert block
             for source, value in dict(zip(phi.incoming, phi.operands, strict=True)).items():
                 edit.place_at(build.store(value, slot, slot.align), source, -1, source.terminator)

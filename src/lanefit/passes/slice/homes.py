@@ -49,8 +49,9 @@ class Homes:
     def use_count(self, value: Value) -> int:
         return len(self._users.get(value, ()))
 
-    def slot(self, type_: Type) -> Instruction:
-        return self._function.stack_slot(build.array_for(type_), self._target.register_bits // 8)
+    def slot(self, type_: Type, *, carried: bool = False) -> Instruction:
+        align = self._target.register_bits // 8
+        return self._function.stack_slot(build.array_for(type_), align, carried=carried)
 
     def has(self, value: Value) -> bool:
         return value in self._slots

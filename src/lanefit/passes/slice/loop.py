@@ -29,10 +29,11 @@ class Region:
 
 
 def emit_slices(
-    function: Function, region: Region, step: int, before: Block
+    function: Function, region: Region, step: int, before: Block, *, backward: bool = False
 ) -> tuple[list[Block], dict[Value, Value]]:
     """Continues the open block `before`. Returns the new blocks, the last of them open, and the
-    values that now stand for the region's folds and scalars.
+    values that now stand for the region's folds and scalars. Only a region without folds can
+    run `backward`, from its last lanes to its first.
     """
     folds = [
         inst
@@ -42,9 +43,16 @@ def emit_slices(
     ]
     trips = region.grains // step
     index_type = function.data_layout.index_type(ptr)
+    tail = _Slice(function, region, step, Number(index_type, trips), Block("rest"))
+    if backward:
+        early = _Slice(function, region, step, Number(index_type, trips), before)
+        early.copy_if_any()
+        before = early.block
     counter = build.phi(index_type, (Number(index_type, 0), before))
-    body = _Slice(function, region, step, counter, Block("slice"))
+    index = Number(index_type, trips - 1) - counter if backward else counter
+    body = _Slice(function, region, step, index, Block("slice"))
     body.block.append(counter)
+    edit.place(index, body.block)
     for fold in folds:
         start = edit.place(_initial(fold, region.grain[fold].operands[-1] * step), before, fold)
         body.carried[fold] = body.block.append(build.phi(start.type, (start, before)))
@@ -57,18 +65,13 @@ def emit_slices(
         assert isinstance(phi, Instruction)
         phi.operands.append(value)
         phi.incoming = [*phi.incoming, body.block]
-    tail = _Slice(function, region, step, Number(counter.type, trips), Block("rest"))
     again = build.branch(build.compare("ne", following, trips), body.blocks[0], tail.block)
     again.metadata = (("llvm.loop", _keep_rolled(function)),)
     edit.place(again, body.block)
 
     tail.carried = dict(body.carried)
-    if any(
-        tail.lanes(value.type, lanes)
-        for inst, grain in region.grain.items()
-        for value, lanes in _sliced(inst, grain)
-    ):
-        tail.copy()
+    if not backward:
+        tail.copy_if_any()
     results = {**body.values, **tail.values}
     for fold in folds:
         results[fold] = edit.place(_final(fold, tail.carried[fold], results), tail.block, fold)
@@ -132,6 +135,12 @@ class _Slice:
         if isinstance(self._index, Number):
             return max(0, whole.count - self._index.value * self._step * in_grain)
         return self._step * in_grain
+
+    def copy_if_any(self) -> None:
+        """The rest may have no lanes."""
+        sliced = (each for item in self._region.grain.items() for each in _sliced(*item))
+        if any(self.lanes(value.type, lanes) for value, lanes in sliced):
+            self.copy()
 
     def copy(self) -> None:
         patterns = self._region.blocks

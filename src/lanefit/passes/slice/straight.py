@@ -10,15 +10,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from lanefit.analysis.memory import Access, access_of, accessed_value, pointer_of
-from lanefit.ir import build, edit, traits
+from lanefit.analysis.memory import Access, access_of, pointer_of
+from lanefit.ir import edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import pointer, void
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.slice import sizing
 from lanefit.passes.slice.grains import FOLDS, Period, Web
-from lanefit.passes.slice.homes import Homes, in_step, same_pace
-from lanefit.passes.slice.loop import Region, emit_slices
+from lanefit.passes.slice.homes import Homes, in_step
+from lanefit.passes.slice.loop import Region
+from lanefit.passes.slice.overlap import GuardedSlices, Hazard
 from lanefit.targets.target import Target
 
 _CHEAP = 2  # operations that are better repeated than stored
@@ -45,7 +46,7 @@ class BlockSlicer:
         self._cost: dict[Value, int] = {}
         self._queue: list[Instruction] = []
         self._queued_loads: dict[Instruction, None] = {}
-        self._guards: list[tuple[Instruction, Instruction]] = []
+        self._guards: list[Hazard] = []
         self._folding: set[Value] = set()
 
     def run(self) -> None:
@@ -225,12 +226,11 @@ class BlockSlicer:
             outside = (each for each in web.sliced_operands(inst) if each not in region.grain)
             region.stand_ins |= {each: self._homes.load(each) for each in outside}
             inst.operands = [each.resolved() for each in inst.operands]
-        restored = self._guard_loads()
         step = min(web.grains, sizing.grains_per_slice(web, body.instructions, self._target))
-        blocks, results = emit_slices(self._function, region, step, self._block)
-        self._continue_in(blocks)
-        for load, address, align in restored:
-            load.operands[0], load.align = address, align
+        slices = GuardedSlices(self._function, web, self._homes, region, step)
+        blocks, results = slices.emit(self._guards, self._block)
+        self.added += blocks
+        self._block = blocks[-1]
         for sink in sinks:
             if sink.op in FOLDS and sink.type is not void:
                 sink.replacement = results[sink]
@@ -238,42 +238,3 @@ class BlockSlicer:
                 self._waiting.pop(sink.operands[0], None)
                 self._cost[sink.operands[0]] = 0
         self._queue, self._queued_loads, self._guards, self._folding = [], {}, [], set()
-
-    def _continue_in(self, blocks: list[Block]) -> None:
-        self.added += blocks
-        self._block = blocks[-1]
-
-    def _guard_loads(self) -> list[tuple[Instruction, Value, int]]:
-        """Where a store could reach lanes that are not loaded yet, the loop reads a copy."""
-        originals = []
-        for load in dict.fromkeys(load for load, _ in self._guards):
-            (address,) = load.operands
-            originals.append((load, address, load.align))
-            dangers = [self._endangers(write, load) for each, write in self._guards if each is load]
-            copying, ready, slot = Block("overlap"), Block("apart"), self._homes.slot(load.type)
-            edit.place(
-                build.branch(build.tree(Value.__or__, dangers), copying, ready), self._block, load
-            )
-            size = build.word(self._function.data_layout.store_size(load.type))
-            copy = build.copy_bytes(slot, address, size)
-            edit.place(copy, copying, load)
-            copying.append(build.jump(ready))
-            load.operands[0] = ready.append(
-                build.phi(slot.type, (slot, copying), (address, self._block))
-            )
-            load.align = min(load.align, slot.align)
-            load.metadata = tuple(item for item in load.metadata if item[0] == "dbg")
-            self._continue_in([copying, ready])
-        return originals
-
-    def _endangers(self, write: Instruction, load: Instruction) -> Value:
-        """A store that moves as fast as the load harms nothing while it stays behind."""
-        layout = self._function.data_layout
-        index = layout.index_type(load.operands[0].type)
-        written, read = (build.cast("ptrtoint", pointer_of(each), index) for each in (write, load))
-        sizes = [layout.store_size(accessed_value(each).type) for each in (write, load)]
-        if write.op != traits.COMPRESS_STORE and same_pace(
-            write, load, self._webs[load], self._function
-        ):
-            return build.compare("ult", written - read - 1, sizes[1] - 1)
-        return build.compare("ult", written - read + (sizes[0] - 1), sum(sizes) - 1)
