@@ -25,6 +25,7 @@ class Function:
     variadic: bool = False
     suffix: str = ""  # the header's text after the arguments
     blocks: list[Block] = field(default_factory=list)
+    labelled: list[Block] = field(default_factory=list)  # the blocks that a blockaddress names
     # The stack slots that lanefit made, and whether each carries a value round a loop.
     slots: dict[Instruction, bool] = field(default_factory=dict)
 

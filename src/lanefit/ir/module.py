@@ -19,6 +19,7 @@ from lanefit.ir.writer import write_constant, write_function
 
 TABLE_PREFIX = "lanefit.table."
 _BUILTIN_SETJMP = "@llvm.eh.sjlj.setjmp"
+_BLOCK_ADDRESS = re.compile(rf"blockaddress\(@({NAME}), %({NAME})\)")
 _FIXED_VECTOR = re.compile(r"<\d+ x ")
 _NAMED = re.compile(rf"%({NAME})")
 _GROUP = re.compile(r" #(\d+)")
@@ -87,7 +88,8 @@ class Module:
             self.parts.append(Definition(self, text[start:end]))
         self.parts.append(text[end:])
         self._outside = "".join(part for part in self.parts if isinstance(part, str))
-        self.takes_block_addresses = "blockaddress(" in text
+        self._labels = set(_BLOCK_ADDRESS.findall(text))
+        self.takes_block_addresses = bool(self._labels)
         self.triple = self._setting("triple")
         self.triple_was_stated = bool(self.triple)
         self.data_layout_text = self._setting("datalayout")
@@ -122,6 +124,7 @@ class Module:
     def parse_function(self, text: str) -> Function:
         function = Function(self)
         Parser(self.named_type).function(text, function)
+        function.labelled = [b for b in function.blocks if (function.name, b.name) in self._labels]
         return function
 
     def add(self, function: Function) -> Definition:

@@ -12,7 +12,7 @@ from lanefit.ir import opcodes
 from lanefit.ir.float_text import write_float
 from lanefit.ir.function import Function
 from lanefit.ir.types import ArrayType, PointerType, StructType, i1, void
-from lanefit.ir.values import Instruction, Items, Local, Number, Symbol, Value
+from lanefit.ir.values import Block, Instruction, Items, Local, Number, Symbol, Value
 
 
 def write_constant(constant: Value) -> str:
@@ -42,18 +42,39 @@ def list_function(function: Function) -> str:
     return _Lister(function).text()
 
 
+def _with_labels_in_order(function: Function) -> list[Block]:
+    """Numbered blocks must ascend. A labelled block that a step removed was never jumped to."""
+    if not function.labelled:
+        return function.blocks
+    labelled, present = set(function.labelled), set(function.blocks)
+    for block in labelled - present:
+        block.instructions = [Instruction("unreachable", void)]
+    in_order = iter(function.labelled)
+    return [*(next(in_order) if each in labelled else each for each in function.blocks), *in_order]
+
+
 class _Writer:
     def __init__(self, function: Function) -> None:
         self._function = function
         self._names: dict[Value, str] = {}
         self._taken: dict[str, int] = {}
         self._callees: dict[object, str] = {}
-        # Numbered arguments and blocks keep their numbers, which a blockaddress may mention.
+        # A block that a blockaddress mentions keeps its name, whatever a new one is called.
+        for block in function.labelled:
+            self._names[block] = f"%{block.name}"
+            self._taken[block.name.strip('"')] = 0
+        self._blocks = _with_labels_in_order(function)
+        # Numbers must ascend, so any other block keeps its own only where it fits in between.
+        ahead = [int(each.name) for each in reversed(function.labelled) if each.name.isdigit()]
         highest = -1
-        for local in (*function.arguments, *function.blocks):
-            numbered = local.name.isdigit() and int(local.name) > highest
-            highest = int(local.name) if numbered else highest
-            self._names[local] = f"%{local.name}" if numbered else self._fresh(local)
+        for local in (*function.arguments, *self._blocks):
+            number = int(local.name) if local.name.isdigit() else -1
+            if local in self._names:
+                highest = ahead.pop() if number >= 0 else highest
+            elif number > highest and not (ahead and number >= ahead[-1]):
+                self._names[local], highest = f"%{number}", number
+            else:
+                self._names[local] = self._fresh(local)
         for inst in function.instructions():
             if inst.type is not void:
                 self._names[inst] = self._fresh(inst)
@@ -79,7 +100,7 @@ class _Writer:
         if not function.blocks:
             return header
         lines = [f"{header} {{"]
-        for block in function.blocks:
+        for block in self._blocks:
             lines.append(f"{self._names[block][1:]}:")
             for inst in block.instructions:
                 name = "" if inst.type is void else f"{self._names[inst]} = "

@@ -155,6 +155,8 @@ class Machine:
             return None
         attributes = definition.module.attribute_text(definition.header)
         target = registry.with_vector_length(target, attributes)
+        if "pad within " in definition.text:  # in a funclet, LLVM drops a call that has no bundle
+            return target
         return registry.with_vector_library(target, self.options.veclib)
 
     def emit(self, text: str, triple: str, *, assembly: bool = False) -> bytes:

@@ -36,6 +36,14 @@ def _may_use(float_: Type, context: Rewriter) -> bool:
     return context.target.has("fdiv", float_) and context.target.holds(float_) and not strict
 
 
+def _float_divisor(op: str, y: Value, float_: Type, context: Rewriter) -> Value:
+    """A short vector may be padded, and a zero there would raise a floating-point exception."""
+    count = y.type.count
+    if count and count < context.target.register_bits // 8 and not is_power_of_two(count):
+        y = build.umax(y, 1)
+    return build.cast(op, y, float_)
+
+
 def _has_long_lanes(context: Rewriter) -> bool:
     return context.target.has("sitofp", i64) and context.target.has("mul", i64)
 
@@ -105,7 +113,8 @@ def by_estimates(inst: Instruction, context: Rewriter) -> Value | None:
     if isinstance(y, Constant) and (divisors := lane_numbers(y)) and all(divisors):
         reciprocal: Value = numbers(f64, (real(f64, nearly_one / each).value for each in divisors))
     else:
-        divisor = build.cast("uitofp", y.operands[0] if y.op == portable.SPLAT else y, float_)
+        uniform = y.operands[0] if y.op == portable.SPLAT else y
+        divisor = _float_divisor("uitofp", uniform, float_, context)
         reciprocal = real(divisor.type, nearly_one) / divisor
         reciprocal = reciprocal if reciprocal.type.count else build.splat(reciprocal, x.type.count)
     quotient: Value = Number(x.type, 0)
@@ -249,9 +258,8 @@ def through_floats(inst: Instruction, context: Rewriter) -> Value | None:
     float_ = f32 if largest < 1 << 23 else f64
     if not _may_use(float_, context):
         return None
-    dividend, divisor = (
-        build.cast("sitofp" if signed else "uitofp", each, float_) for each in (x, y)
-    )
+    op = "sitofp" if signed else "uitofp"
+    dividend, divisor = build.cast(op, x, float_), _float_divisor(op, y, float_, context)
     largest //= 1 if signed else max(1, unsigned_range(y)[0])
     if signed and inst.type.bits == 64:  # the smallest i32 over -1 needs a 33rd bit
         return _finish(inst, build.cast("fptosi", dividend / divisor, i64))

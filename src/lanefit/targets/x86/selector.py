@@ -20,6 +20,7 @@ from lanefit.passes.select.common import (
 )
 from lanefit.rules.rewriter import DONE, Rewriter, Rules
 from lanefit.targets.shuffles import coarsened
+from lanefit.targets.x86 import hazards
 
 HANDLERS, RULES = Handlers(), Rules()
 
@@ -322,5 +323,6 @@ def compress_in_registers(inst: Instruction, fitter: Fitter) -> Result | None:
 
 
 SELECTOR = Selector(
-    handlers=HANDLERS, pieces=RULES + common.SATURATING + fused.RULES + vector_math.RULES
+    handlers=HANDLERS,
+    pieces=hazards.RULES + RULES + common.SATURATING + fused.RULES + vector_math.RULES,
 )
