@@ -49,7 +49,8 @@ def test_a_handler_on_windows_keeps_its_math_and_its_vectors():
     void risky(), handled();
     void f(V *p, V *q) {
       V x = *p * *q;
-      try { risky(); x += *p; risky(); } catch (...) { *q = __builtin_elementwise_exp(x); handled(); }
+      try { risky(); x += *p; risky(); }
+      catch (...) { *q = __builtin_elementwise_exp(x); handled(); }
     }"""
     flags = "--target=x86_64-windows-msvc", "-O2", "-S", "-emit-llvm", "-xc++", "-", "-o-"
     ir = run(tool("clang-22"), *flags, stdin=source)

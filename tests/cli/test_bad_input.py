@@ -234,3 +234,9 @@ def test_invalid_code_with_debug_information_is_an_error_in_its_place():
     source = kernel().replace("%p) {", "%p) !dbg !1 {").replace("%x, splat", "%y, splat")
     with pytest.raises(LanefitError, match="<ir>:3:3: error: Only PHI nodes"):
         lanefit.legalize(source + NO_COMPILE_UNIT)
+
+
+def test_a_closed_standard_output_is_a_plain_error():
+    command = "sh", "-c", '"$0" -m lanefit legalize - >&-', sys.executable
+    done = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "<stdout>: error: it is closed\n")

@@ -96,6 +96,15 @@ def test_kernel_code_leaves_the_vector_registers_alone(flags, target, registers)
     assert not re.search(registers, assembly(ir_of(ADD, *flags), target))
 
 
+def test_streaming_stores_stay():
+    source = """typedef float W __attribute__((vector_size(128)));
+    void fill(W *d, long n) {
+      for (long i = 0; i < n; i++) __builtin_nontemporal_store((W){} + 2, d + i);
+    }"""
+    stores = re.findall(r"(\w+)\s+%ymm\d+, .*\(", assembly(ir_of(source, "-mavx2")))
+    assert set(stores) == {"vmovntps"}
+
+
 WAVE = """target triple = "amdgcn-amd-amdhsa"
 define amdgpu_kernel void @k(ptr addrspace(1) %p) {attributes} {{
   %x = load <6 x i32>, ptr addrspace(1) %p, align 4

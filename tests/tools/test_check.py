@@ -274,3 +274,22 @@ def test_a_target_must_exist_and_suit_the_module():
     with pytest.raises(UsageError, match="unknown target 'avx3'"):
         lanefit.check(MISFITS, "avx3")
     assert "is for aarch64" in messages(MISFITS, "neon")[0]
+
+
+def test_only_check_minds_a_bad_declaration_that_nothing_uses():
+    source = "declare <8 x i8> @llvm.aarch64.neon.retired.v8i8(<8 x i16>)"
+    assert lanefit.compile(source, "neon").startswith(b"\x7fELF")
+    assert "unknown intrinsic" in messages(source)[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_newer"),
+    [
+        ("declare void @f() memory(readwrite, target_mem: none)", True),
+        ("@x = global float f0x3F000001", True),
+        ('declare void @f() novel\n!0 = !{!"clang version 24.0.0"}', True),
+        ('declare void @f() novel ; target_mem:\n!0 = !{!"clang version 21.1.0"}', False),
+    ],
+)
+def test_a_syntax_error_tells_of_a_newer_llvm(source, is_newer):
+    assert ("a newer LLVM wrote this" in messages(source)[0]) == is_newer

@@ -10,7 +10,7 @@ import lanefit
 # What opt cuts too. No constant lets either side fold anything.
 COMMON = """
 define <5 x i16> @integers(ptr %p, <5 x i16> %y, i1 %c) {
-  %x = load <5 x i16>, ptr %p, align 16, !tbaa !0, !nontemporal !3, !noundef !4
+  %x = load <5 x i16>, ptr %p, align 16, !tbaa !0, !noundef !4
   %sum = add nsw <5 x i16> %x, %y
   %least = call <5 x i16> @llvm.abs(<5 x i16> %sum, i1 true)
   %chosen = select i1 %c, <5 x i16> %least, <5 x i16> %y

@@ -61,6 +61,8 @@ def read_input(name: str) -> Source:
 def write_output(name: str | None, data: bytes) -> None:
     """A file is written whole or not at all."""
     if name in (None, "-"):
+        if sys.stdout is None:
+            raise InputError([Diagnostic("<stdout>", "it is closed")])
         unsent = memoryview(data)
         while unsent:  # under `python -u` one write may take only a part
             unsent = unsent[sys.stdout.buffer.write(unsent) :]

@@ -224,6 +224,10 @@ def check_machine(triple: str, cpu: str, features: str) -> None:
         raise UsageError(f"unknown {kind} '{unknown[1]}' for {triple.partition('-')[0]}; {listing}")
 
 
+def knows_architecture(triple: str) -> bool:
+    return bool(_request("knows_architecture", triple))
+
+
 def promote_stack_slots(text: str, positions: list[int]) -> str:
     return str(_request("promote_stack_slots", text, positions))
 

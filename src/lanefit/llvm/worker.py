@@ -189,6 +189,11 @@ def host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
+def knows_architecture(triple: str) -> bool:
+    """Also if it has no code generator for it."""
+    return bool(llvm.get_triple_parts(triple).Arch != "unknown")
+
+
 def try_machine(triple: str, cpu: str, features: str) -> None:
     """LLVM tells only standard error of a name that it does not know, so the client reads that."""
     _machine(triple, cpu, features)
@@ -231,6 +236,7 @@ _REQUESTS: dict[str, Callable[..., object]] = {
         annotated_assembly,
         optimize,
         host,
+        knows_architecture,
         try_machine,
         implied_features,
     )

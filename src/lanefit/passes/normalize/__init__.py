@@ -3,6 +3,7 @@
 from lanefit.ir.function import Function
 from lanefit.passes.loops import counters
 from lanefit.passes.normalize import aggregates, algebra, blocks, matrices, predicated, shapes
+from lanefit.passes.normalize.expressions import unfold_constant_expressions
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
@@ -19,6 +20,7 @@ _RULES = (
 
 def normalize(function: Function, target: Target) -> None:
     blocks.tidy_blocks(function)
+    unfold_constant_expressions(function)
     if target.fuses_loops:
         counters.widen_counters(function)
     aggregates.split_phis(function)

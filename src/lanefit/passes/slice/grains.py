@@ -84,7 +84,7 @@ def _plain_period(inst: Instruction) -> Period | None:
 
 
 def _shuffle_period(inst: Instruction) -> Period | None:
-    picks = picks_of(inst)
+    picks, featureless = picks_of(inst), set(filter(_is_featureless, inst.operands))
     for lanes in range(1, min(_LONGEST_PERIOD, len(picks) // 4) + 1):
         steps: dict[Value, int] = {}
         for n, (this, later) in enumerate(zip(picks, picks[lanes:], strict=False)):
@@ -93,7 +93,7 @@ def _shuffle_period(inst: Instruction) -> Period | None:
                     break
             elif this[0] != later[0]:
                 break
-            elif not _is_featureless(this[0]):
+            elif this[0] not in featureless:
                 step = steps.setdefault(this[0], later[1] - this[1])
                 if step != later[1] - this[1] or (n < lanes and this[1] >= step):
                     break
@@ -105,7 +105,7 @@ def _shuffle_period(inst: Instruction) -> Period | None:
 def _is_featureless(value: Value) -> bool:
     """Whether all its lanes are the same, so that a shuffle may pick any."""
     return value.op == portable.SPLAT or (
-        isinstance(value, Constant) and len(set(lanes_of(value) or "ab")) == 1
+        isinstance(value, Constant) and len(set(lanes_of(value) or ())) == 1
     )
 
 

@@ -125,7 +125,9 @@ class GuardedSlices:
     def _overtakes(self, write: Instruction, load: Instruction, backward: bool) -> Value:
         """A store that moves as fast as the load harms nothing while it stays behind."""
         index = self._layout.index_type(load.operands[0].type)
-        written, read = (build.cast("ptrtoint", pointer_of(each), index) for each in (write, load))
+        written, read = (Instruction("ptrtoint", index, [pointer_of(x)]) for x in (write, load))
+        for address in (written, read):
+            edit.inherit_location(address, load)
         stored, loaded = (self._layout.store_size(accessed_value(x).type) for x in (write, load))
         if not self._keeps_pace(load, write):
             return build.compare("ult", written - read + (stored - 1), stored + loaded - 1)

@@ -9,8 +9,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lanefit.errors import UsageError
+from lanefit.errors import LanefitError, UsageError
+from lanefit.intrinsics.table import lookup
+from lanefit.ir import opcodes, traits
 from lanefit.ir.types import Type, f32, f64, half, i1, is_power_of_two
+from lanefit.llvm import client
 from lanefit.targets.target import GENERIC_OPERATIONS, INTEGERS, RestrictedTarget, Target
 
 VERSION = 1
@@ -18,6 +21,10 @@ _TEXTS = ("name", "summary", "triple", "cpu", "features")
 _KEYS = ("version", *_TEXTS, "register-bits", "registers", "elements", "lane-counts", "native")
 _ELEMENTS: dict[str, Type] = {each.text: each for each in (*INTEGERS, half, f32, f64)}
 _ALWAYS_NATIVE = ("load", "store", "bitcast", "freeze")
+_ARCHITECTURES = (
+    "i686 aarch64 arm riscv64 riscv32 hexagon powerpc64 mips64 s390x loongarch64 wasm32 amdgcn"
+    " nvptx64 sparc ve avr msp430 bpf lanai xcore"
+).split()
 _WIDEST_REGISTER = 1 << 16
 
 
@@ -51,6 +58,7 @@ class _Description:
         # Padding can make any power of two, so it serves only if all of them are permitted.
         pads = counts == padded_counts
         name, summary, triple, cpu, features = map(self._text, _TEXTS)
+        self._check_machine(triple, cpu, features)
         return RestrictedTarget(
             name or Path(self._path).stem,
             summary,
@@ -67,6 +75,16 @@ class _Description:
             native=self._native(elements | {i1}),
             lane_counts=counts,
         )
+
+    def _check_machine(self, triple: str, cpu: str, features: str) -> None:
+        """Without a triple, a name need only be known for some architecture."""
+        if triple and not client.knows_architecture(triple):
+            self._fail("triple", f"LLVM knows no architecture '{triple.partition('-')[0]}'")
+        for key, machine in (("cpu", (cpu, "")), ("features", ("", features))):
+            triples = [triple] if triple else _ARCHITECTURES
+            if any(machine) and all(_why_unknown(each, *machine) for each in triples):
+                anywhere = f"LLVM knows '{cpu if key == 'cpu' else features}' for no architecture"
+                self._fail(key, _why_unknown(triple, *machine) if triple else anywhere)
 
     def _fail(self, key: str, problem: str) -> NoReturn:
         raise UsageError(f"{self._path}: error: key '{key}': {problem}")
@@ -130,7 +148,34 @@ class _Description:
             if op not in GENERIC_OPERATIONS:
                 self._fail(key, f"unknown operation{_hint(op, GENERIC_OPERATIONS)}")
             native[op] = elements if names == "all" else self._elements(key, names, known)
+            if names != "all" and (kind := _kind_of_operands(op)):
+                for element in sorted(native[op], key=str):
+                    if element.is_float != (kind == "floats"):
+                        self._fail(key, f"its operands are {kind}, and {element} is not")
         return native | dict.fromkeys(_ALWAYS_NATIVE, elements)
+
+
+def _why_unknown(triple: str, cpu: str, features: str) -> str:
+    try:
+        client.check_machine(triple, cpu, features)
+    except UsageError as error:
+        return str(error)
+    except LanefitError:  # without a code generator, LLVM has no list to look in
+        pass
+    return ""
+
+
+def _kind_of_operands(op: str) -> str:
+    """Nothing for an operation that takes lanes of either kind."""
+    op = traits.REDUCTIONS.get(op, op)
+    if signature := lookup(op):
+        first = signature.parameters[0]
+        slot = first if first.source is None else signature.overloads[first.source]
+        return {"float": "floats", "int": "integers"}.get(getattr(slot, "kind", ""), "")
+    if op in opcodes.FLOAT_BINARY or op in ("fneg", "fcmp") or op.startswith("fp"):
+        return "floats"
+    on_integers = ("icmp", "trunc", "zext", "sext", "uitofp", "sitofp")
+    return "integers" if op in opcodes.INTEGER_BINARY or op in on_integers else ""
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -16,7 +16,7 @@ def check(
     """
     source, found = Source.of(ir), []
     try:
-        read(source)
+        read(source, pedantic=True)
     except InputError as error:
         found += error.diagnostics
     if target or cpu or features:

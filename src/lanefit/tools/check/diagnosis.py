@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 
 from lanefit.errors import Diagnostic, LanefitError, PlacedError
 from lanefit.llvm import client
-from lanefit.llvm.raw import as_text, is_bitcode
+from lanefit.llvm.raw import as_text, blanked, is_bitcode
 from lanefit.source import Source
 from lanefit.tools.check import verdicts
 from lanefit.tools.check.calls import Fault, find_faults
 from lanefit.tools.check.locator import Locator
 from lanefit.tools.check.sites import find_sites
+
+_OUR_LLVM = 22
+_PRODUCER = re.compile(r'"[^"\n]*(?:clang|flang|LLVM) version (\d+)')
+_NEWER_SPELLING = re.compile(r"\btarget_mem:|[ (]f0x[\dA-F]+\b|\bdenormal_fpenv\(")
 
 
 def locator_for(source: Source) -> Locator:
@@ -54,8 +59,20 @@ class Diagnosis:
         if isinstance(error, client.VerifierError):
             found += self._verdicts(str(error))
         elif not found or (isinstance(error, PlacedError) and not self._explains(error)):
-            found += self._source.located(error).diagnostics
+            found += self._source.located(self._with_version(error)).diagnostics
         return sorted(found, key=lambda each: (not each.line, each.line, each.column))
+
+    def _with_version(self, error: LanefitError) -> LanefitError:
+        """A syntax error in text that shows a newer LLVM's hand says so."""
+        if not isinstance(error, PlacedError):
+            return error
+        text = as_text(self._source.data)
+        producer = _PRODUCER.search(text)
+        is_newer = producer and int(producer[1]) > _OUR_LLVM
+        if not (is_newer or _NEWER_SPELLING.search(blanked(text))):
+            return error
+        note = f"a newer LLVM wrote this, and lanefit reads the IR of LLVM {_OUR_LLVM} and older"
+        return PlacedError(f"{error.message}; {note}", error.line, error.column)
 
     def _shown(self, fault: Fault) -> Diagnostic:
         return self._locator.diagnostic(fault.offset, fault.mismatch.message)

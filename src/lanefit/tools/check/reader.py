@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,8 +17,12 @@ from lanefit.llvm.limits import LimitError
 from lanefit.source import Source
 
 
-def read(source: Source, triple: str = "", *, opaque: bool = False) -> Module:
-    """A module without a triple gets `triple`. With `opaque`, unknown `llvm.*` names may stay."""
+def read(
+    source: Source, triple: str = "", *, opaque: bool = False, pedantic: bool = False
+) -> Module:
+    """A module without a triple gets `triple`. With `opaque`, unknown `llvm.*` names may stay.
+    With `pedantic`, a bad declaration is an error even if nothing uses it.
+    """
     rejection = None
     try:
         text, stated = client.read(source.data, triple)
@@ -28,7 +33,8 @@ def read(source: Source, triple: str = "", *, opaque: bool = False) -> Module:
     else:
         module = Module(text)
         module.triple_was_stated = stated
-        if not (suspects := set(_bad_declarations(module, opaque))):
+        bad = _bad_declarations(module, opaque)
+        if not (suspects := {unquoted(name) for name in bad if pedantic or _is_used(name, text)}):
             return module
 
     from lanefit.tools.check.diagnosis import Diagnosis
@@ -44,6 +50,10 @@ def read(source: Source, triple: str = "", *, opaque: bool = False) -> Module:
     raise InputError(diagnosis.of_rejection(rejection))
 
 
+def _is_used(name: str, text: str) -> bool:
+    return len(re.findall(rf"@{re.escape(name)}(?![-\w$.])", text)) > 1
+
+
 def _bad_declarations(module: Module, opaque: bool) -> Iterator[str]:
     """LLVM's verifier passes over unknown names, and over whatever is never called."""
     for line in module.lines(r'(declare [^@\n]*@"?llvm\..*)'):
@@ -53,6 +63,6 @@ def _bad_declarations(module: Module, opaque: bool) -> Iterator[str]:
             try:
                 signature.match(FunctionType(function.result, parameters, function.variadic))
             except SignatureError:
-                yield name
+                yield function.name
         elif not opaque:
-            yield name
+            yield function.name

@@ -132,7 +132,8 @@ class Follower:
                 text = f"{before} lanes as {before // after} slices of {after}{rest}"
                 self._note(Kind.SLICED, label, text)
         for label, inst in self._labelled():
-            if inst.op == "llvm.memcpy" and label in self._types:
+            is_guard = inst.op == "ptrtoint" and not inst.type.count
+            if is_guard and label in self._types:
                 self._note(Kind.CHECKED, label, "a store may overlap this load; noalias says not")
         self._notice_layouts()
 
