@@ -217,8 +217,13 @@ def check_machine(triple: str, cpu: str, features: str) -> None:
     if cpu == "help" or "+help" in features.split(","):
         raise UsageError(f"lanefit has no list of CPUs and features; {listing}")
     with _lock:
-        _request("try_machine", triple, cpu, features)
-        log = start().log()
+        try:
+            _request("try_machine", triple, cpu, features)
+            log = start().log()
+        except StoppedError:  # some back ends do not survive a CPU that they lack
+            if not cpu:
+                raise
+            log = f"'{cpu}' is not a recognized processor"
     if unknown := _UNRECOGNIZED.search(log):
         kind = "CPU" if unknown[2] == "processor" else "feature"
         raise UsageError(f"unknown {kind} '{unknown[1]}' for {triple.partition('-')[0]}; {listing}")
