@@ -28,10 +28,10 @@ _LEFT_OUT = re.compile(
 )
 # `vector N` admits any element, where the operation itself does not.
 _ON_FLOATS = re.compile(
-    r"\.f[a-qt-z]|frem|fsub|sqrt|ceil|round|rint|imum|num$|copysign|fpclass|floor"
+    r"\.f[a-qt-z]|frem|fsub|sqrt|ceil|round|[ry]int|imum|num$|copysign|fpclass|floor"
 )
 _ON_ANYTHING = re.compile(
-    r"load|store|gather|scatter|reverse|splice|interleave|insert|extract|compress|merge|select|matrix"
+    r"load|store|gather|scatter|\.reverse|splice|interleave|insert|extract|compress|merge|select|matrix"
 )
 _IMMEDIATES = {
     "llvm.matrix.transpose": lambda n: (n, 1),
@@ -48,7 +48,7 @@ def _candidates(name, slot, lanes):
     if slot.kind == "pointer":
         return [ptr]
     elements = {"int": INTEGERS, "float": FLOATS}.get(slot.kind, ELEMENTS)
-    is_converting = re.search(r"to[fsuip]|[sz]ext|trunc|rint|fpext", name)
+    is_converting = re.search(r"to[fsuip]|[sz]ext|trunc|fpext", name)
     if slot.kind == "vector" and not (_ON_ANYTHING.search(name) or is_converting):
         elements = FLOATS if _ON_FLOATS.search(name) else INTEGERS
         elements = (ptr,) if re.search("histogram", name) else elements
@@ -99,6 +99,16 @@ def _is_valid(text):
 def _is_meaningful(name, function_type):
     """LLVM's verifier lets vectors and scalars mix where the Language Reference does not."""
     result, parameters = function_type.result, function_type.parameters
+    if "lane.mask" in name or "dependence" in name:
+        return result.element is i1 and not parameters[0].count
+    if "partial.reduce" in name:
+        return result is parameters[1]
+    if "fptrunc.round" in name:
+        return result.bits < parameters[0].bits
+    if "bswap" in name:
+        return result.count and result.bits % 16 == 0
+    if name == "llvm.powi":  # the exponent is a C int
+        return parameters[1] is i32
     if "cttz.elts" in name:
         return not result.count
     if re.search("powi|histogram|strided|column", name):

@@ -31,6 +31,8 @@ def on_pieces(inst: Instruction, fitter: Fitter, layout: Layout) -> list[Value]:
 
 def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     """What the target would do a lane at a time anyway must not be done for padding too."""
+    if inst.op == f"{traits.CONSTRAINED}ldexp":  # LLVM cannot pad its vector of exponents
+        return True
     return (inst.op in traits.LIBRARY_MATH or inst.op in opcodes.DIVISIONS) and fitter.lacks(inst)
 
 

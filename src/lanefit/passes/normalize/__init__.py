@@ -2,7 +2,15 @@
 
 from lanefit.ir.function import Function
 from lanefit.passes.loops import counters
-from lanefit.passes.normalize import aggregates, algebra, blocks, matrices, predicated, shapes
+from lanefit.passes.normalize import (
+    aggregates,
+    algebra,
+    blocks,
+    matrices,
+    predicated,
+    shapes,
+    unselectable,
+)
 from lanefit.passes.normalize.expressions import unfold_constant_expressions
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
@@ -12,6 +20,7 @@ _RULES = (
     aggregates.RULES
     + predicated.RULES
     + matrices.RULES
+    + unselectable.RULES
     + shapes.RULES
     + algebra.RULES
     + counters.RULES

@@ -31,6 +31,5 @@ def divide_a_pair_twice(inst: Instruction, context: Rewriter) -> Value | None:
     if inst.type is not vector(2, f32) or y.op not in ("sitofp", "uitofp"):
         return None
     x, y = (build.shuffle(each, (0, 1, 0, 1)) for each in (x, y))
-    quotients = x / build.call("llvm.arithmetic.fence", y.type, y)
-    quotients.flags = inst.flags
+    quotients = inst.remade(x.type, [x, build.call("llvm.arithmetic.fence", y.type, y)])
     return build.subvector(quotients, 0, 2)
