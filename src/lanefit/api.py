@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError
@@ -58,16 +59,25 @@ def compile(  # noqa: A001 - the natural name, and always used as lanefit.compil
 
 
 def jit(
-    ir: IR, target: str | None = None, *, cpu: str = "", features: str = "", veclib: str = ""
+    ir: IR,
+    target: str | None = None,
+    *,
+    cpu: str = "",
+    features: str = "",
+    veclib: str = "",
+    symbols: Mapping[str, object] | None = None,
 ) -> Library:
-    """Compiles for this machine and loads the result: `jit(ir).kernel(out, a, b, 16)`."""
-    from lanefit.llvm.jit import Library
+    """Compiles for this machine and loads the result: `jit(ir).kernel(out, a, b, 16)`.
+
+    `symbols` gives an address, a ctypes function or a kernel for names that the module declares.
+    """
+    from lanefit.llvm.jit import Library, host
 
     source, machine = Source.of(ir), Machine(Options(target or "native", cpu, features, veclib))
     if reason := registry.why_host_cannot_run(machine.target):
         raise LanefitError(reason)
     with source.reporting():
-        text, triple = _fitted(source, machine)
-        if triple and not registry.same_architecture(triple, client.host()[0]):
-            raise LanefitError(f"this machine cannot run a module for '{triple}'")
-        return Library(text, machine)
+        module = check.read(source, machine.default_triple)
+        host.check_module(module)
+        original = str(module)
+        return Library(original, fit_module(module, machine), machine, symbols or {})

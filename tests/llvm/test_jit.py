@@ -61,7 +61,7 @@ def test_arrays_and_scalars_are_passed(scale):
             lambda a: [np.zeros(42, np.float32)[::2], *a[1:]],
             "argument 1 of scale .* not contiguous",
         ),
-        (lambda a: [[0.0] * 21, *a[1:]], "must be a NumPy array, not list"),
+        (lambda a: [[0.0] * 21, *a[1:]], "must be a NumPy array or another buffer, not list"),
         (lambda a: [np.frombuffer(bytes(84), np.float32), *a[1:]], "is read-only"),
         (lambda a: [*a[:2], a[0], 0], "must be a number, not ndarray"),
         (lambda a: [*a[:3], 0.5], "must be an integer, not float"),

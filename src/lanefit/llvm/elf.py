@@ -1,10 +1,10 @@
 """The little that lanefit reads from 64-bit little-endian ELF objects."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-_SYMBOL_TABLE, _GLOBAL = 2, 1
+_SYMBOL_TABLE, _GLOBAL, _WEAK = 2, 1, 2
 
 
 class _Section(NamedTuple):
@@ -24,17 +24,15 @@ def _sections(code: bytes) -> list[_Section]:
     ]
 
 
-def _undefined_symbols(code: bytes) -> Iterator[str]:
+def undefined_symbols(code: bytes) -> Iterator[tuple[str, bool]]:
+    """The names that an object needs from outside, and whether each is weak."""
     sections = _sections(code)
     for table in (section for section in sections if section.kind == _SYMBOL_TABLE):
         names = sections[table.link].start
-        for name, info, section in struct.iter_unpack(
+        for start, info, section in struct.iter_unpack(
             "<IBxH16x", code[table.start : table.start + table.size]
         ):
-            if not section and info >> 4 == _GLOBAL:
-                yield code[names + name : code.index(0, names + name)].decode(errors="replace")
-
-
-def unresolved_symbols(code: bytes, is_known: Callable[[str], bool]) -> list[str]:
-    needed = (name for name in _undefined_symbols(code) if name != "_GLOBAL_OFFSET_TABLE_")
-    return sorted(name for name in needed if not is_known(name))
+            if not section and info >> 4 in (_GLOBAL, _WEAK):
+                name = code[names + start : code.index(0, names + start)].decode(errors="replace")
+                if name != "_GLOBAL_OFFSET_TABLE_":
+                    yield name, info >> 4 == _WEAK
