@@ -17,21 +17,24 @@ from lanefit.ir.module import Definition
 
 _PATIENCE = 0.1  # seconds of work after which forking pays
 _MOST_PROCESSES = 16
-Work = Callable[[Definition], None]
-Results = dict[int, tuple[str, list[str]]]  # a function's new text, and what it added
+Work = Callable[[Definition], str | None]  # it may have something to tell the caller
+Results = dict[int, tuple[str, list[str], str | None]]  # the new text, what it added, what it told
 
 
-def for_each(definitions: Sequence[Definition], work: Work) -> None:
+def for_each(definitions: Sequence[Definition], work: Work) -> list[str | None]:
+    told: list[str | None] = []
     deadline = time.monotonic() + _PATIENCE
     results: Results | None = None
     for position, definition in enumerate(definitions):
         if results is None and time.monotonic() > deadline:
             results = _in_children(definitions, range(position, len(definitions)), work)
         if results and position in results:
-            definition.text, additions = results[position]
+            definition.text, additions, word = results[position]
             definition.module.adopt(additions)
         else:
-            work(definition)
+            word = work(definition)
+        told.append(word)
+    return told
 
 
 def _process_count(tasks: int) -> int:
@@ -80,8 +83,9 @@ def _serve(
         results: Results = {}
         while ticket := tickets.read(4):
             position, known = int.from_bytes(ticket), len(module.parts)
-            work(definitions[position])
-            results[position] = definitions[position].text, list(map(str, module.parts[known:]))
+            word = work(definitions[position])
+            additions = list(map(str, module.parts[known:]))
+            results[position] = definitions[position].text, additions, word
         with open(reply, "wb") as stream:
             pickle.dump(results, stream)
     finally:

@@ -9,6 +9,7 @@ from typing import Any
 from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import Type, f32, f64, i1, i8, i16, i32, i64, is_power_of_two
 from lanefit.targets.shuffles import ShuffleCosts
+from lanefit.targets.timings import Timings
 
 INTEGERS = (i8, i16, i32, i64)
 ELEMENTS = frozenset({i1, *INTEGERS, f32, f64})
@@ -78,6 +79,10 @@ class Target:
     lookup_lanes: Mapping[int, int] = field(default_factory=dict)  # table length, by lane width
     lookup_step: int = 16  # the bytes of table that one lookup instruction reads
     vector_library: str = ""  # where math functions of whole registers come from
+    # With timings, a function may be left to LLVM, unless it has one of the operations that LLVM
+    # gets wrong or never finishes. Each of those is listed with the shortest vector at risk.
+    timings: Timings | None = None
+    miscompiled: Mapping[str, Type] = field(default_factory=dict)
     shuffles: ShuffleCosts = field(default_factory=ShuffleCosts)
 
     @property

@@ -169,11 +169,13 @@ def _store_dealt(inst: Instruction, fitter: Fitter) -> Value | None:
         wants = fitted.wants(
             tuple(range(n + way, n + size, ways)) for n in starts for way in range(ways)
         )
-        if (
-            any(len(sources_of(want)) > 2 for want in wants)
-            or shuffler.cost(planner.plan(wants[:ways])) > ways * shuffler.costs.part_for_store
-        ):
+        if any(len(sources_of(want)) > 2 for want in wants):
             continue
+        cost, allowance = shuffler.cost(planner.plan(wants[:ways])), shuffler.costs.part_for_store
+        if cost > ways * allowance:  # it may still pay, as zips before a store of threes do
+            in_order = fitted.wants(tuple(range(n, n + lanes)) for n in range(0, size, lanes))
+            if ways != 3 or cost + 2 * ways * allowance >= shuffler.cost(planner.plan(in_order)):
+                continue
         registers = fitter.gather(wants, element)
         for n, start in enumerate(starts):
             own = registers[n * ways : (n + 1) * ways]

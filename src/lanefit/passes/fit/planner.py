@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from math import inf
 
 from lanefit.ir import build
@@ -97,6 +98,8 @@ class Planner:
         networks = list(Network(shuffler, self._direct).plans(wants))
         if not any(map(_reads_memory, wants)) and (moved := self._moved_first(wants)):
             networks.append(moved)
+        if not any(map(_reads_memory, wants)) and (in_blocks := self._blocks_last(wants)):
+            networks.append(in_blocks)
         limit = min(map(shuffler.cost, networks), default=inf)
         plans = [self._one_by_one(wants, self._direct, limit)]
         if any(map(_reads_memory, wants)):
@@ -132,6 +135,33 @@ class Planner:
         return [
             shuffler.merged(tuple(lane and (moved[lane[0]], n) for n, lane in enumerate(want)))
             for want in wants
+        ]
+
+    def _blocks_last(self, wants: list[Want]) -> list[Value] | None:
+        """Where each wanted block draws on one block of its sources, it can be made there.
+
+        Whole blocks then go to their places. Interleaving is like that.
+        """
+        size, length = self.shuffler.block_lanes, len(wants[0])
+        if not 0 < size < length or any(len(want) != length for want in wants):
+            return None
+        made_in: list[dict[Want, int]] = [{} for _ in range(length // size)]  # by source block
+        routes, moves = [], False
+        for want in wants:
+            for start in range(0, length, size):
+                block = want[start : start + size]
+                home, *others = {lane[1] // size for lane in block if lane} or {start // size}
+                if others or home >= len(made_in):
+                    return None
+                routes.append((made_in[home].setdefault(block, len(made_in[home])), home * size))
+                moves |= home != start // size
+        layers = list(zip_longest(*made_in, fillvalue=(None,) * size))
+        if not moves or len(layers) > len(wants):
+            return None
+        registers = self._permute([sum(blocks, ()) for blocks in layers])
+        lanes = [(registers[layer], start + n) for layer, start in routes for n in range(size)]
+        return [
+            self.shuffler.merged(tuple(lanes[n : n + length])) for n in range(0, len(lanes), length)
         ]
 
     def _direct(self, want: Want) -> Value:

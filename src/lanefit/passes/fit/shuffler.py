@@ -28,6 +28,7 @@ class Shuffler:
         self.permutes_freely = self.bits >= min(self.costs.two_sources, default=self.bits + 1)
         self._steps: dict[Hashable, Value] = {}
         self._cost_of: dict[Value, float] = {}
+        self._ranks: dict[Value, int] = {}  # of sources, in the order in which they were first met
 
     def step(self, node: Value, cost: float) -> Value:
         """Records a new instruction, or returns the equal one that was built before."""
@@ -115,6 +116,8 @@ class Shuffler:
             yield self._block_by_block(want)
             yield from self._words_across_blocks(want)
         sources = _registers(want)
+        if len(sources) > 2 and self.permutes_freely and (joined := self._joined_first(want)):
+            yield self.merged(joined)
         if 2 < len(sources) <= self.costs.table_registers and self.element.bits >= 8:
             yield self._through_table(want, sources)
 
@@ -154,6 +157,19 @@ class Shuffler:
             register = self.merged(tuple(map(blend.get, range(length))))
             moved |= {lane: (register, place) for place, lane in blend.items()}
         return tuple(map(moved.get, want))
+
+    def _joined_first(self, want: Want) -> Want | None:
+        """Sources that fill half a register each are joined in pairs, the same for every want."""
+        sources, half = _registers(want), self.register_lanes // 2
+        if any(source.type.count != half for source in sources):
+            return None
+        sources.sort(key=lambda each: self._ranks.setdefault(each, len(self._ranks)))
+        moved: dict[Lane, Lane] = {}
+        for pair in zip(sources[::2], sources[1::2], strict=False):
+            lanes = tuple((source, n) for source in pair for n in range(half))
+            register = self.shuffle(lanes)
+            moved |= {lane: (register, place) for place, lane in enumerate(lanes)}
+        return tuple(moved.get(lane, lane) for lane in want)
 
     def _block_by_block(self, want: Want) -> Value:
         """Brings whole blocks under the blocks that need them; the rest is cheap in-block work."""

@@ -39,6 +39,9 @@ def _dealt(shuffler: Shuffler, want: Want) -> Value | None:
     ways, (low, high) = second[1] - first[1], memory.span_around(first[1])
     if any(lane and lane != (memory, first[1] + n * ways) for n, lane in enumerate(want)):
         return None
+    # A butterfly network does better on powers of two, and one zip on registers of two lanes.
+    if ways == 6 and len(want) > 2 and shuffler.dealt_lanes(3) and not shuffler.dealt_lanes(6):
+        return _dealt_twice(shuffler, memory, first[1], ways // 2, len(want))
     if 1 < shuffler.dealt_lanes(ways) < len(want):
         middle = len(want) // 2
         halves = [_dealt(shuffler, half) for half in (want[:middle], want[middle:])]
@@ -54,6 +57,22 @@ def _dealt(shuffler: Shuffler, want: Want) -> Value | None:
     return shuffler.step(build.extract_value(memory.window(registers, start), first[1] - start), 0)
 
 
+def _dealt_twice(
+    shuffler: Shuffler, memory: Memory, first: int, ways: int, count: int
+) -> Value | None:
+    """Every sixth lane is every other one of every third."""
+    skipped = (first - memory.span_around(first)[0]) // ways % 2
+    positions = range(first - skipped * ways, first + (2 * count - skipped) * ways, ways)
+    if positions[-1] >= memory.span_around(first)[1]:
+        return None
+    lanes = tuple((memory, position) for position in positions)
+    low, high = _dealt(shuffler, lanes[:count]), _dealt(shuffler, lanes[count:])
+    if not (low and high):
+        return None
+    both = [(half, n) for half in (low, high) for n in range(count)]
+    return shuffler.shuffle(tuple(both[skipped::2]))
+
+
 def ways_to_read(shuffler: Shuffler, want: Want) -> Iterator[Value]:
     if dealt := _dealt(shuffler, want):
         yield dealt
@@ -65,6 +84,8 @@ def ways_to_read(shuffler: Shuffler, want: Want) -> Iterator[Value]:
         yield shuffler.shuffle(tuple((half, n) for half in halves if half for n in range(middle)))
     yield shuffler.from_registers(_through_tight_windows(want, shuffler.register_lanes))
     yield on_grid(shuffler, want)
+    if shuffler.block_lanes < len(want) < shuffler.register_lanes and not shuffler.permutes_freely:
+        yield on_grid(shuffler, want, len(want))
     if in_place := _in_place(want):
         yield shuffler.from_registers(in_place)
     if 0 < shuffler.block_lanes < len(want):
@@ -115,9 +136,9 @@ def grid_cell(memory: Memory, position: int, lanes: int) -> int:
     return position - (position - low) % min(lanes, floor_power_of_two(high - low))
 
 
-def on_grid(shuffler: Shuffler, want: Want) -> Value:
+def on_grid(shuffler: Shuffler, want: Want, lanes: int = 0) -> Value:
     """Through the same few loads for every want."""
-    lanes = shuffler.register_lanes
+    lanes = lanes or shuffler.register_lanes
     return shuffler.from_registers(
         _covered(want, lambda memory, at: _window(memory, at, grid_cell(memory, at, lanes), lanes))
     )

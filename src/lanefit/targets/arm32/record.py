@@ -1,10 +1,11 @@
 """32-bit Arm with NEON. Its vector unit has no doubles, and flushes denormal floats to zero."""
 
 from lanefit.ir import portable, traits
-from lanefit.ir.types import f32, f64, i8, i16, i32, i64
+from lanefit.ir.types import f32, f64, i8, i16, i32, i64, vector
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, RARELY_NATIVE, Target
+from lanefit.targets.timings import counted
 
 TRIPLE = "armv7a-unknown-linux-gnueabihf"
 _VERSIONS = ("7", "7a", "7ve", "7l", "7hl", "7s", "7k", "7neon", "8", "8a", "8l", "8r", "9a")
@@ -43,6 +44,8 @@ ARM32 = Target("arm32", "32-bit Arm with NEON", TRIPLE, features="+neon", family
     gathers_by_scalars=True,
     stages_accesses=True,
     longest_straight_code=160,
+    timings=counted(r"blx?\s", r"[suv]div"),
+    miscompiled=dict.fromkeys(FLUSHING, vector(1, f32)),
     lookup_lanes={8: 128},
     shuffles=_SHUFFLES,
     lacks={

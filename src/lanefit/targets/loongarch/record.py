@@ -6,6 +6,7 @@ from lanefit.ir import opcodes
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import INTEGERS, RARELY_NATIVE, Target
+from lanefit.targets.timings import counted
 
 ARCHITECTURES = ("loongarch64",)
 TARGETS: tuple[Target, ...] = ()
@@ -26,6 +27,7 @@ _LSX = Target("lsx").extend(
     spare_registers=3,
     slice_registers=8,
     longest_straight_code=320,
+    timings=counted(r"bl\s|jirl", r"\w*(div|mod)"),
     extending_loads=False,
     gathers_by_scalars=True,
     stages_accesses=True,

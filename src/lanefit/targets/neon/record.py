@@ -6,6 +6,7 @@ from functools import cache
 from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64
 from lanefit.llvm import client
+from lanefit.targets.neon.tuning import TIMINGS, tuned
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, Target
 
@@ -43,6 +44,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     lookup_lanes={8: 256},
     lookup_step=64,
     shuffles=_SHUFFLES,
+    timings=TIMINGS,
     lacks={**RARELY_NATIVE, "mul": (i64,)},
     native={
         "fpext": (half,),
@@ -79,7 +81,8 @@ def with_features(enabled: frozenset[str]) -> Target:
 
 
 def for_machine(triple: str, cpu: str, features: str) -> Target:
-    return with_features(client.implied_features(triple, cpu, features, FEATURES))
+    target = with_features(client.implied_features(triple, cpu, features, FEATURES))
+    return tuned(target, cpu) if target.family else target
 
 
 TARGETS = (

@@ -7,6 +7,7 @@ from lanefit.ir.types import i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import RARELY_NATIVE, Target
+from lanefit.targets.timings import counted
 
 ARCHITECTURES = ("powerpc64le", "ppc64le", "powerpc64", "ppc64")
 FEATURES = ("power8-vector", "power10-vector")
@@ -30,6 +31,7 @@ def _power(*, is_tenth: bool) -> Target:
         spare_registers=3,
         slice_registers=8,
         longest_straight_code=320,
+        timings=counted(r"bl\s", r"\w*(div|mod)"),
         extending_loads=False,
         gathers_by_scalars=True,
         stages_accesses=True,

@@ -8,6 +8,7 @@ from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, INTEGERS, Target
+from lanefit.targets.timings import counted
 
 TRIPLE = "riscv64-unknown-linux-gnu"
 ARCHITECTURES = ("riscv64", "riscv32")
@@ -41,6 +42,7 @@ def with_registers(bits: int, *, has_halves: bool) -> Target:
         spare_registers=8,  # the mask takes v0, and with it one group
         slice_registers=8,
         longest_straight_code=320,
+        timings=counted(r"call", r"v?f?(div|rem)"),
         elements=ELEMENTS | {half} if has_halves else ELEMENTS,
         mask_registers=True,
         masked_tails=True,

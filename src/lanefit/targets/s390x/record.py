@@ -7,6 +7,7 @@ from lanefit.ir.types import f32, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import RARELY_NATIVE, Operations, Target
+from lanefit.targets.timings import counted
 
 ARCHITECTURES = ("s390x", "systemz")
 FEATURES = ("vector", *(f"vector-enhancements-{n}" for n in (1, 2, 3)))
@@ -18,6 +19,7 @@ _Z13 = Target("s390x").extend(
     spare_registers=3,
     slice_registers=8,
     longest_straight_code=320,
+    timings=counted(r"brasl", r"v?f?d\w*\s"),
     extending_loads=False,
     gathers_by_scalars=True,
     shifts_words_apart=True,

@@ -5,6 +5,7 @@ from lanefit.ir.types import f32, f64, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import RARELY_NATIVE, Target
+from lanefit.targets.timings import counted
 
 TRIPLE = "wasm32-unknown-unknown"
 ARCHITECTURES = ("wasm32", "wasm64")
@@ -24,6 +25,7 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     gathers_by_scalars=True,
     stages_accesses=True,
     longest_straight_code=160,
+    timings=counted(r"call", r".*\.(div|rem)", free=r"local\.|end_"),
     packs_to_truncate=True,
     lookup_lanes={8: 256},
     lacks={**RARELY_NATIVE, "llvm.fma": (f32, f64), "sitofp": (i64,), "fptoui": (f64,)},

@@ -6,11 +6,11 @@ from functools import cache
 from typing import Any
 
 from lanefit.ir import portable, traits
-from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64
+from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64, vector
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, Target
-from lanefit.targets.x86.tuning import tuned
+from lanefit.targets.x86.tuning import TIMINGS, tuned
 
 TRIPLE = "x86_64-unknown-linux-gnu"
 ARCHITECTURES = ("x86_64", "amd64", "x86_64h", "i386", "i486", "i586", "i686")
@@ -61,6 +61,8 @@ SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
     longest_straight_code=160,
     packs_to_truncate=True,
     dot_saturates=True,
+    timings=TIMINGS,
+    miscompiled=dict.fromkeys(("llvm.lrint", "llvm.rint", "llvm.nearbyint"), vector(4, f32)),
     lacks={
         **RARELY_NATIVE,
         "sitofp": (i64,),
@@ -100,7 +102,7 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
             "llvm.trunc": (f32, f64),
         }
     },
-    "avx": {"native": dict.fromkeys(_MASKED, _WORDS)},
+    "avx": {"miscompiled": {}, "native": dict.fromkeys(_MASKED, _WORDS)},
     "f16c": {"elements": ELEMENTS | {half}, "native": {"fpext": (half,)}},
     "fma": {"native": {"llvm.fma": (f32, f64)}},
     "avx2": {
@@ -116,6 +118,7 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
         "mask_registers": True,
         "masked_tails": True,
         "stages_accesses": False,
+        "miscompiled": {"shufflevector": vector(33, i8)},
         "shuffles": _AVX512_SHUFFLES,
         "lookup_lanes": {8: 256, 16: 512, 32: 256, 64: 64},
         "native": {

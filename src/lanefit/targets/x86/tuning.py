@@ -7,7 +7,43 @@ from dataclasses import replace
 
 from lanefit.ir import traits
 from lanefit.targets.target import ELEMENTS, Target
+from lanefit.targets.timings import CALL, Timings
 
+_SHUFFLES = (
+    r"v?(p?unpck|p?shuf|p?align|pack|perm|p?insr|insert|extract|pmov[sz]x|ps[lr]ldq"
+    r"|movs[hl]dup|mov[hl][lh]ps)"
+)
+_PLAIN_LOAD = (
+    r"v?(mov(dq|[au]p|[dq]\s|s[sd]\s|ddup)\w*|p?broadcast(s[sd]|[dq]|[if]128)\w*)\s*[^,%]*\("
+)
+# As on Skylake, which has one unit for shuffles.
+TIMINGS = Timings(
+    width=4,
+    free=r"ret|vzeroupper",
+    uses=(
+        (r"call", CALL, 10),
+        (r"i?div[bwlq]", "divide", 8),
+        (r"v?(div|sqrt).*%[yz]mm", "divide", 7),
+        (r"v?(div|sqrt)", "divide", 4),
+        (r"v?p?(gather|scatter)", "load", 5),
+        (r"lea", "load", 0),
+        (r".*\)( \{.*)?$", "store", 1),
+        (r".*\(.*\),", "load", 0.5),
+        (_PLAIN_LOAD, "shuffle", 0),
+        (r"v(insert[if]\w+\s.*\(|extract[if]\w+\s.*\))", "shuffle", 0),
+        (r"v?(ph(add|sub)|h(add|sub)|pinsr.\s.*, %[er]\w+,)|vpmov[su]*[wdq][bwd]\s", "shuffle", 2),
+        (
+            rf"{_SHUFFLES}|vp?broadcast|v?pblend(w|vb)|v?pextr|v?mov[dq]\s%[er]|v?pcmpgtq",
+            "shuffle",
+            1,
+        ),
+        (r"v?pmull[dq]", "multiply", 1.5),
+        (r"v?(pmul|pmadd|psad|ps[lr][la]|cvt|mul[ps]|fn?m[as])", "multiply", 0.67),
+        (r"v?mov(dq|[au]p)", "vector", 0),
+        (_PLAIN_LOAD, "vector", 0),
+        (r".*%[xyz]mm", "vector", 0.33),
+    ),
+)
 _HALF_WIDTH = ("znver1", "bdver4")  # a 256-bit instruction runs as two halves
 _SLOW_MASKED_STORES = ("bdver4", "btver2", "znver1", "znver2", "znver3")  # 12 cycles on Zen 3
 _SLOW_WORD_PERMUTES = (  # vpermw and vpermt2w take two cycles
@@ -23,6 +59,8 @@ _SLOW_WORD_PERMUTES = (  # vpermw and vpermt2w take two cycles
 
 def tuned(target: Target, cpu: str) -> Target:
     shuffles = target.shuffles
+    if cpu.startswith("znver") and cpu not in _HALF_WIDTH:
+        target = replace(target, timings=TIMINGS.tuned(6, shuffle=0.5, vector=0.75, multiply=0.75))
     if cpu in _SLOW_MASKED_STORES:
         target = target.extend(target.name, lacks={traits.MASKED_STORE: ELEMENTS})
     if cpu in _HALF_WIDTH and target.register_bits > 128:

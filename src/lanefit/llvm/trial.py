@@ -1,0 +1,126 @@
+"""Leaves a function as it came if LLVM alone makes faster code of it.
+
+No model of IR knows all the idioms of LLVM's back ends, so LLVM is asked: it compiles both forms,
+and the target's timings price the two. Only like is compared with like. Where lanefit has changed
+the control flow, as by widening or slicing a loop, the pass that did so has weighed the gain.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from lanefit.errors import LanefitError
+from lanefit.ir import traits
+from lanefit.ir.function import Function
+from lanefit.ir.module import Definition, Module
+from lanefit.ir.values import Constant, Instruction
+from lanefit.ir.writer import write_function
+from lanefit.llvm import client
+from lanefit.targets.target import Target
+from lanefit.targets.timings import Timings
+
+# LLVM's time grows faster than its input on long vectors, where it never wins anyway.
+_MOST_LANES, _MOST_REGISTERS = 256, 600
+_TRIPS = 16  # what a loop is taken to run
+# In a loop, a near tie goes to the fitted form, which is unrolled afterwards.
+_MARGIN_IN_LOOPS = 0.97
+_FUNCTION = re.compile(r"(?s)-- Begin function ([^\n]*)\n(.*?)-- End function")
+_BLOCK = re.compile(r"(?m)^(?:\S+:|\S+ %bb\.\d+:)")
+_INSTRUCTION = re.compile(r"(?m)^\t([a-z].*?)(?: +(?:#|//|;|@) .*)?$")
+
+
+@dataclass
+class Witness:
+    """Watches the steps, and keeps the fitted form that can be compared with the original."""
+
+    fitted: str = ""
+    _blocks: int = 0  # of the original once it is tidied; 0 if it cannot be tried
+
+    def __call__(self, step: str, function: Function, target: Target) -> None:
+        if step == "read":
+            self._blocks = _can_be_left(function, target)
+        elif step == "normalize" and self._blocks:
+            self._blocks = len(function.blocks)
+        elif step == "select" and len(function.blocks) != self._blocks:
+            self._blocks = 0
+        elif step == "schedule" and self._blocks:
+            self.fitted = write_function(function)
+
+
+def _can_be_left(function: Function, target: Target) -> bool:
+    registers = 0.0
+    for inst in function.instructions():
+        types = [type_ for each in (inst, *inst.operands) for type_ in each.type.vectors()]
+        if not types:
+            continue
+        if any(type_.count > _MOST_LANES or not target.holds(type_) for type_ in types):
+            return False
+        if _may_go_wrong(inst, target):
+            return False
+        registers += max(1, *(target.registers_for(each) / target.register_group for each in types))
+    return target.timings is not None and 0 < registers <= _MOST_REGISTERS
+
+
+def _may_go_wrong(inst: Instruction, target: Target) -> bool:
+    """Or may not be what the user asked for, as with a vector library."""
+    if inst.op in ("extractelement", "insertelement"):  # LLVM can lose an index's bounds
+        index = inst.operands[-1]
+        return not isinstance(index, Constant) and index.op == "extractelement"
+    if inst.op in traits.LIBRARY_MATH:
+        return bool(target.vector_library)
+    shortest = target.miscompiled.get(inst.op)
+    return shortest is not None and any(
+        each.type.element is shortest.element and each.type.count >= shortest.count
+        for each in (inst, *inst.operands)
+    )
+
+
+@dataclass(frozen=True)
+class Rivals:
+    original: str
+    fitted: str
+    timings: Timings
+
+
+def restore_faster_originals(
+    module: Module, rivals: Mapping[Definition, Rivals], target: Target
+) -> None:
+    if not rivals or module.takes_block_addresses:
+        return
+    try:
+        theirs = _listings(module, {each: rivals[each].original for each in rivals}, target)
+        ours = _listings(module, {each: rivals[each].fitted for each in rivals}, target)
+    except LanefitError:  # LLVM gives up on some of what lanefit can compile
+        return
+    for definition, rival in rivals.items():
+        name = definition.name.strip('"')
+        if name in theirs and name in ours:
+            margin = _MARGIN_IN_LOOPS if "Loop Header" in theirs[name] else 1
+            if _cost(theirs[name], rival.timings) <= margin * _cost(ours[name], rival.timings):
+                definition.text = rival.original
+
+
+def _listings(module: Module, bodies: Mapping[Definition, str], target: Target) -> dict[str, str]:
+    """The assembly of each function, by name. Those not in question get an empty body."""
+    text = "".join(
+        bodies.get(part, f"{part.header}\n  unreachable\n}}")
+        if isinstance(part, Definition)
+        else part
+        for part in module.parts
+    )
+    triple = module.triple or client.host()[0]
+    assembly = client.annotated_assembly(text, triple, target.cpu, target.features)
+    return dict(_FUNCTION.findall(assembly.decode(errors="replace")))
+
+
+def blocks_of(listing: str) -> Iterator[tuple[int, list[str]]]:
+    """Each block's depth of loops, which LLVM's comments give, and its instructions."""
+    for block in _BLOCK.split(listing):
+        depth = max(map(int, re.findall(r"Depth=(\d+)", block)), default=0)
+        yield depth, _INSTRUCTION.findall(block)
+
+
+def _cost(listing: str, timings: Timings) -> float:
+    return sum(_TRIPS**depth * timings.cost(block) for depth, block in blocks_of(listing))
