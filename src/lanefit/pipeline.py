@@ -14,10 +14,11 @@ from lanefit.errors import BrokenIRError, UsageError
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.writer import list_function
-from lanefit.llvm import client
+from lanefit.llvm import client, trial
 from lanefit.llvm.machine import Machine
 from lanefit.llvm.stack import secure_frame
 from lanefit.passes import expand, fit
+from lanefit.passes.fit.tails import version_tails
 from lanefit.passes.layout.frame import share_slots
 from lanefit.passes.layout.homes import give_homes
 from lanefit.passes.layout.layout import Policy
@@ -85,6 +86,7 @@ STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("lift", lift),
     ("expand", _expand),
     ("lower", _lower),
+    ("tails", version_tails),
     ("homes", _give_homes),
     ("slice", slice_function),
     ("math", _inline_math),
@@ -131,8 +133,13 @@ def printer(after: str) -> Observer | None:
     return print_function
 
 
-def fit_module(module: Module, machine: Machine, observe: Observer | None = None) -> str:
-    """Functions without vectors stay text; the others are parsed one at a time."""
+def fit_module(
+    module: Module, machine: Machine, observe: Observer | None = None, *, must_fit: bool = True
+) -> str:
+    """Functions without vectors stay text; the others are parsed one at a time.
+
+    Unless all must fit, a function stays as it came if LLVM does better with it so.
+    """
     with _collector_paused():
         module = _promote_stack_slots(module)
         machine.retarget(module)
@@ -144,16 +151,22 @@ def fit_module(module: Module, machine: Machine, observe: Observer | None = None
             if definition.mentions_vectors() and (target := machine.target_for(definition))
         }
 
-        def fit_one(definition: Definition) -> None:
-            fit_function(definition.open(), targets[definition], observe)
+        originals = {definition: definition.text for definition in targets}
+
+        def fit_one(definition: Definition) -> str:
+            witness = trial.Witness(observe)
+            fit_function(definition.open(), targets[definition], observe if must_fit else witness)
             definition.close()
             gc.collect(0)
+            return witness.fitted
 
-        if observe:
-            for definition in targets:
-                fit_one(definition)
-        else:
-            parallel.for_each(list(targets), fit_one)
+        forms = map(fit_one, targets) if observe else parallel.for_each(list(targets), fit_one)
+        rivals = {
+            definition: trial.Rivals(originals[definition], fitted, targets[definition])
+            for definition, fitted in zip(targets, forms, strict=True)
+            if fitted
+        }
+        trial.restore_faster_originals(module, rivals, machine.target)
         return str(module)
 
 

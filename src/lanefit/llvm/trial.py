@@ -8,7 +8,7 @@ the control flow, as by widening or slicing a loop, the pass that did so has wei
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from lanefit.errors import LanefitError
@@ -35,10 +35,13 @@ _INSTRUCTION = re.compile(r"(?m)^\t([a-z].*?)(?: +(?:#|//|;|@) .*)?$")
 class Witness:
     """Watches the steps, and keeps the fitted form that can be compared with the original."""
 
+    next_observer: Callable[[str, Function, Target], None] | None = None
     fitted: str = ""
     _blocks: int = 0  # of the original once it is tidied; 0 if it cannot be tried
 
     def __call__(self, step: str, function: Function, target: Target) -> None:
+        if self.next_observer:
+            self.next_observer(step, function, target)
         if step == "read":
             self._blocks = _can_be_left(function, target)
         elif step == "normalize" and self._blocks:
@@ -81,7 +84,7 @@ def _may_go_wrong(inst: Instruction, target: Target) -> bool:
 class Rivals:
     original: str
     fitted: str
-    timings: Timings
+    target: Target
 
 
 def restore_faster_originals(
@@ -95,10 +98,10 @@ def restore_faster_originals(
     except LanefitError:  # LLVM gives up on some of what lanefit can compile
         return
     for definition, rival in rivals.items():
-        name = definition.name.strip('"')
-        if name in theirs and name in ours:
+        name, timings = definition.name.strip('"'), rival.target.timings
+        if timings and name in theirs and name in ours:
             margin = _MARGIN_IN_LOOPS if "Loop Header" in theirs[name] else 1
-            if _cost(theirs[name], rival.timings) <= margin * _cost(ours[name], rival.timings):
+            if _cost(theirs[name], timings) <= margin * _cost(ours[name], timings):
                 definition.text = rival.original
 
 

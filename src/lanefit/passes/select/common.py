@@ -10,7 +10,6 @@ from lanefit.ir.module import Module
 from lanefit.ir.types import Type, i16, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.fit.fitter import Handlers
-from lanefit.passes.fit.tails import version_tails
 from lanefit.passes.fit.widths import packed_order
 from lanefit.passes.layout.layout import Policy
 from lanefit.rules.rewriter import Rewriter, Rules
@@ -30,7 +29,7 @@ class Selector:
     skips: frozenset[str] = frozenset()  # steps of the pipeline that do not serve the target
     prepare: Callable[[Module, Target], Module] = lambda module, _: module  # before any function
     refine: Callable[[Function, Target], Target] = lambda _, target: target  # for one function
-    lower: Callable[[Function, Target], None] = field(default_factory=lambda: version_tails)
+    lower: Callable[[Function, Target], None] = lambda _, __: None  # what `expand` leaves whole
     finish: Callable[[Function, Target], None] = lambda _, __: None
 
 

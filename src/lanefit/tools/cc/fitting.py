@@ -26,7 +26,7 @@ def fit_in_place(bitcode: Path, source_name: str, settings: Mapping[str, str]) -
 
         module = Module(text)
         before = [_vocabulary(each.text) for each in module.definitions()]
-        fitted = fit_module(module, Machine(Options(**settings)))
+        fitted = fit_module(module, Machine(Options(**settings)), must_fit=False)
         if [_vocabulary(each.text) for each in Module(fitted).definitions()] == before:
             return False
         bitcode.write_bytes(client.write(fitted, bitcode=True))
