@@ -71,7 +71,8 @@ def jit(
 
     `symbols` gives an address, a ctypes function or a kernel for names that the module declares.
     """
-    from lanefit.llvm.jit import Library, host
+    from lanefit.llvm import host
+    from lanefit.llvm.jit import Library
 
     source, machine = Source.of(ir), Machine(Options(target or "native", cpu, features, veclib))
     if reason := registry.why_host_cannot_run(machine.target):

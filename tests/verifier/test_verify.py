@@ -5,11 +5,13 @@ from functools import cache
 
 import pytest
 from runnable import require
-from running import KERNELS, lanefit_cli, require_host_runs
+from running import KERNELS, lanefit_cli, require_host_runs, tool
 from shaped_kernels import SCALE
 
 import lanefit
-from lanefit.verifier import Status, Suite
+from lanefit.llvm import client
+from lanefit.targets import registry
+from lanefit.verifier import Status, Suite, runners
 
 RUNNERS = ["native", "neon", "wasm"]
 LOAD, STORE = "%x = load <5 x float>, ptr %from, align 4", "store <5 x float> %z, ptr %to, align 4"
@@ -257,3 +259,39 @@ def test_command_line(tmp_path):
     unknown = lanefit_cli("verify", "a.ll", "--function", "g", cwd=tmp_path)
     assert unknown.returncode == 2
     assert "no function is named 'g'" in unknown.stderr
+
+
+def test_a_32_bit_module_runs_as_32_bit_code():
+    tool("qemu-i386")
+    runner = runners.runner_for(registry.named("sse2"), "i686-unknown-linux-gnu")
+    assert (runner.triple, runner.place) == ("i686-unknown-linux-gnu", "under qemu-i386")
+
+
+XOP = function(
+    "%r = call <4 x float> @llvm.x86.xop.vfrcz.ps(<4 x float> %x)", "<4 x float> @f(<4 x float> %x)"
+)
+
+
+@pytest.mark.parametrize("attributes", ['"target-features"="+xop"'])
+def test_other_ir_that_this_cpu_cannot_run_is_not_exercised(attributes):
+    require_host_runs("sse2")
+    if "+xop" in client.host()[2]:
+        pytest.skip("this CPU has XOP")
+    original = function("%r = fneg <4 x float> %x", "<4 x float> @f(<4 x float> %x)")
+    report = lanefit.verify(original, against=XOP.replace("{", attributes + " {"), cases=2)
+    assert (report.ok, report.verdicts[0].status) == (False, Status.NOT_EXERCISED), report
+
+
+def test_an_unknown_intrinsic_is_not_exercised_even_where_no_input_reaches_it():
+    text = """declare void @llvm.nope()
+    define i8 @f(i8 %x) {
+      br i1 false, label %never, label %done
+    never:
+      call void @llvm.nope()
+      br label %done
+    done:
+      ret i8 %x
+    }"""
+    (verdict,) = lanefit.verify(text, cases=2).verdicts
+    assert verdict.status is Status.NOT_EXERCISED
+    assert "unknown intrinsic llvm.nope" in verdict.detail

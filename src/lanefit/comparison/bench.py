@@ -20,11 +20,14 @@ from lanefit.source import Source
 from lanefit.verifier.harness import Frame, harnessed
 from lanefit.verifier.jobs import Trial
 from lanefit.verifier.runners import Job, Program, Qemu, Reply, Wasmtime
-from lanefit.verifier.subject import Subject, choose_runner, read
+from lanefit.verifier.subject import Subject, choose_runner, read, time_limit
 from lanefit.verifier.suite import Progress
 from lanefit.verifier.trimming import trimmed
 
 _ROUNDS, _SAMPLES_A_ROUND, _SAMPLE_NANOSECONDS = 5, 6, 1_000_000
+_ENTRIES_A_SAMPLE = 20  # so that the noise of entering the program stays near 1% of a sample
+_BUILD_SECONDS = 120  # LLVM takes a minute over the widest kernels, and never ends on a few
+_MOST_REPEATS = 1 << 30
 _STEPS_TIMED, _STEPS_TRACED = 20_000, 1_000  # how long a made-up call may be in the interpreter
 _PRIVATE = re.compile(r"^define (?:internal|private) ")
 
@@ -145,7 +148,8 @@ class Bench:
         for each in contenders:
             self._progress(f"@{name}: building with {each.build.name}")
             try:
-                each.text = each.prepare()
+                with time_limit(_BUILD_SECONDS):
+                    each.text = each.prepare()
                 module = Module(each.text)
                 header = next(
                     d.header
@@ -153,9 +157,9 @@ class Bench:
                     if f" @{frame.function.name}(" in d.header
                 )
                 own = Frame(module.parse_function(header), list(frame.variables))
-                program = stack.enter_context(
-                    self.runner.program(each.compile(harnessed(each.text, [own])))
-                )
+                with time_limit(_BUILD_SECONDS):
+                    code = each.compile(harnessed(each.text, [own]))
+                program = stack.enter_context(self.runner.program(code))
                 (reply,) = program.run([replace(trial.job, seconds=60)])
             except LanefitError as error:
                 each.build.problem = f"it cannot be built: {error}"
@@ -175,9 +179,10 @@ class Bench:
             return
         samples = [_sample(program, replace(job, seconds=60)) for _, program in programs]
         for _ in range(_ROUNDS):
-            for (build, program), sample in zip(programs, samples, strict=True):
+            for (build, program), (sample, entering) in zip(programs, samples, strict=True):
                 replies = program.run([sample] * _SAMPLES_A_ROUND)
-                times = [reply.nanoseconds / sample.repeats for reply in replies if not reply.death]
+                taken = (reply.nanoseconds - entering for reply in replies if not reply.death)
+                times = [max(each, 1) / sample.repeats for each in taken]
                 build.cost = min([*times, *filter(None, [build.cost])], default=None)
 
     def _describe(self, contender: _Contender) -> None:
@@ -187,11 +192,17 @@ class Bench:
                 contender.build.spills = shapes.spills(contender.assembly(contender.text))
 
 
-def _sample(program: Program, job: Job) -> Job:
-    """The job, repeated for long enough to be timed. One call is mostly cold misses."""
-    for _ in range(2):
-        fastest = min(reply.nanoseconds for reply in program.run([job] * 2))
-        job = replace(
-            job, repeats=max(1, job.repeats * _SAMPLE_NANOSECONDS // fastest) if fastest else 1
-        )
-    return job
+def _sample(program: Program, job: Job) -> tuple[Job, int]:
+    """The job, repeated for long enough to be timed, and the nanoseconds of entering the program.
+
+    One call is mostly cold misses, and entering wasmtime takes as long as thousands of short ones.
+    """
+
+    def fastest(repeats: int) -> int:
+        return min(reply.nanoseconds for reply in program.run([replace(job, repeats=repeats)] * 3))
+
+    entering, repeats = fastest(0), 1
+    goal = max(_SAMPLE_NANOSECONDS, _ENTRIES_A_SAMPLE * entering)
+    while 0 < (taken := fastest(repeats)) < goal // 2 and repeats < _MOST_REPEATS:
+        repeats = min(repeats * goal // taken, _MOST_REPEATS)
+    return replace(job, repeats=repeats), entering

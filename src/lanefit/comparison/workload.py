@@ -18,7 +18,7 @@ from lanefit.reference.memory import END, FIRST_BUFFER, READ, WRITTEN
 from lanefit.verifier.cases import Case, extent, observe
 from lanefit.verifier.differences import spelled
 from lanefit.verifier.inputs import Inputs, Style
-from lanefit.verifier.search import Search, why_uncallable
+from lanefit.verifier.search import Search, may_count, why_uncallable
 
 _COUNTS = (1, 3, 16, 64, 256, 1024, 4096)  # tried in turn for integers that are not given
 _STYLES = [Style("few", kind, "positive") for kind in ("random", "nonzero", "small", "few", "tiny")]
@@ -84,7 +84,7 @@ class Chooser:
         if obstacle := why_uncallable(self._function):
             raise Fault(obstacle)
         parameters = enumerate(self._function.arguments)
-        free = [n for n, each in parameters if _may_count(each) and n not in self._values]
+        free = [n for n, each in parameters if may_count(each) and n not in self._values]
         best, faults = None, []
         for count in _COUNTS if free else _COUNTS[:1]:
             try:
@@ -162,10 +162,6 @@ class Chooser:
         region = inputs.memory.buffers[-1]
         region.use[:], region.fill = 0, inputs.fill
         return pointer
-
-
-def _may_count(parameter: Argument) -> bool:
-    return parameter.type.is_int and not parameter.type.count and parameter.type.bits >= 16
 
 
 def reason(fault: Fault) -> str:

@@ -18,6 +18,7 @@ from lanefit.ir.types import Type, member, void
 from lanefit.ir.values import Block, Constant, Instruction, Number, Value
 from lanefit.reference.accesses import copy_bytes
 from lanefit.reference.constants import Constants
+from lanefit.reference.events import recording
 from lanefit.reference.faults import OutOfSteps, UndefinedBehaviour, Unsupported
 from lanefit.reference.formats import encode
 from lanefit.reference.lanes import Datum, Lanes, splat, wrapped
@@ -56,7 +57,7 @@ class Interpreter:
         self.state = State(module.data_layout, concrete, Memory())
         self.constants = Constants(module, self.state)
         self.entered: set[str] = set()  # the functions and the blocks that the last call ran
-        self.visited: set[Block] = set()
+        self.visited: dict[Block, int] = {}  # how often
         self.steps_left = 0
         self._functions: dict[str, Function] = {}
         self._blocks: dict[Block, _Prepared] = {}
@@ -82,10 +83,13 @@ class Interpreter:
         """Raises a `Fault` if there is no result within that many instructions."""
         parameters = self.function(name).arguments
         self.state.memory, self.steps_left, self._depth = memory, steps, 0
-        self.entered, self.visited = set(), set()
+        self.entered, self.visited = set(), {}
         with np.errstate(all="ignore"):
             values = [self.datum(p.type, x) for p, x in zip(parameters, arguments, strict=True)]
-            return self._enter(name, values)
+            result = self._enter(name, values)
+        if memory.events:
+            memory.end_interval()
+        return result
 
     def datum(self, type_: Type, x: Any) -> Datum:
         """Python's numbers, sequences and tuples as a value of that type."""
@@ -134,7 +138,7 @@ class Interpreter:
         look_up = values.__getitem__
         while True:
             phis, globals_, body, constants, steps = self._blocks.get(block) or self._prepare(block)
-            self.visited.add(block)
+            self.visited[block] = self.visited.get(block, 0) + 1
             self.steps_left -= steps
             if self.steps_left < 0:
                 raise OutOfSteps("it runs for too long")
@@ -215,7 +219,7 @@ class Interpreter:
     def _meaning(self, inst: Instruction) -> Meaning:
         if inst.op in self._externals:
             return partial(self._external, self._externals[inst.op])
-        return self._checked(inst, meaning(inst.op.removeprefix("llvm.")))
+        return self._checked(inst, recording(inst, meaning(inst.op.removeprefix("llvm."))))
 
     def _checked(self, inst: Instruction, action: Meaning) -> Meaning:
         """The action, followed by what the instruction's metadata promises of its result."""

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,7 @@ FIRST_GLOBAL, FIRST_LOCAL, FIRST_BUFFER, END = 0x1000_0000, 0x3000_0000, 0x5000_
 BUFFER_SPAN, BUFFER_LEAD = 1 << 23, 1 << 20  # a buffer's addresses; those before its first byte
 _GAP = 1 << 12
 FILLED, READ, WRITTEN = 1, 2, 4
+_RECENT = 2  # READ and WRITTEN, shifted by this much, are the uses since the last event
 
 Filler = Callable[[Type, int], Array]  # makes up that many bytes for a first access of a type
 
@@ -90,7 +93,30 @@ class Region:
             before = before | fresh * np.uint8(FILLED)
         if use == WRITTEN and self.constant:
             raise UndefinedBehaviour(f"a store to the constant {self.name}")
-        self.use[places] = before | use
+        self.use[places] = before | (use | use << _RECENT)
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """A volatile or atomic access, or a fence."""
+
+    kind: str  # load, store, update or fence
+    is_volatile: bool
+    ordering: str = ""
+    scope: str = ""
+    region: str = ""
+    offset: int = 0
+    data: Array = field(default_factory=lambda: np.zeros(0, np.uint8))  # the bytes afterwards
+    unknown: Array = field(default_factory=lambda: np.zeros(0, np.uint8))  # a mask of their bits
+
+
+class Interval(NamedTuple):
+    """The plain accesses of one kind to one region, between two events."""
+
+    events_before: int
+    region: str
+    use: int
+    offsets: list[int]
 
 
 class Memory:
@@ -101,6 +127,8 @@ class Memory:
         # Gives contents to a variable that other modules may have set, instead of its initializer.
         self.set_global: Callable[[Region], None] | None = None
         self.addresses_matter = False  # whether moving the buffers could change the results
+        self.events: list[Event] = []
+        self.intervals: list[Interval] = []
         self._lows: list[int] = []
         self._regions: list[Region] = []
 
@@ -109,6 +137,15 @@ class Memory:
         self._lows.insert(place, region.low)
         self._regions.insert(place, region)
         return region
+
+    def end_interval(self, *, is_plain: bool = True) -> None:
+        """Lists the accesses since the last such call, unless they were an event's own."""
+        for region in (*self.buffers, *self.globals.values()):
+            for use in (READ, WRITTEN) if is_plain else ():
+                if len(places := np.flatnonzero(region.use & use << _RECENT)):
+                    offsets = (places + (region.start - region.address)).tolist()
+                    self.intervals.append(Interval(len(self.events), region.name, use, offsets))
+            region.use &= FILLED | READ | WRITTEN
 
     def _next_buffer(self, size: int) -> int:
         end = self.buffers[-1].high if self.buffers else FIRST_BUFFER

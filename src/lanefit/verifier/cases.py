@@ -21,6 +21,7 @@ class Case:
     arguments: list[Datum]
     memory: Memory  # as the reference left it; each region also knows its initial bytes
     result: Datum | None
+    steps: int = 0  # that the reference took
 
     def variables(self) -> list[Region]:
         return [each for each in self.memory.globals.values() if each.fill or not each.constant]
@@ -30,7 +31,7 @@ class Case:
 
     def shows_something(self) -> bool:
         """Whether any bit of the results is settled, so that a run could be wrong."""
-        if any(not lanes.poisoned().all() for lanes in leaves(self.result)):
+        if self.memory.events or any(not each.poisoned().all() for each in leaves(self.result)):
             return True
         return any((each.poison[each.written] != 0xFF).any() for each in self.regions())
 
@@ -101,7 +102,9 @@ def observe(
     interpreter: Interpreter, name: str, arguments: list[Datum], memory: Memory, steps: int
 ) -> Case:
     result = interpreter.call(name, arguments, memory, steps=steps)
-    case = Case(arguments, memory, _without_local_addresses(result, memory))
+    case = Case(
+        arguments, memory, _without_local_addresses(result, memory), steps - interpreter.steps_left
+    )
     attributes = interpreter.module.attribute_text(interpreter.function(name).suffix)
     effects = re.search(r"\bmemory\((.*?)\)", attributes)
     if effects and "write" not in effects[1] and any(r.written.any() for r in case.regions()):

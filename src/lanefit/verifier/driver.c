@@ -39,6 +39,7 @@ int main(void) {
       if (!s->writable) mprotect(pages(*s), span(*s), PROT_READ);
     }
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = job.seconds}, 0);
+    alarm(10 * job.seconds);  // code that waits takes no processor time
     lanefit_run(job.function, bytes(segments[0]), job.repeats);
     uint64_t untimed = 0;
     require(write(replies, &untimed, sizeof untimed) == sizeof untimed);

@@ -92,6 +92,7 @@ def _drive(call: Callable[[int, int, int], None], base: int) -> None:
                 ctypes.memmove(base + address, jobs.read(size), size)
                 protect(address, size, _READ_WRITE if writable else mmap.PROT_READ)
             signal.setitimer(signal.ITIMER_PROF, seconds)
+            signal.alarm(10 * seconds)  # code that waits takes no processor time
             start = time.perf_counter_ns()
             call(function, segments[0][0], repeats)
             replies.write(struct.pack("<Q", time.perf_counter_ns() - start))

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lanefit.errors import LanefitError
+from lanefit.llvm import host
 from lanefit.verifier.cases import Case, Cases
 from lanefit.verifier.differences import Difference, counterexample
 from lanefit.verifier.harness import harnessed
-from lanefit.verifier.jobs import trials
+from lanefit.verifier.jobs import Trial, trials
 from lanefit.verifier.report import Status, Verdict
-from lanefit.verifier.runners import LinkError, Runner
-from lanefit.verifier.subject import Subject
+from lanefit.verifier.runners import ILLEGAL_INSTRUCTION, Host, LinkError, Reply, Runner
+from lanefit.verifier.subject import Subject, time_limit
 from lanefit.verifier.trimming import trimmed
 
 Builder = Callable[[str], bytes]  # makes an object file of IR text
 _BLOCKS_NAMED = 5
+_BYTES_A_SECOND = 5000  # of IR; LLVM usually compiles a hundred times as fast
 
 
 def judged(cases: Cases, outcomes: Iterable[tuple[Case, Difference | None]]) -> Verdict:
@@ -40,11 +42,19 @@ class Execution:
     subject: Subject
     runner: Runner
     build: Builder
+    seconds: int = 120  # for one build, besides the time that its size calls for
 
     def verdicts(self, all_cases: Sequence[Cases]) -> list[Verdict]:
+        all_cases = list(map(self._unless_unknown, all_cases))
         exercised = [cases for cases in all_cases if cases.found]
         found = iter(self._by_halves(exercised) if exercised else ())
         return [next(found) if cases.found else judged(cases, ()) for cases in all_cases]
+
+    def _unless_unknown(self, cases: Cases) -> Cases:
+        """No compiler takes a call of an unknown intrinsic, even one that no input reaches."""
+        if unknown := self.subject.unknown_intrinsic(cases.entered):
+            return replace(cases, found=[], obstacle=f"it calls the unknown intrinsic {unknown}")
+        return cases
 
     def _by_halves(self, batch: Sequence[Cases]) -> list[Verdict]:
         """A function that cannot be built must not take the others with it."""
@@ -62,7 +72,8 @@ class Execution:
         frames = [self.subject.frame(cases.name, cases.found) for cases in batch]
         text = trimmed(self.subject.module, {name for cases in batch for name in cases.entered})
         try:
-            code = self.build(harnessed(text, frames))
+            with time_limit(self.seconds + len(text) // _BYTES_A_SECOND):
+                code = self.build(harnessed(text, frames))
         except LanefitError:
             raise
         except Exception as error:  # a fault in the compiler is a finding like any other
@@ -74,7 +85,13 @@ class Execution:
         with self.runner.program(code) as program:
             replies = iter(program.run([trial.job for own in planned for trial in own]))
         answered = [[(trial, next(replies)) for trial in own] for own in planned]
-        return [
-            judged(cases, ((trial.case, trial.difference(reply)) for trial, reply in own))
-            for cases, own in zip(batch, answered, strict=True)
-        ]
+        return [self._verdict(cases, own) for cases, own in zip(batch, answered, strict=True)]
+
+    def _verdict(self, cases: Cases, answers: Sequence[tuple[Trial, Reply]]) -> Verdict:
+        is_illegal = any(reply.death == ILLEGAL_INSTRUCTION for _, reply in answers)
+        if is_illegal and isinstance(self.runner, Host):
+            definitions = self.subject.interpreter.definitions
+            if missing := ", ".join(host.missing_features(cases.name, definitions)):
+                reason = f"it needs {missing}, which this machine lacks"
+                return Verdict(cases.name, Status.NOT_EXERCISED, reason)
+        return judged(cases, ((trial.case, trial.difference(reply)) for trial, reply in answers))

@@ -19,12 +19,16 @@ from lanefit.reference import (
     Step,
     UndefinedBehaviour,
 )
+from lanefit.reference.interpreter import LANES_A_STEP
 from lanefit.reference.memory import FILLED
 from lanefit.reference.steps import Meaning
 from lanefit.verifier.cases import Case, extent
 from lanefit.verifier.differences import Difference, image, in_memory, in_result, pointing
+from lanefit.verifier.ordering import in_order
 
-_STEPS = 20_000_000
+# Another function may take this many steps, and for each of the input's as many as scalar code
+# needs for its lanes. So an endless loop shows in seconds on a short input.
+_SPARE_STEPS, _STEPS_A_STEP, _MOST_STEPS = 200_000, 4 * LANES_A_STEP, 20_000_000
 _WORK_ITEM = re.compile(
     r"(?i)llvm\..*\.(?:[ntcag]*id|size)\.[xyz]|_Z\d+(?:get_|__spirv_BuiltIn)\w+"
 )
@@ -81,7 +85,8 @@ def replay(other: Interpreter, name: str, case: Case) -> Difference | None:
 
     memory.set_global = set_global
     try:
-        result = other.call(name, case.arguments, memory, steps=_STEPS)
+        steps = min(_SPARE_STEPS + _STEPS_A_STEP * case.steps, _MOST_STEPS)
+        result = other.call(name, case.arguments, memory, steps=steps)
     except (UndefinedBehaviour, OutOfSteps) as fault:
         return Difference(f"the input is well defined, but here {fault}")
     if difference := in_result(case.result, result):
@@ -103,4 +108,4 @@ def replay(other: Interpreter, name: str, case: Case) -> Difference | None:
     for symbol, region in memory.globals.items():
         if symbol not in case.memory.globals and region.fill and region.written.any():
             return Difference(f"it stores to {symbol}, and the input does not")
-    return None
+    return in_order(case.memory, memory)

@@ -38,6 +38,7 @@ from lanefit.verifier.harness import ENTRY
 
 PAGE = 1 << 16  # the largest of any runner
 _DRIVER_FAILED = 99  # its exit status when it cannot load the code
+_LINK_SECONDS = 900  # the first link builds a C library, which can take minutes
 _HERE = Path(__file__).parent
 _DEATHS = {
     signal.SIGSEGV: "accesses memory that it may not, or with an alignment that it lacks",
@@ -45,12 +46,17 @@ _DEATHS = {
     signal.SIGILL: "runs an illegal instruction",
     signal.SIGFPE: "traps in a division",
     signal.SIGPROF: "does not end",
+    signal.SIGALRM: "does not end",
 }
 ILLEGAL_INSTRUCTION = _DEATHS[signal.SIGILL]
 
 
 class LinkError(LanefitError):
     """The code could not be made into a program, such as for want of a library function."""
+
+
+class HostLacksError(LanefitError):
+    """The target is this machine's architecture, with extensions that its CPU does not have."""
 
 
 class Segment(NamedTuple):
@@ -64,7 +70,7 @@ class Job:
     function: int
     segments: Sequence[Segment]
     repeats: int = 1
-    seconds: int = 5  # of processor time
+    seconds: int = 5  # of processor time; the drivers allow ten times that on the clock
 
     def encoded(self) -> bytes:
         parts = [struct.pack("<4I", self.function, self.repeats, self.seconds, len(self.segments))]
@@ -203,7 +209,13 @@ def _need_module(name: str, purpose: str) -> None:
 
 def _link_with_zig(folder: Path, *arguments: str) -> None:
     command = [sys.executable, "-m", "ziglang", "cc", "-O1", "-s", *arguments, "code.o", "-lm"]
-    done = subprocess.run([*command, "-o", "program"], cwd=folder, capture_output=True, check=False)
+    command += ["-o", "program"]
+    try:
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, check=False, timeout=_LINK_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise LinkError(f"zig did not finish within {_LINK_SECONDS} seconds") from None
     if done.returncode:
         errors = done.stderr.decode(errors="replace").splitlines()
         raise LinkError(next((line for line in errors if "error" in line), "the linker failed"))
@@ -257,11 +269,15 @@ def runner_for(target: Target, triple: str, stated: Sequence[str] = ()) -> Runne
 
     `stated` are the CPUs, features and ranges of `vscale` that the module's functions name.
     """
+    is_32_bit_x86 = re.match(r"i[3-6]86", triple)  # which shares its targets with x86-64
     triple = target.triple or triple or client.host()[0]
     architecture = registry.architecture(triple)
+    if is_32_bit_x86:
+        linking = "-target x86-linux-musl"
+        return Qemu("i686-unknown-linux-gnu", "qemu-i386 -cpu max", linking, "instructions")
     if registry.same_architecture(triple, client.host()[0]):
         if reason := registry.why_host_cannot_run(target):
-            raise LanefitError(reason)
+            raise HostLacksError(reason)
         return Host()
     if triple.startswith("wasm32"):
         return Wasmtime()

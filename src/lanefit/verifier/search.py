@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from lanefit.ir.function import Function
+from lanefit.ir.values import Argument
 from lanefit.reference import (
     Datum,
     Fault,
@@ -32,6 +33,10 @@ _ATTEMPTS_A_CASE = 4
 _STEPS_A_CASE = 2_000  # besides a few passes over the function
 _LONG_RUN = 300_000  # allowed when no input ends sooner
 _SPANS = (0, 7, 64, 100, 192, 960, 3072)  # of bytes; the longer ones suit many strides
+_MANY_TRIPS = 1100  # past where an 8-bit counter wraps, and past the blocks that sums are kept in
+_FEW_TRIPS = 4  # as many as the other integers can cause
+_LARGE_COUNT, _LARGE_SPAN = 1280, 61440  # multiples of most steps, so that the loops still end
+_FEWEST_FOR_LONG_RUNS = 16  # cases; one long run takes about as long as that many others
 _SPARSE = 1 << 20
 _UNCALLABLE = re.compile(
     r"\b(?:inalloca|preallocated|swifterror|available_externally|x86_intrcc)\b"
@@ -113,10 +118,9 @@ class Search:
         if case.memory.addresses_matter and attempt % 2:
             # Its buffers cannot be moved to a guard page afterwards, so it runs again there.
             case = self._observe(style, attempt, list(map(shift_to_page_end, case.memory.buffers)))
+        _require_dense(case)
         for region in case.memory.buffers:
             low, high = extent(region)
-            if high - low > _SPARSE and np.count_nonzero(region.use) < (high - low) // 16:
-                raise UndefinedBehaviour("its accesses are spread over megabytes")
             self._alignment = max(self._alignment, region.alignment)
             self._reach = max(self._reach, high - low)
         return case
@@ -140,7 +144,56 @@ class Search:
                 break
         if not cases.found:
             cases.obstacle = _explanation(faults)
+        elif wanted >= _FEWEST_FOR_LONG_RUNS:
+            self._add_long_runs(cases, wanted)
         return cases
+
+    def _add_long_runs(self, cases: Cases, wanted: int) -> None:
+        """Each integer in turn, and the length of ranges, grows until a loop makes many trips."""
+        parameters = enumerate(self.function.arguments)
+        places: list[int | None] = [n for n, each in parameters if may_count(each)]
+        long_runs = []
+        for place in [None] * bool(self.hints.ends) + places:
+            try:
+                case = self._long_run(place)
+            except OutOfSteps:
+                break
+            if case:
+                long_runs.append(case)
+                self._note_coverage(cases)
+            if len(long_runs) == wanted // 8:
+                break
+        cases.found[wanted - len(long_runs) :] = long_runs
+
+    def _long_run(self, place: int | None) -> Case | None:
+        """`place` is that of the large integer; None makes the ranges long instead."""
+        for kind in ("random", "nonzero", "few"):  # the later suit divisors and indices
+            style = Style("few", kind, "ordinary")
+            try:
+                case, trips = self._scaled(style, place, 1)
+                if _FEW_TRIPS < trips < _MANY_TRIPS:
+                    case, trips = self._scaled(style, place, -(-_MANY_TRIPS // (trips - 1)))
+            except (UndefinedBehaviour, Unsupported):
+                continue
+            return case if trips > _FEW_TRIPS else None
+        return None
+
+    def _scaled(self, style: Style, place: int | None, factor: int) -> tuple[Case, int]:
+        """A case, and the most times that it ran a block."""
+        inputs, given, span = self.inputs(style), {}, factor * _LARGE_SPAN
+        if place is not None:
+            type_ = self.function.arguments[place].type
+            count = min(factor * _LARGE_COUNT, (1 << type_.bits - 1) - 256)
+            given[place], span = self._interpreter.datum(type_, count), _SPANS[4]
+        with np.errstate(all="ignore"):
+            arguments = self.arguments(inputs, given, span)
+        case = observe(self._interpreter, self._name, arguments, inputs.memory, _LONG_RUN)
+        _require_dense(case)
+        return case, max(self._interpreter.visited.values())
+
+    def _note_coverage(self, cases: Cases) -> None:
+        cases.blocks.update(self._interpreter.visited)
+        cases.entered |= self._interpreter.entered
 
     def _try(self, cases: Cases, style: Style, attempt: int, faults: list[Fault]) -> None:
         kinds = list(enumerate((style.scalars, style.integers, style.floats)))
@@ -158,8 +211,18 @@ class Search:
             for kind in kinds:
                 self._doubts[kind] = 0
         cases.found.append(case)
-        cases.blocks |= self._interpreter.visited
-        cases.entered |= self._interpreter.entered
+        self._note_coverage(cases)
+
+
+def may_count(parameter: Argument) -> bool:
+    return parameter.type.is_int and not parameter.type.count and parameter.type.bits >= 16
+
+
+def _require_dense(case: Case) -> None:
+    for region in case.memory.buffers:
+        low, high = extent(region)
+        if high - low > _SPARSE and np.count_nonzero(region.use) < (high - low) // 16:
+            raise UndefinedBehaviour("its accesses are spread over megabytes")
 
 
 def _explanation(faults: list[Fault]) -> str:

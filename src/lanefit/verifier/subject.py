@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from lanefit import api
 from lanefit.errors import LanefitError, UsageError
+from lanefit.intrinsics import table
 from lanefit.ir.module import Module
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine, Options
@@ -21,6 +25,26 @@ from lanefit.verifier.harness import Frame, Variable
 from lanefit.verifier.runners import Runner, runner_for
 
 _SETTINGS = re.compile(r'\ntarget (?:triple|datalayout) = ".*"')
+_INTRINSIC = re.compile(r'@"?(llvm\.[^"(\s]+)"?\(')
+
+
+class TimeLimitError(LanefitError):
+    """LLVM was stopped, since its code generator never ends on some inputs."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    deadline = time.monotonic() + seconds
+    timer = threading.Timer(seconds, client.start().process.kill)
+    timer.start()
+    try:
+        yield
+    except LanefitError:
+        if time.monotonic() < deadline:
+            raise
+        raise TimeLimitError(f"LLVM did not finish within {seconds:.0f} seconds") from None
+    finally:
+        timer.cancel()
 
 
 def read(source: Source, triple: str = "") -> Module:
@@ -73,6 +97,12 @@ class Subject:
                 known = ", ".join(defined) or "none"
                 raise UsageError(f"no function is named '{name}'; the module defines: {known}")
         return names or list(defined)
+
+    def unknown_intrinsic(self, functions: Iterable[str]) -> str:
+        """An `llvm.*` name that one of these functions calls, and that LLVM does not have."""
+        texts = (self.interpreter.definitions[name].text for name in functions)
+        called = (name for text in texts for name in _INTRINSIC.findall(text))
+        return next((name for name in called if not table.lookup(name)), "")
 
     def frame(self, name: str, cases: Iterable[Case], *, public_only: bool = False) -> Frame:
         regions = {each.name: each for case in cases for each in case.variables()}

@@ -18,8 +18,8 @@ from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.scanner import NAME, unquoted
 from lanefit.ir.values import Instruction, Symbol
-from lanefit.llvm import constructors
-from lanefit.llvm.jit import host, loader
+from lanefit.llvm import constructors, host
+from lanefit.llvm.jit import loader
 from lanefit.llvm.jit.kernel import Kernel, make_kernel
 from lanefit.llvm.machine import Machine
 

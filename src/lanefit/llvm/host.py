@@ -23,6 +23,7 @@ _ASKS_THE_CPU = re.compile(r"cpuid|__cpu_model|__cpu_features|getauxval| ifunc "
 
 
 def check_module(module: Module) -> None:
+    """Raises an error if jit cannot load the module."""
     if module.triple and _abi(module.triple) != _abi(client.host()[0]):
         raise LanefitError(f"this machine cannot run a module for '{module.triple}'")
     if variable := next(module.lines(rf'(@{NAME}) = [^"\n]*\bthread_local\b'), None):
