@@ -30,6 +30,12 @@ void twice(floats *restrict out, const floats *restrict in, int n) {
   for (int i = 0; i < n; i++) out[i] = in[i] * 2;
 }
 void walk(floats *p, long n) { for (floats *end = p + n; p != end; p++) *p += 1; }
+void image(float *p, int height, int width, int pitch) {
+  for (int y = 0; y < height; y++)
+    for (int x = width - 1; x >= 0; x--)
+      if (p[y * pitch + x] >= 0) p[y * pitch + x] += 1;
+}
+long find(const float *p, long n) { long i = 0; while (i < n && p[i] != 0) i++; return i; }
 void one(floats *restrict out, const floats *restrict in) { *out = *in + 1; }
 void optional(float *p) { if (p) *p += 1; }
 void at(float *p, int i) { p[i] += 1; }
@@ -82,6 +88,18 @@ def test_a_loop_is_checked_to_its_last_iteration(c, count):
     refused(f"has {32 * count} bytes, but the function would access", c.twice, out, ones, count + 1)
     refused("would access", c.walk, out[1:], count)
     assert (out == 3).all()
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (3, 2), (2, 7), (5, 37)])
+def test_nested_loops_with_branches_are_checked(c, height, width):
+    size = (height - 1) * 40 + width
+    c.image(values := floats(size), height, width, 40)
+    assert values.sum() == height * width
+    refused("would access", c.image, values[:-1], height, width, 40)
+
+
+def test_a_loop_with_an_early_exit_may_be_given_less_than_its_bound(c):
+    assert c.find(np.float32([1, 0]), 1000) == 1
 
 
 def test_branches_on_arguments_are_followed(c):

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import NamedTuple
 
-from lanefit.analysis.flow import Flow
-from lanefit.analysis.induction import CountedLoop, counted_loop
+from lanefit.analysis.flow import Flow, Loop
+from lanefit.analysis.induction import Counter, counter_of
 from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import number
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.function import Function
-from lanefit.ir.types import i1
+from lanefit.ir.types import i1, i64
 from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
 from lanefit.llvm.jit.uses import COPIES, Callees
 
@@ -24,7 +25,7 @@ ALWAYS = Number(i1, 1)
 _COMPUTABLE = opcodes.BINARY | opcodes.CASTS | traits.INTEGER_EXTREMES
 _COMPUTABLE |= {"icmp", "select", "getelementptr", "freeze"}
 # These keep the analysis linear, and the wrapper short.
-_MOST_BRANCHES = 64
+_MOST_BRANCHES = 128
 _MOST_BLOCKS = 256
 _DEEPEST_EXPRESSION = 32
 _MOST_TRIPS = 1 << 40  # more than any array has bytes, and too few for an offset to wrap
@@ -66,6 +67,9 @@ class _Path:
     def with_phis(self, phis: Mapping[Value, Value | None]) -> _Path:
         return replace(self, given={**self.given, **phis}) if phis else self
 
+    def is_as_sure_as(self, other: _Path) -> bool:
+        return self.condition is other.condition and self.is_certain == other.is_certain
+
     def provided(self, condition: Value) -> _Path:
         both = condition if self.condition is ALWAYS else self.condition & condition
         return replace(self, condition=both)
@@ -77,41 +81,96 @@ def _is_computable(inst: Instruction) -> bool:
     return inst.op in _COMPUTABLE
 
 
+class _Iterations:
+    """The values of a loop's counters in any iteration."""
+
+    def __init__(self, loop: Loop, latch: Block, first: _Path, layout: DataLayout) -> None:
+        self._header, self._jump, self._first = loop.header, latch.terminator, first
+        self._counters: dict[Value, Counter] = {
+            phi: replace(counter, start=start)
+            for phi in loop.header.phis()
+            if (counter := counter_of(phi, loop, layout)) and (start := first.given[phi])
+        }
+
+    def at(self, iteration: Value | None) -> _Path:
+        phis: dict[Value, Value | None] = dict.fromkeys(self._header.phis())
+        if iteration:
+            phis |= {phi: counter.after(iteration) for phi, counter in self._counters.items()}
+        return self._first.with_phis(phis)
+
+    def last(self) -> Value | None:
+        """The iteration in which a counter reaches its bound, if the loop is sure to get there.
+
+        It is if it goes on after the first iteration and after the last but one. That holds for
+        any comparison, since the counter does not cross the bound in between.
+        """
+        test, taken, _ = self._jump.operands
+        if test.op != "icmp" or not (distance := self._distance(test)):
+            return None
+        last = build.umin(distance, _MOST_TRIPS - 1) + 1
+        early, late = (path.value(test) for path in (self._first, self.at(last - 1)))
+        if not (early and late):
+            return None
+        goes_on = early & late if taken is self._header else ~(early | late)
+        return build.select(goes_on, last, 0)
+
+    def _distance(self, test: Value) -> Value | None:
+        """How many whole steps the tested counter can take without reaching its bound."""
+        for (phi, counter), side in product(self._counters.items(), (0, 1)):
+            if test.operands[side] in (phi, counter.following):
+                start = self._first.value(test.operands[side])
+                bound = self.at(None).value(test.operands[1 - side])
+                if start and bound and start.type.bits <= 64:
+                    low, high = map(
+                        _as_integer, (start, bound) if counter.step > 0 else (bound, start)
+                    )
+                    return build.resize((high - low - 1).combine("udiv", abs(counter.step)), 64)
+        return None
+
+
+def _as_integer(x: Value) -> Value:
+    return build.cast("ptrtoint", x, i64) if x.type.is_pointer else x
+
+
 class _Walk:
     def __init__(self, callees: Callees, layout: DataLayout) -> None:
         self.found: list[Access] = []
         self._callees, self._layout, self._branches_left = callees, layout, _MOST_BRANCHES
 
     def function(self, function: Function, start: _Path) -> None:
-        """Every call that returns passes some blocks. Each of these starts a path, unless it is
-        already on one that took no branch.
-        """
         callees = (inst.callee for inst in function.instructions())
         if any(isinstance(each, Symbol) and "setjmp" in each.text for each in callees):
             return  # a longjmp can skip what follows a call
         flow = Flow(function)
-        waiting = dict.fromkeys(_inevitable_blocks(flow))
-        inevitable = set(waiting)
-        loops = {loop.header: loop for loop in flow.loops}
+        returns = [block for block in flow.order if block.terminator.op == "ret"]
+        self._region(flow, flow.order, returns or flow.order[:1], start)
+
+    def _region(self, flow: Flow, blocks: list[Block], ends: list[Block], start: _Path) -> None:
+        """Walks a function, or one iteration of a loop.
+
+        The blocks that dominate its ends are inevitable. Each of them starts a path of its own,
+        unless it is already on one that took no branch.
+        """
+        first = blocks[:_MOST_BLOCKS]
+        inevitable = [each for each in first if all(flow.dominates(each, end) for end in ends)]
+        waiting, members = dict.fromkeys(inevitable), set(blocks)
+        loops = {loop.header: loop for loop in flow.loops if loop.header is not blocks[0]}
         while waiting:
             block = next(iter(waiting))
-            source = flow.entering_block(loops[block]) if block in loops else None
-            work = [(source, block, start)]
+            work = [(flow.entering_block(loops[block]) if block in loops else None, block, start)]
             while work:
                 source, block, path = work.pop()
-                is_straight = (
-                    path.condition is start.condition and path.is_certain == start.is_certain
-                )
-                if block in waiting and is_straight:
+                if block in waiting and path.is_as_sure_as(start):
                     del waiting[block]
-                elif block in inevitable or not self._may_branch():
+                elif block in inevitable or block not in members or not self._may_branch():
                     continue
-                path = path.with_phis({phi: _incoming(phi, source, path) for phi in block.phis()})
+                if block is not blocks[0]:
+                    path = path.with_phis({p: _incoming(p, source, path) for p in block.phis()})
+                if block in loops and (latch := _only_way_out(loops[block], flow)):
+                    work.append((latch, *self._loop(flow, loops[block], latch, path)))
+                    waiting = {each: None for each in waiting if each not in loops[block]}
+                    continue
                 self._block(block, path)
-                loop = block in loops and counted_loop(loops[block], flow, self._layout)
-                if loop:
-                    work.append((block, loop.exit, self._last_iteration(loop, path)))
-                    continue
                 for successor, taken in _successors(block, path):
                     if flow.position[successor] > flow.position[block]:
                         work.append((block, successor, taken))
@@ -120,20 +179,17 @@ class _Walk:
         self._branches_left -= 1
         return self._branches_left >= 0
 
-    def _last_iteration(self, loop: CountedLoop, first: _Path) -> _Path:
-        """Notes the accesses of the last iteration that is sure to run, and gives the way out."""
-        phis: dict[Value, Value | None] = dict.fromkeys(loop.block.phis())
-        unknown = first.with_phis(phis)
-        if trips := first.value(loop.least_trips()):
-            last = build.umin(build.umax(trips, 1), _MOST_TRIPS) - 1
-            for phi, counter in loop.counters.items():
-                if start := first.given[phi]:
-                    phis[phi] = replace(counter, start=start).after(last)
-        final = first.with_phis(phis)
-        self._block(loop.block, final)
-        # Only if the loop does leave here are these the values that it leaves with.
-        leaving = next(path for block, path in _successors(loop.block, final) if block is loop.exit)
-        return leaving if leaving.is_certain else unknown
+    def _loop(self, flow: Flow, loop: Loop, latch: Block, first: _Path) -> tuple[Block, _Path]:
+        """Walks the first iteration and the last that is sure to run. Gives the way out."""
+        self._region(flow, loop.blocks, [latch], first)
+        iterations = _Iterations(loop, latch, first, self._layout)
+        final = unknown = iterations.at(None)
+        if (last := iterations.last()) and self._may_branch():
+            final = iterations.at(last)
+            self._region(flow, loop.blocks, [latch], final)
+        # Only if the loop does leave there are those the values that it leaves with.
+        beyond, leaving = next(each for each in _successors(latch, final) if each[0] not in loop)
+        return beyond, leaving if leaving.is_certain else unknown
 
     def _block(self, block: Block, path: _Path) -> None:
         for inst in block.instructions:
@@ -158,11 +214,11 @@ class _Walk:
             self.found.append(Access(pointer, size, align, path.condition, path.is_certain))
 
 
-def _inevitable_blocks(flow: Flow) -> list[Block]:
-    """The entry, and the blocks that dominate every return."""
-    exits = [block for block in flow.order if block.terminator.op == "ret"] or flow.order[:1]
-    first = flow.order[:_MOST_BLOCKS]
-    return [block for block in first if all(flow.dominates(block, each) for each in exits)]
+def _only_way_out(loop: Loop, flow: Flow) -> Block | None:
+    """The latch, if the loop is left only there, or for a trap."""
+    latch, *others = (each for each in flow.predecessors[loop.header] if each in loop)
+    exiting = [block for block, beyond in loop.exits() if beyond.terminator.op != "unreachable"]
+    return latch if not others and exiting == [latch] and latch.terminator.op == "br" else None
 
 
 def _incoming(phi: Instruction, source: Block | None, path: _Path) -> Value | None:
