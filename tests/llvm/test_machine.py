@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from running import run, tool
+from running import lanefit_cli, run, tool
 
 import lanefit
 from lanefit.llvm import client
@@ -79,3 +79,10 @@ def test_every_cpu_fits_a_function_with_a_local_vector(triple):
     for cpu in cpus(triple):
         source = LOCAL_ARRAY.format(cpu=cpu, triple=triple, space=5 * ("amdgcn" in triple))
         assert "<6 x i32>" not in lanefit.legalize(source), cpu
+
+
+def test_hidden_features_are_not_the_hosts(monkeypatch):
+    monkeypatch.setenv("LANEFIT_HIDDEN_FEATURES", "avx512 avx10")
+    done = lanefit_cli("legalize", "-", stdin=LOCAL_ARRAY.format(cpu="", triple="", space=0))
+    assert "target-features" in done.stdout
+    assert "+avx512" not in done.stdout

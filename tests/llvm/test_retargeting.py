@@ -34,6 +34,13 @@ def test_wasm_keeps_atomics_and_thread_locals():
     assert all(word in code for word in ("i32.atomic.rmw.add", "__tls_base", "i32x4.add"))
 
 
+def test_wasm_refuses_to_change_how_vectors_are_passed():
+    source = "typedef int V __attribute__((vector_size(16))); V twice(V x) { return x + x; }"
+    with pytest.raises(LanefitError, match="@twice passes vectors as scalars"):
+        assembly(ir_of(source, "--target=wasm32"), "wasm")
+    assert "i32x4" in assembly(ir_of(ADD, "--target=wasm32"), "wasm")
+
+
 def test_aarch64_keeps_atomics_and_reserved_registers_but_not_sve():
     loads = "".join(f"long v{n} = p[{n}];" for n in range(24))
     stores = "".join(f"p[{n}] = v{n};" for n in range(24))
@@ -89,6 +96,7 @@ def test_the_preferred_width_holds(bits, widest, target):
     ("flags", "target", "registers"),
     [
         (["-mno-sse", "-msoft-float", "-Xclang", "-msoft-float"], "avx2", "[xy]mm"),
+        (["-mno-sse"], "avx2", "[xy]mm"),
         (["--target=aarch64-linux-gnu", "-mgeneral-regs-only"], "neon", r"\b[vq]\d"),
     ],
 )
@@ -197,3 +205,21 @@ def test_turning_hvx_on_keeps_how_vectors_are_passed():
     entry, body = assembly(source, "hvx").split("lanefit.body.twice.1:")
     assert "vmem" not in entry
     assert "vmem" in body
+
+
+def test_optimizing_for_size_keeps_loops_short():
+    source = "typedef float V __attribute__((vector_size(512))); void f(V *p) { *p *= *p; }"
+    fast, small = (assembly(ir_of(source, "-mavx2", level)) for level in ("-O2", "-Os"))
+    assert small.count("vmulps") == 1 < fast.count("vmulps")
+
+
+@pytest.mark.parametrize("target", [None, "neon"])
+def test_streaming_mode_has_no_neon(target):
+    source = """typedef unsigned char B __attribute__((ext_vector_type(48)));
+    typedef unsigned short W __attribute__((ext_vector_type(48)));
+    void mean(B *p, B *q) __arm_streaming {
+      W sum = __builtin_convertvector(*p, W) + __builtin_convertvector(*q, W) + 1;
+      *p = __builtin_convertvector(sum >> 1, B);
+    }"""
+    ir = ir_of(source, "--target=aarch64-linux-gnu", "-march=armv9-a+sme")
+    assert not re.search(r"\bv\d+\.", assembly(ir, target))

@@ -31,6 +31,7 @@ _KEPT_ON_ANOTHER_CHIP = {
     "hexagon": r".(?:long-calls|reserved-.*|noreturn-stack-elim)|-(?:packets|memops|nv[js]|duplex)",
     "amdgcn": r".(?:cumode|xnack|sramecc|tgsplit|precise-memory|unaligned-.*|trap-handler)",
 }
+_NO_REGISTERS = {"x86_64": "-sse", "aarch64": "-fp-armv8", "arm64": "-fp-armv8"}
 _MACHINE_SPECIFIC = re.compile(
     r'.*(?:@llvm\.(?:x86|aarch64|arm|riscv|wasm|hexagon)\.| asm [a-z ]*"[^"]|<vscale x ).*'
 )
@@ -49,7 +50,8 @@ def under_target(definition: Definition, own: Target, target: Target) -> tuple[s
     """The function's new CPU and features, or None if it cannot do without its own."""
     architecture = registry.architecture(own.triple)
     specific = _MACHINE_SPECIFIC.findall(definition.text)
-    if has_soft_floats(definition, own) or any(_needs_more(line, target) for line in specific):
+    is_pinned = has_soft_floats(definition, own) or is_streaming(definition)
+    if is_pinned or any(_needs_more(line, target) for line in specific):
         return None
     kept = _KEPT_ON_ANOTHER_CHIP.get(architecture)
     if kept and not specific:
@@ -70,8 +72,14 @@ def has_soft_floats(definition: Definition, own: Target) -> bool:
     """Such a function, as in a kernel, must leave the vector registers alone."""
     attributes = definition.module.string_attributes(definition.header)
     stated = own.features.split(",")
-    is_off = "-fp-armv8" in stated and registry.architecture(own.triple) == "aarch64"
+    # Every CPU of these architectures has the registers, so only a decision turns them off.
+    is_off = _NO_REGISTERS.get(own.triple.partition("-")[0]) in stated
     return is_off or "+soft-float" in stated or attributes.get("use-soft-float") == "true"
+
+
+def is_streaming(definition: Definition) -> bool:
+    """Whether it may run in SME's streaming mode, which has few of NEON's instructions."""
+    return '"aarch64_pstate_sm_' in definition.module.attribute_text(definition.header)
 
 
 def _needs_more(line: str, target: Target) -> bool:

@@ -140,6 +140,11 @@ class Machine:
 
     def _reroute(self, definition: Definition, crossings: passing.Crossings) -> Definition:
         """Returns the definition that has the function's body afterwards."""
+        if definition.module.triple.startswith("wasm") and (crossings.entry or crossings.calls):
+            raise LanefitError(  # a thunk is no help, since a module has one set of features
+                f"@{definition.name} passes vectors as scalars, which SIMD would change for the"
+                " whole module; build it with -msimd128"
+            )
         definition.opened = crossings.function
         body, added = thunks.reroute(
             crossings.function, crossings.calls, crossings.changes, entry=crossings.entry
@@ -196,17 +201,21 @@ def _on_machine(target: Target, cpu: str, listed: str) -> Target:
 
 
 def _as_preferred(definition: Definition, target: Target) -> Target:
-    """The x86 target without the registers that a function's attributes ask it not to use."""
+    """The target without the registers that a function's attributes ask it not to use."""
+    if target.triple and features.is_streaming(definition):
+        return _without(target, "-neon,-sve")
     if target.family != "x86":
         return target
     attributes = definition.module.string_attributes(definition.header)
     widths = [attributes.get(key, "") for key in ("prefer-vector-width", passing.WIDTH_LIMIT)]
     bits = max(int(each) for each in widths if each.isdecimal()) if widths[0].isdecimal() else 0
     if features.has_soft_floats(definition, target):
-        without = "-sse"
-    elif 128 <= bits < target.register_bits:
-        without = "-avx512f" if bits >= 256 else "-avx2"
-    else:
-        return target
-    narrowed = features.joined(target.features, without)
-    return registry.for_machine(definition.module.triple, target.cpu, narrowed)
+        return _without(target, "-sse")
+    if 128 <= bits < target.register_bits:
+        return _without(target, "-avx512f" if bits >= 256 else "-avx2")
+    return target
+
+
+def _without(target: Target, switched_off: str) -> Target:
+    listed = features.joined(target.features, switched_off)
+    return registry.for_machine(target.triple, target.cpu, listed)

@@ -26,7 +26,6 @@ _NEEDS_ITS_FRAME = re.compile(
 )
 _GLOBAL = re.compile(rf"@({NAME})(\(?)")
 _CALLEE = re.compile(rf"([@%])({NAME})\(")
-_ONE_CONVENTION_A_MODULE = ("wasm32", "amdgcn")
 
 
 @dataclass
@@ -126,7 +125,7 @@ def crossings(definition: Definition, old: Target, new: Target) -> Crossings | N
 
 def _changes(definition: Definition, old: Target, new: Target) -> Changes | None:
     architecture = registry.architecture(old.triple)
-    if architecture in _ONE_CONVENTION_A_MODULE:
+    if architecture == "amdgcn":  # every chip passes dwords
         return None
     if architecture != "x86_64":  # all vectors move if their registers come, go or change size
         units = (registry.for_machine(old.triple, each.cpu, each.features) for each in (old, new))

@@ -185,8 +185,11 @@ def optimize(text: str, triple: str, cpu: str, features: str) -> str:
 
 
 def host() -> tuple[str, str, str]:
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+    """The tests hide features, to try what a machine without them would do."""
+    features = llvm.get_host_cpu_features()
+    hidden = tuple(os.environ.get("LANEFIT_HIDDEN_FEATURES", "").split())
+    features.update({name: False for name in features if name.startswith(hidden)})
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten()
 
 
 def knows_architecture(triple: str) -> bool:
