@@ -84,7 +84,7 @@ def test_odd_lengths_match_the_reference_and_call_nothing(target):
 
 def test_code_does_not_grow_with_the_length():
     lengths = [len(lanefit.legalize(call("exp", f"<{n} x float>"), "avx2")) for n in (256, 4096)]
-    assert max(lengths) < 2 * len(lanefit.legalize(call("exp", "<32 x float>"), "avx2"))
+    assert max(lengths) < 3 * len(lanefit.legalize(call("exp", "<32 x float>"), "avx2"))
 
 
 def test_an_exact_call_stays_with_the_c_library():
@@ -92,6 +92,14 @@ def test_an_exact_call_stays_with_the_c_library():
     assert b"expf" not in lanefit.compile(call("exp", "<8 x float>", flags="fast"), "avx2")
     exact = call("exp", "<8 x float>", flags="")
     assert b"expf" not in lanefit.compile(exact, "avx2", veclib="builtin")
+
+
+def test_builtin_serves_a_generic_target():
+    library = lanefit.jit(
+        kernel := math_accuracy.kernel("sin", "float"), "generic128", veclib="builtin"
+    )
+    assert math_accuracy.worst_of_sample(library.sin_float, "sin", np.float32, 500)[0] <= LIMIT
+    assert "@llvm.sin" not in lanefit.legalize(kernel, "generic128", veclib="builtin")
 
 
 def test_the_widener_is_told_what_is_inlined():

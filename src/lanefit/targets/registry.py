@@ -73,7 +73,9 @@ def same_architecture(one: str, other: str) -> bool:
 def with_vector_library(target: Target, library: str) -> Target:
     """The target, if it has one, with the math functions of a vector library as its own."""
     if library == "builtin":
-        return replace(target, vector_library=library)
+        # A generic target claims every operation, but LLVM would call the C library for these.
+        lacks = None if target.family else dict.fromkeys(traits.LIBRARY_MATH, (f32, f64))
+        return target.extend(target.name, lacks=lacks, vector_library=library)
     if not library or target.family not in ("x86", "neon"):
         return target
     native = dict.fromkeys(traits.VECTOR_LIBRARY_MATH, (f32, f64))

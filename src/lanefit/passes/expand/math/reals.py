@@ -24,7 +24,8 @@ class Reals:
     def __init__(self, type_: Type, context: Rewriter) -> None:
         self.type, self.context = type_, context
         self.is_single = type_.element is f32
-        self.is_fused = context.target.has("llvm.fma", type_)
+        # A generic target has no family, and claims a fused multiply-add that its CPU may lack.
+        self.is_fused = context.target.has("llvm.fma", type_) and bool(context.target.family)
         self.fraction_bits = precision(type_) - 1
         self.bias = (1 << type_.bits - self.fraction_bits - 2) - 1
         self.sign_bit = 1 << type_.bits - 1
