@@ -153,7 +153,8 @@ ON_INTEGERS = {
     "%r = sext <$N x i5> %s to $T",
     "nibbles": "%t = trunc $T %x to <$N x i4>\nstore <$N x i4> %t, $P $OUT, align 1\n"
     "%n = load <$N x i4>, $P $OUT, align 1\n%r = zext <$N x i4> %n to $T",
-    "to float": "%f = sitofp $T %x to <$N x float>\n" + _intrinsic("fptoui.sat", "<$N x float> %f"),
+    "to float": "%f = sitofp $T %x to <$N x float>\n%g = fmul <$N x float> %f, splat (float 0.75)\n"
+    + _intrinsic("fptoui.sat", "<$N x float> %g"),
 }
 ON_FLOATS = {
     **{op: _binary(op) for op in ("fadd", "fmul", "fdiv")},
@@ -348,8 +349,10 @@ define void @probe(ptr %result) {{
 
 def together(modules):
     """One module of several that share a triple; the names in the nth end in `.n`."""
-    numbered = [re.sub(r"@(?!llvm\.)\w+", rf"\g<0>.{n}", text) for n, text in enumerate(modules)]
-    return numbered[0] + "".join(text.partition("\n")[2] for text in numbered[1:])
+    own = re.compile(r"@(?!llvm\.|_Z)\w+")
+    numbered = "\n".join(own.sub(rf"\g<0>.{n}", text) for n, text in enumerate(modules))
+    shared = re.compile(r"^(?:target|declare) .*", re.MULTILINE)
+    return "\n".join([*dict.fromkeys(shared.findall(numbered)), shared.sub("", numbered)])
 
 
 def assert_same(original, changed, stem=""):

@@ -10,7 +10,7 @@ from functools import partial
 from lanefit import api
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.function import Function
-from lanefit.llvm.machine import Options
+from lanefit.llvm.machine import Machine, Options
 from lanefit.reference import Interpreter, Unsupported
 from lanefit.reference.steps import Meaning
 from lanefit.source import IR, Source
@@ -20,7 +20,7 @@ from lanefit.verifier.replay import replay, work_items
 from lanefit.verifier.report import Report, Status, Verdict
 from lanefit.verifier.runners import ILLEGAL_INSTRUCTION
 from lanefit.verifier.search import Search
-from lanefit.verifier.subject import Subject, choose_runner, read
+from lanefit.verifier.subject import Subject, choose_runner, read, settled_target
 
 CASES = 24
 WIDEST_WITNESSED = 4096  # plain LLVM can take minutes over more lanes than this
@@ -90,7 +90,15 @@ class Suite:
         if runner is None:
             fitted = api.legalize(self._source, target, cpu=cpu, features=features, veclib=veclib)
             title = f"{target or self._original.triple}, fitted IR in the interpreter only"
-            return replace(self.against(fitted), subject=title)
+            report = replace(self.against(fitted), subject=title)
+            if settled_target(self._source, self._original, options).family != "spirv":
+                return report
+            from lanefit.verifier.devices import run_entry_points
+
+            module = read(self._source, Machine(options).default_triple)
+            return run_entry_points(
+                report, module, options, self._wanted, self._seed, self._progress
+            )
         subject, all_cases = self._cases(runner.triple)
         self._progress("compiling and running")
         build = build or partial(subject.by_lanefit, options=options)

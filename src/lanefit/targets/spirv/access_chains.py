@@ -2,17 +2,22 @@
 
 Each address is traced back to its variable, as a sum of bytes, and spelt again as a path through
 the variable's type. An access that meets other types there is cut or recast until it matches.
+
+LLVM's optimizer turns `s.table[i - 1]` into a byte offset that lies in the member before `table`.
+So unless an address names its member, the member is found at run time.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd
 from typing import NoReturn
 
 from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.analysis.ranges import signed_range
 from lanefit.errors import LanefitError
 from lanefit.ir import build
 from lanefit.ir.build import as_integers, bitcast, resize
@@ -62,9 +67,16 @@ class _Place:
     type: Type  # of the member that the path leads to
     terms: Terms
     offset: int
+    # How much of the offset was added to an address that names its members. None if none does.
+    drift: int | None
 
     def __add__(self, distance: int) -> _Place:
-        return replace(self, offset=self.offset + distance)
+        drift = None if self.drift is None else self.drift + distance
+        return replace(self, offset=self.offset + distance, drift=drift)
+
+    def stays_in(self, part_at: Callable[[int], int]) -> bool:
+        """Whether it is in the part that its address names, and so its indices are too."""
+        return self.drift is not None and part_at(self.offset - self.drift) == part_at(self.offset)
 
     def address(self) -> Value:
         if not self.path:
@@ -80,6 +92,10 @@ def _total(terms: Terms, constant: int, unit: int) -> Value:
     return build.tree(Value.__add__, [*parts, build.word(constant)])
 
 
+def _has_scalar(type_: Type, bits: int) -> bool:
+    return type_.bits == bits or any(_has_scalar(each, bits) for each in type_.members())
+
+
 class _Chains(Rewriter):
     def __init__(self, function: Function, target: Target, variables: Variables) -> None:
         super().__init__(function, target, _RULES)
@@ -92,9 +108,9 @@ class _Chains(Rewriter):
             self.replace(inst, self._follow(access))
         elif inst.op in _BLOCK_MOVES and (words := self._moved_words(inst)):
             self.replace(inst, self._follow(build.store(words, inst.operands[0], 1)))
+        elif inst.op in _ATOMIC and inst.block and (readdressed := self._readdressed(inst)):
+            self.replace(inst, readdressed)
         else:
-            if inst.op in _ATOMIC and inst.block:
-                self._readdress(inst)
             super().visit(inst)
 
     @property
@@ -120,15 +136,28 @@ class _Chains(Rewriter):
             return self._follow(build.load(words, source, 1))
         return None
 
-    def _readdress(self, atomic: Instruction) -> None:
+    def _readdressed(self, atomic: Instruction) -> Value | None:
         """An atomic access cannot be cut, so only a member of its own type will do."""
         position = int(atomic.op == "ordered.store")
         type_ = atomic.type if atomic.op == "ordered.load" else atomic.operands[1 - position].type
-        base, terms, offset = self._traced(atomic.operands[position], (), 0)
-        if declared := self._variables.declared_type(base):
-            found = self._descend(_Place(base, declared, (), declared, terms, offset), type_)
-            if found.type is type_ and not (found.terms or found.offset):
-                atomic.operands[position] = self.emit(found.address())
+        pointer = atomic.operands[position]
+        base, terms, offset = self._traced(pointer, (), 0)
+        if not (declared := self._variables.declared_type(base)):
+            return None
+
+        def access(found: _Place) -> Value:
+            if found.type is not type_ or found.terms or found.offset:
+                raise LanefitError(
+                    f"in @{self.function.name}, a shader cannot reach an atomic {type_}"
+                    f" at this place in {declared}"
+                )
+            copy = atomic.clone()
+            copy.operands[position] = found.address()
+            return self.emit(copy)
+
+        drift = self._variables.drift(pointer)
+        place = _Place(base, declared, (), declared, terms, offset, drift)
+        return self._in_any_member(place, type_, access, is_exact=True)
 
     def _traced(self, pointer: Value, terms: Terms, offset: int) -> tuple[Value, Terms, int]:
         base, steps = self._variables.unwound(pointer)
@@ -141,12 +170,22 @@ class _Chains(Rewriter):
 
     def _through(self, inst: Instruction, pointer: Value, terms: Terms, offset: int) -> Value:
         """The access, at a distance from a pointer. A choice of pointers becomes a branch."""
+        drift = None if terms or offset else self._variables.drift(pointer)
         base, terms, offset = self._traced(pointer, terms, offset)
         if declared := self._variables.declared_type(base):
-            return self._access(inst, _Place(base, declared, (), declared, terms, offset))
+            place = _Place(base, declared, (), declared, terms, offset, drift)
+            return self._access(inst, self._aligned(place, inst.align))
         condition, *arms = base.operands
         taken, otherwise = (partial(self._through, inst, arm, terms, offset) for arm in arms)
         return self.branch(condition, taken, otherwise)
+
+    def _aligned(self, place: _Place, align: int) -> _Place:
+        """An index may count bytes, and only the access tell that it steps over whole words."""
+        unit = min(align, self.data_layout.alignment(place.declared))
+        if all(scale % unit == 0 for _, scale in place.terms):
+            return place
+        units = build.ashr(_total(place.terms, place.offset, 1), unit.bit_length() - 1)
+        return replace(place, terms=((self.emit(units), unit),), offset=0, drift=None)
 
     def _refuse(self, inst: Instruction, place: _Place, why: str = "") -> NoReturn:
         raise LanefitError(
@@ -155,18 +194,68 @@ class _Chains(Rewriter):
         )
 
     def _descend(self, place: _Place, wanted: Type) -> _Place:
-        """Down to a member of the wanted type that starts right there, or else to a scalar."""
+        """Down to a member of the wanted type that starts right there, or else to a scalar,
+        or to a struct whose member is known only at run time.
+        """
         while place.type is not wanted or place.terms or place.offset:
+            if self._has_open_member(place):
+                break
             if isinstance(place.type, StructType) and place.type.fields:
-                starts = self.data_layout.field_offsets(place.type)[:-1]
-                n = max(0, bisect_right(starts, place.offset) - 1)
-                place = replace(place, path=(*place.path, build.word(n)), type=place.type.fields[n])
-                place += -starts[n]
+                place = self._into_member(place, self._member_at(place.type, place.offset))
             elif isinstance(place.type, ArrayType) or place.type.count:
                 place = self._into_item(place)
             else:
                 break
         return place
+
+    def _member_at(self, struct: StructType, offset: int) -> int:
+        return max(0, bisect_right(self.data_layout.field_offsets(struct)[:-1], offset) - 1)
+
+    def _has_open_member(self, place: _Place) -> bool:
+        if not (isinstance(place.type, StructType) and place.type.fields and place.terms):
+            return False
+        return not place.stays_in(partial(self._member_at, place.type))
+
+    def _into_member(self, place: _Place, n: int) -> _Place:
+        offset = place.offset - self.data_layout.member_offset(place.type, n)
+        path = *place.path, build.word(n)
+        return replace(place, path=path, type=member(place.type, n), offset=offset)
+
+    def _in_any_member(
+        self, place: _Place, type_: Type, access: Callable[[_Place], Value], *, is_exact: bool
+    ) -> Value:
+        """Makes the access in whichever member the place turns out to be.
+
+        An exact access, which cannot touch the rest of a word, skips members without such a scalar.
+        """
+        place = self._descend(place, type_)
+        if not self._has_open_member(place):
+            return access(place)
+        struct = place.type
+        assert isinstance(struct, StructType)
+        unit = gcd(*(scale for _, scale in place.terms))
+        units = self.emit(_total(place.terms, place.offset // unit, unit))
+        path, offset = tuple(map(self.emit, place.path)), place.offset % unit
+        place = replace(place, path=path, terms=((units, unit),), offset=offset, drift=None)
+        low, high = signed_range(units)
+        starts = self.data_layout.field_offsets(struct)[:-1]
+        firsts = [-((place.offset - start) // unit) for start in starts]  # in units
+        spans = enumerate(zip(firsts, [*firsts[1:], high + 1], strict=True))
+        choices = [n for n, (first, stop) in spans if max(first, low) < min(stop, high + 1)]
+        if is_exact:
+            choices = [n for n in choices if _has_scalar(struct.fields[n], type_.bits)] or choices
+
+        def among(members: Sequence[int]) -> Value:
+            if middle := len(members) // 2:
+                is_before = build.compare("slt", units, firsts[members[middle]])
+                halves = (partial(among, each) for each in (members[:middle], members[middle:]))
+                return self.branch(is_before, *halves)
+            inner = self._into_member(place, n := members[0])
+            if 0 < self.data_layout.size(inner.type) <= unit:  # only one step lands in it
+                inner = replace(inner, terms=(), offset=inner.offset + firsts[n] * unit)
+            return self._in_any_member(inner, type_, access, is_exact=is_exact)
+
+        return among(choices or [0])
 
     def _into_item(self, place: _Place) -> _Place:
         """Steps that are not whole items belong to a struct's own arrays, or need a division."""
@@ -183,12 +272,16 @@ class _Chains(Rewriter):
         if length and not place.terms and items >= length:  # in the padding after it
             items, offset = length - 1, offset + size
         index = _total(whole, items, size)
-        if terms and not holds_struct(item):
+        drift = place.drift
+        if terms and not (holds_struct(item) and place.stays_in(lambda at: at // size)):
+            drift = None
             unit = gcd(size, *(scale for _, scale in terms))
             units = self.emit(_total(place.terms, place.offset // unit, unit))
             index = units.combine("udiv", size // unit)
             terms, offset = ((units.combine("urem", size // unit), unit),), place.offset % unit
-        return _Place(place.variable, place.declared, (*place.path, index), item, terms, offset)
+        return replace(
+            place, path=(*place.path, index), type=item, terms=terms, offset=offset, drift=drift
+        )
 
     def _access(self, inst: Instruction, place: _Place) -> Value:
         """What a load gives, or DONE for a store."""
@@ -241,8 +334,22 @@ class _Chains(Rewriter):
         self, inst: Instruction, start: _Place, type_: Type, stored: Value | None, at: int
     ) -> Value:
         """The part of an access that is `at` bytes into it."""
-        place, size = self._descend(start + at, type_), type_.bits // 8
-        room = self.data_layout.store_size(place.type)
+        space = start.variable.type
+        assert isinstance(space, PointerType)
+        is_exact = stored is not None and space.space not in _UNSHARED_SPACES
+        access = partial(self._scalar_in, inst, start, type_, stored and self.emit(stored), at)
+        return self._in_any_member(start + at, type_, access, is_exact=is_exact)
+
+    def _scalar_in(
+        self,
+        inst: Instruction,
+        start: _Place,
+        type_: Type,
+        stored: Value | None,
+        at: int,
+        place: _Place,
+    ) -> Value:
+        size, room = type_.bits // 8, self.data_layout.store_size(place.type)
         is_aligned = all(scale % size == 0 for _, scale in place.terms) and place.offset % size == 0
         if not place.terms and place.offset >= room:  # padding, which nothing else can reach
             return DONE if stored else zero(type_)

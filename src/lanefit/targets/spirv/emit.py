@@ -3,44 +3,54 @@
 from __future__ import annotations
 
 import re
-from array import array
 from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError
 from lanefit.ir import traits
+from lanefit.ir.function import Function
 from lanefit.ir.module import Module
 from lanefit.ir.scanner import NAME
 from lanefit.ir.types import f64
 from lanefit.llvm import client
+from lanefit.targets.spirv.binary import Binary
 from lanefit.targets.spirv.record import is_for_shaders
 from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
     from lanefit.llvm.machine import Options
 
-_MOST_ALIGNMENT = 128  # LLVM's SPIR-V back end keeps it in a byte
+_MOST_ALIGNMENT = 64  # LLVM's SPIR-V back end keeps it in a signed byte
 _ALIGNED = re.compile(rf"^(  (?:%{NAME} = (?:load|alloca)|store) .*?, align )(\d+)", re.MULTILINE)
-_HEADER_WORDS = 5
-_OP_TYPE_INT, _OP_CONSTANT, _OP_CONSTANT_NULL = 21, 43, 46
+_BINDING = re.compile(
+    rf"(@llvm.spv.resource.handlefrom\S*\((i32 \d+, i32 \d+), [^\n@]*)(@{NAME})(?=\))"
+)
+_FLOAT_OPERATIONS = ("fadd", "fsub", "fmul", "fdiv", "fcmp")
 _SINGLE_PRECISION_ONLY = traits.LIBRARY_MATH - {"frem", "llvm.ldexp", "llvm.frexp", "llvm.modf"}
 
 
 def emit(text: str, triple: str, target: Target, options: Options, *, assembly: bool) -> bytes:
     shader = is_for_shaders(triple)
     text = client.read(text)[0]
-    _refuse_what_has_no_form(Module(text), target, shader=shader)
+    functions = [definition.parse() for definition in Module(text).definitions()]
+    _refuse_what_has_no_form(functions, target, shader=shader)
     text = _ALIGNED.sub(lambda line: f"{line[1]}{min(int(line[2]), _MOST_ALIGNMENT)}", text)
+    text = _with_distinct_resource_names(text)
     triple = re.sub(r"^spir(64)?(?=-|$)", lambda old: f"spirv{old[1] or 32}", triple)
     # LLVM's optimizations undo the access chains that a shader needs.
     code = client.emit(
         text, triple, "", target.features, level=0 if shader else 3, assembly=assembly
     )
-    return code if assembly else _with_plain_zeros(code)
+    if assembly:
+        return code
+    binary = Binary(code)
+    binary.spell_out_zeros()
+    if shader:
+        _keep_floats_exact(binary, functions)
+    return bytes(binary)
 
 
-def _refuse_what_has_no_form(module: Module, target: Target, *, shader: bool) -> None:
-    for definition in module.definitions():
-        function = definition.parse()
+def _refuse_what_has_no_form(functions: list[Function], target: Target, *, shader: bool) -> None:
+    for function in functions:
         values = [*function.arguments, *function.instructions()]
         for type_ in (function.result, *(value.type for value in values)):
             for vector in type_.vectors():
@@ -55,17 +65,32 @@ def _refuse_what_has_no_form(module: Module, target: Target, *, shader: bool) ->
                 raise LanefitError(f"in @{function.name}, a shader has no {inst.op} of a double")
 
 
-def _with_plain_zeros(code: bytes) -> bytes:
-    """LLVM writes an integer 0 as OpConstantNull, but a struct's index must be an OpConstant."""
-    words = array("I", code)
-    result, at, widths = words[:_HEADER_WORDS], _HEADER_WORDS, {}
-    while at < len(words):
-        length, opcode = divmod(words[at], 1 << 16)
-        instruction = words[at : at + length]
-        if opcode == _OP_TYPE_INT:
-            widths[instruction[1]] = instruction[2]
-        elif opcode == _OP_CONSTANT_NULL and widths.get(instruction[1]) == 32:
-            instruction = array("I", (4 << 16 | _OP_CONSTANT, *instruction[1:], 0))
-        result += instruction
-        at += length
-    return result.tobytes()
+def _with_distinct_resource_names(text: str) -> str:
+    """LLVM makes one variable of all resources that have the same name, whatever their bindings."""
+    strings = dict(re.findall(rf'^(@{NAME}) = .* c"(.*)\\00"', text, re.MULTILINE))
+    first_binding: dict[str, str] = {}
+    added: dict[str, str] = {}
+
+    def renamed(call: re.Match[str]) -> str:
+        head, binding, symbol = call.groups()
+        if first_binding.setdefault(strings.get(symbol) or symbol, binding) == binding:
+            return call[0]
+        name = "lanefit.set{}.binding{}".format(*binding.replace("i32 ", "").split(", "))
+        added[name] = f'\n@{name} = private constant [{len(name) + 1} x i8] c"{name}\\00"'
+        return f"{head}@{name}"
+
+    return _BINDING.sub(renamed, text) + "".join(added.values())
+
+
+def _keep_floats_exact(binary: Binary, functions: list[Function]) -> None:
+    """A shader's floats are as with -ffast-math unless it says otherwise; LLVM IR's are not."""
+    strict = [
+        inst
+        for function in functions
+        for inst in function.instructions()
+        if inst.op in _FLOAT_OPERATIONS and "fast" not in inst.flags
+    ]
+    special = (inst for inst in strict if not {"nnan", "ninf", "nsz"}.issubset(inst.flags))
+    binary.preserve_special_floats({inst.operands[0].type.bits for inst in special})
+    if any(inst.op != "fcmp" and {"contract", "reassoc"}.isdisjoint(inst.flags) for inst in strict):
+        binary.forbid_contraction()

@@ -65,6 +65,23 @@ class Variables:
             steps += ((index.resolved(), scale) for index, scale in more)
             pointer = pointer.operands[0]
 
+    def drift(self, pointer: Value) -> int | None:
+        """The bytes that constant steps add to an address whose run-time indices all come with
+        the structs that they are in. None for any other address.
+        """
+        total = 0
+        while True:
+            pointer = as_instruction(pointer.resolved(), self._module)
+            if (steps := byte_steps(pointer, self._module.data_layout)) is None:
+                return total
+            assert isinstance(pointer, Instruction)
+            if not (pointer.subject and holds_struct(pointer.subject)):
+                for index, scale in steps:
+                    if not isinstance(index, Number):
+                        return None
+                    total += index.signed * scale
+            pointer = pointer.operands[0]
+
     def behind(self, pointer: Value, *, through: tuple[str, ...] = ("select",)) -> dict[Value, int]:
         """The variables and choices that a pointer comes from; nothing if anything else is there.
 
@@ -88,13 +105,12 @@ def holds_struct(type_: Type) -> bool:
 
 
 def count_pointer_phis(function: Function, variables: Variables) -> None:
-    """A phi of pointers into arrays becomes two of integers: which variable, and how far in."""
+    """A phi of pointers into variables becomes two of integers: which variable, and how far in."""
     for phi in [phi for block in function.blocks for phi in block.phis() if phi.type.is_pointer]:
         web = {} if phi.replacement else variables.behind(phi, through=("select", "phi"))
-        roots = {each: type_ for each in web if (type_ := variables.declared_type(each))}
-        is_usable = (root.op in ("", "alloca") and not holds_struct(t) for root, t in roots.items())
-        if roots and all(is_usable):
-            _count(web, list(roots), variables)
+        roots = [each for each in web if variables.declared_type(each)]
+        if roots and all(root.op in ("", "alloca") for root in roots):
+            _count(web, roots, variables)
 
 
 def _count(web: dict[Value, int], roots: list[Value], variables: Variables) -> None:

@@ -40,6 +40,9 @@ def _target(name: str, summary: str, triple: str, *lane_counts: int) -> Target:
         register_bits=64 * max(lane_counts),
         elements=_ELEMENTS,
         mask_registers=True,
+        # A driver unrolls loops as it sees fit, but keeps indexed arrays in slow memory.
+        longest_straight_code=256,
+        spill_threshold=256,
         native={op: _ELEMENTS for op in GENERIC_OPERATIONS if op not in _LACKING},
         lane_counts=frozenset(lane_counts),
     )

@@ -7,6 +7,7 @@ from lanefit.ir.module import Module
 from lanefit.targets.restricted import selector as restricted
 from lanefit.targets.spirv import access_chains, operations, pointers, storage, volatile
 from lanefit.targets.spirv.record import is_for_shaders
+from lanefit.targets.spirv.structure import structure
 from lanefit.targets.target import Target
 
 
@@ -27,18 +28,17 @@ def _finish(function: Function, target: Target) -> None:
     if is_for_shaders(function.module.triple):
         access_chains.follow_declared_types(function, target)
         operations.lower(function, target)  # for the fields that were cut out of words
+        structure(function)
     storage.retype_addresses(function, target)
 
 
 # A driver compiles the module again, and then knows the registers. Stack slots that lanefit
-# would add for slices or run-time indices are slow on a GPU.
+# would add for run-time indices are slow on a GPU.
 SELECTOR = replace(
     restricted.SELECTOR,
     whole=operations.RULES + restricted.SELECTOR.whole,
     handlers=volatile.HANDLERS + restricted.SELECTOR.handlers,
-    skips=frozenset(
-        {"lift chains", "fuse", "lift", "homes", "slice", "hoist", "schedule", "unroll"}
-    ),
+    skips=frozenset({"lift chains", "fuse", "lift", "homes", "hoist", "schedule", "unroll"}),
     prepare=_prepare,
     finish=_finish,
 )
