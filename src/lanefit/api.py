@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 def _fitted(
-    source: Source, machine: Machine, *, opaque: bool = False, print_after: str = ""
+    source: Source, machine: Machine, *, must_fit: bool = False, print_after: str = ""
 ) -> tuple[str, str]:
     observe = printer(print_after)
-    module = check.read(source, machine.default_triple, opaque=opaque)
-    return fit_module(module, machine, observe), module.triple
+    module = check.read(source, machine.default_triple, opaque=must_fit)
+    return fit_module(module, machine, observe, must_fit=must_fit), module.triple
 
 
 def legalize(
@@ -37,7 +37,7 @@ def write_legalized(
 ) -> bytes:
     source, machine = Source.of(ir), Machine(options)
     with source.reporting():
-        text, _ = _fitted(source, machine, opaque=True, print_after=print_after)
+        text, _ = _fitted(source, machine, must_fit=True, print_after=print_after)
         return client.write(text, bitcode=bitcode)
 
 
@@ -81,4 +81,5 @@ def jit(
         module = check.read(source, machine.default_triple)
         host.check_module(module)
         original = str(module)
-        return Library(original, fit_module(module, machine), machine, symbols or {})
+        fitted = fit_module(module, machine, must_fit=False)
+        return Library(original, fitted, machine, symbols or {})

@@ -15,6 +15,7 @@ from lanefit.errors import LanefitError
 from lanefit.ir import traits
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
+from lanefit.ir.types import Type
 from lanefit.ir.values import Constant, Instruction
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
@@ -58,12 +59,18 @@ def _can_be_left(function: Function, target: Target) -> bool:
         types = [type_ for each in (inst, *inst.operands) for type_ in each.type.vectors()]
         if not types:
             continue
-        if any(type_.count > _MOST_LANES or not target.holds(type_) for type_ in types):
+        if any(each.count > _MOST_LANES or not _is_ordinary(each, inst, target) for each in types):
             return False
         if _may_go_wrong(inst, target):
             return False
         registers += max(1, *(target.registers_for(each) / target.register_group for each in types))
     return target.timings is not None and 0 < registers <= _MOST_REGISTERS
+
+
+def _is_ordinary(type_: Type, inst: Instruction, target: Target) -> bool:
+    """LLVM errs on odd floats, on long odd integers, and on lanes that are packed in memory."""
+    in_registers = inst.op != "bitcast" and inst.op not in traits.READS | traits.WRITES
+    return target.holds(type_) or (type_.is_int and type_.bits < 32 and in_registers)
 
 
 def _may_go_wrong(inst: Instruction, target: Target) -> bool:

@@ -2,7 +2,7 @@
 
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import is_undefined, poison
+from lanefit.ir.constants import is_undefined, numbers, poison
 from lanefit.ir.types import Type, i8, integer, void
 from lanefit.ir.values import Instruction, Value
 from lanefit.rules.rewriter import Rewriter, Rules
@@ -54,12 +54,20 @@ def index_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 def _as_bytes(indices: Value, table: Value) -> Value:
-    """Each index becomes those of its lane's bytes, by one multiplication."""
+    """Each index becomes those of its lane's bytes, by one multiplication.
+
+    Few targets multiply 64 bits well, so there a shuffle repeats the index.
+    """
     bits = table.type.bits
-    size = bits // 8
-    ones = sum(1 << 8 * n for n in range(size))
-    steps = sum(n << 8 * n for n in range(size))
-    places = build.as_lanes(build.resize(indices, bits) * (size * ones) + steps, i8)
+    size, indices = bits // 8, build.resize(indices, bits)
+    if bits == 64:
+        lanes = range(size * indices.type.count)
+        firsts = build.shuffle(build.as_lanes(indices << 3, i8), (n - n % size for n in lanes))
+        places = firsts + numbers(i8, (n % size for n in lanes))
+    else:
+        ones = sum(1 << 8 * n for n in range(size))
+        steps = sum(n << 8 * n for n in range(size))
+        places = build.as_lanes(indices * (size * ones) + steps, i8)
     return build.as_lanes(lookup(places, build.as_lanes(table, i8)), integer(bits))
 
 

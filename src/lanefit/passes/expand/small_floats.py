@@ -200,6 +200,8 @@ def _is_widened_bfloat(x: Value) -> bool:
 def _float_to_bfloat(x: Value, target: Target) -> Value:
     bits = build.as_integers(x)
     rounded = _rounded_shift(bits, 16)
+    if x.op in ("sitofp", "uitofp"):
+        return rounded
     # A NaN that came from bfloats has nothing in its low half that could round it to a number.
     is_of_bfloats = x.op in opcodes.FLOAT_BINARY and all(map(_is_widened_bfloat, x.operands))
     if is_of_bfloats and target.plain_nans:
