@@ -5,6 +5,7 @@ import re
 import pytest
 
 import lanefit
+from lanefit import api
 
 STEPS = {
     "write": "store i32 %v, ptr %data",
@@ -118,3 +119,16 @@ done:
 @pytest.mark.parametrize("loop", [COUNTED, RANGED], ids=["counted", "ranged"])
 def test_a_loop_that_goes_wrong_after_1024_trips_differs(loop):
     assert lanefit.verify(loop.format(mask=-1), against=loop.format(mask=16 * 1024 - 1)).findings
+
+
+def test_the_order_is_checked_in_the_fitted_ir_of_a_compiled_function(monkeypatch):
+    report = lanefit.verify(function("write release"), cases=2, witness=False)
+    assert report.ok
+    assert "checked in the fitted IR" in report.verdicts[0].notes[0]
+    right = api.fit_module
+    monkeypatch.setattr(
+        api,
+        "fit_module",
+        lambda *given, **more: right(*given, **more).replace(" release,", " monotonic,"),
+    )
+    assert lanefit.verify(function("write release"), cases=2, witness=False).findings

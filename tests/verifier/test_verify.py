@@ -272,7 +272,7 @@ XOP = function(
 )
 
 
-@pytest.mark.parametrize("attributes", ['"target-features"="+xop"'])
+@pytest.mark.parametrize("attributes", ["", '"target-features"="+xop"'])
 def test_other_ir_that_this_cpu_cannot_run_is_not_exercised(attributes):
     require_host_runs("sse2")
     if "+xop" in client.host()[2]:
@@ -295,3 +295,33 @@ def test_an_unknown_intrinsic_is_not_exercised_even_where_no_input_reaches_it():
     (verdict,) = lanefit.verify(text, cases=2).verdicts
     assert verdict.status is Status.NOT_EXERCISED
     assert "unknown intrinsic llvm.nope" in verdict.detail
+
+
+def test_other_ir_with_an_unknown_intrinsic_fails():
+    other = "declare <4 x i8> @llvm.nope(<4 x i8>)\n" + function(
+        "%r = call <4 x i8> @llvm.nope(<4 x i8> %x)"
+    )
+    (finding,) = lanefit.verify(function("%r = add <4 x i8> %x, %x"), against=other).findings
+    assert "calls the unknown intrinsic llvm.nope" in finding.detail
+
+
+def test_a_target_that_this_cpu_lacks_is_not_exercised(monkeypatch):
+    require_host_runs("sse2")
+    monkeypatch.setattr(registry, "why_host_cannot_run", lambda target: "this machine lacks it")
+    report = lanefit.verify(SCALE, "avx512")
+    assert not report.ok
+    assert str(report).endswith("avx512, not run: 0 same, 1 not exercised")
+
+
+def test_a_witness_that_never_ends_is_stopped(monkeypatch):
+    require("neon")
+    monkeypatch.setattr("lanefit.verifier.suite.WITNESS_SECONDS", 1)
+    ir = """define i32 @f(ptr %p) {
+      %bytes = load <7 x i8>, ptr %p, align 1
+      %mask = trunc <7 x i8> %bytes to <7 x i1>
+      %r = call i32 @llvm.experimental.cttz.elts(<7 x i1> %mask, i1 false)
+      ret i32 %r
+    }"""
+    (verdict,) = lanefit.verify(ir, "neon", cases=2).verdicts
+    assert verdict.status is Status.SAME
+    assert "LLVM did not finish" in verdict.notes[0]

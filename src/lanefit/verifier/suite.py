@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -18,12 +19,14 @@ from lanefit.verifier.cases import Cases
 from lanefit.verifier.execution import Builder, Execution, judged
 from lanefit.verifier.replay import replay, work_items
 from lanefit.verifier.report import Report, Status, Verdict
-from lanefit.verifier.runners import ILLEGAL_INSTRUCTION
+from lanefit.verifier.runners import ILLEGAL_INSTRUCTION, HostLacksError
 from lanefit.verifier.search import Search
 from lanefit.verifier.subject import Subject, choose_runner, read, settled_target
+from lanefit.verifier.trimming import trimmed
 
 CASES = 24
 WIDEST_WITNESSED = 4096  # plain LLVM can take minutes over more lanes than this
+WITNESS_SECONDS = 10  # its unoptimized build of narrower vectors takes about one, or never ends
 Progress = Callable[[str], None]
 
 
@@ -86,7 +89,12 @@ class Suite:
         `build` makes an object file of IR text, in place of `lanefit.compile`.
         """
         options = Options(target, cpu, features, veclib)
-        runner = choose_runner(self._source, self._original, options)
+        try:
+            runner = choose_runner(self._source, self._original, options)
+        except HostLacksError as error:
+            names = Subject(self._original, "").names(self._functions)
+            verdicts = [Verdict(name, Status.NOT_EXERCISED, str(error)) for name in names]
+            return Report(f"{target or 'its own target'}, not run", verdicts)
         if runner is None:
             fitted = api.legalize(self._source, target, cpu=cpu, features=features, veclib=veclib)
             title = f"{target or self._original.triple}, fitted IR in the interpreter only"
@@ -101,12 +109,15 @@ class Suite:
             )
         subject, all_cases = self._cases(runner.triple)
         self._progress("compiling and running")
-        build = build or partial(subject.by_lanefit, options=options)
-        verdicts = Execution(subject, runner, build).verdicts(all_cases)
+        own_build = partial(subject.by_lanefit, options=options)
+        verdicts = Execution(subject, runner, build or own_build).verdicts(all_cases)
+        for cases, verdict in zip(all_cases, verdicts, strict=True):
+            if verdict.status is Status.SAME and any(case.memory.events for case in cases.found):
+                _check_order(cases, verdict, None if build else partial(_fitted, subject, options))
         if witness:
             self._progress("compiling and running plain LLVM's build")
             plain = partial(subject.by_llvm, options=options, level=0)
-            _ask_witness(Execution(subject, runner, plain), all_cases, verdicts)
+            _ask_witness(Execution(subject, runner, plain, WITNESS_SECONDS), all_cases, verdicts)
         return Report(f"{target or 'its own target'}, {runner.place}", verdicts)
 
     def against(self, other: IR | Source) -> Report:
@@ -121,12 +132,18 @@ class Suite:
             try:
                 verdicts[cases.name] = _replayed(interpreter, cases)
             except Unsupported as fault:
+                if unknown := Subject(theirs, "").unknown_intrinsic(interpreter.entered):
+                    reason = f"{source.name} calls the unknown intrinsic {unknown}"
+                    verdicts[cases.name] = Verdict(cases.name, Status.FAILED, reason)
+                    continue
                 reason = f"in {source.name}, the reference cannot interpret {fault}"
                 verdicts[cases.name] = Verdict(cases.name, Status.NOT_EXERCISED, reason)
                 uninterpreted.append(cases.name)
-        if uninterpreted and not self._externals:
-            verdicts |= {each.function: each for each in self._compiled(source, uninterpreted)}
-        return Report(f"against {source.name}", list(verdicts.values()))
+        can_compile = uninterpreted and not self._externals
+        compiled = self._compiled(source, uninterpreted) if can_compile else []
+        verdicts |= {each.function: each for each in compiled}
+        others = " unless noted" if compiled else ""
+        return Report(f"against {source.name}, in the interpreter{others}", list(verdicts.values()))
 
     def _compiled(self, source: Source, names: Sequence[str]) -> list[Verdict]:
         """IR with a target's own intrinsics is built by plain LLVM, if something can run it."""
@@ -138,16 +155,40 @@ class Suite:
         if runner is None:
             return []
         theirs = Subject(original, runner.triple)
+        compilable = {name for name in theirs.names() if not theirs.unknown_intrinsic([name])}
         batch = [
-            replace(cases, entered=set(theirs.names()))
+            replace(cases, entered=compilable)
             for cases in self._cases(runner.triple)[1]
             if cases.name in names
         ]
         plain = partial(theirs.by_llvm, options=Options(), level=2)
         verdicts = Execution(theirs, runner, plain).verdicts(batch)
-        for verdict in verdicts:
-            verdict.notes.append(f"compiled by plain LLVM and run {runner.place}")
+        for cases, verdict in zip(batch, verdicts, strict=True):
+            if verdict.status is Status.FAILED:  # as with an intrinsic that this CPU lacks
+                verdict.status = Status.NOT_EXERCISED
+            elif verdict.status is not Status.NOT_EXERCISED:
+                verdict.notes.append(f"compiled by plain LLVM and run {runner.place}")
+                if any(case.memory.events for case in cases.found):
+                    _check_order(cases, verdict, None)
         return verdicts
+
+
+def _fitted(subject: Subject, options: Options, cases: Cases) -> Interpreter:
+    text = subject.fitted(trimmed(subject.module, cases.entered), options)
+    return Interpreter(read(Source.of(text)), concrete=True)
+
+
+def _check_order(
+    cases: Cases, verdict: Verdict, fit: Callable[[Cases], Interpreter] | None
+) -> None:
+    """Machine code shows nothing of volatile and atomic accesses, but the fitted IR does."""
+    with contextlib.suppress(Unsupported):
+        if fit:
+            replayed = _replayed(fit(cases), cases)
+            verdict.status, verdict.detail = replayed.status, replayed.detail
+            verdict.notes.append("its volatile and atomic accesses were checked in the fitted IR")
+            return
+    verdict.notes.append("its volatile and atomic accesses were not checked, only their results")
 
 
 def _ask_witness(plain: Execution, all_cases: Sequence[Cases], verdicts: Sequence[Verdict]) -> None:
