@@ -95,7 +95,7 @@ class Module:
         self.data_layout_text = self._setting("datalayout")
         self._structs: dict[str, StructType] = {}
         self._new_groups: dict[str, str] = {}
-        self._tables: dict[Constant, Symbol] = {}
+        self._tables: dict[tuple[Constant, bool], Symbol] = {}
         self._number_offset = 0
 
     def _setting(self, name: str) -> str:
@@ -153,15 +153,19 @@ class Module:
             else:
                 self.declare(part.strip("\n"))
 
-    def constant_table(self, lanes: Constant) -> Symbol:
-        """A global array with the lanes of a constant vector, aligned for any register."""
-        if lanes not in self._tables:
+    def constant_table(self, lanes: Constant, *, opaque: bool = False) -> Symbol:
+        """A global array with the lanes of a constant vector, aligned for any register.
+
+        LLVM is not told that an opaque one is constant, and so leaves its loads where they are.
+        """
+        if (key := (lanes, opaque)) not in self._tables:
             items = Items(array(lanes.type.count, lanes.type.element), lanes_of(lanes) or ())
-            initializer = f"{items.type} {write_constant(items)}"
+            kind = "global" if opaque else "constant"
+            initializer = f"{kind} {items.type} {write_constant(items)}"
             name = f"{TABLE_PREFIX}{_digest(initializer)}"  # the same whichever function asks first
-            self.declare(f"@{name} = private unnamed_addr constant {initializer}, align 128")
-            self._tables[lanes] = Symbol(ptr, f"@{name}")
-        return self._tables[lanes]
+            self.declare(f"@{name} = private unnamed_addr {initializer}, align 128")
+            self._tables[key] = Symbol(ptr, f"@{name}")
+        return self._tables[key]
 
     def unused_name(self, stem: str) -> str:
         numbered = (f"{stem}.{number}" for number in count(len(self.global_names)))

@@ -10,12 +10,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lanefit.analysis.memory import Access, access_of
-from lanefit.ir import edit, traits
+from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
-from lanefit.ir.values import Block, Instruction, Value
+from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.targets.target import Target
 
 _MOST_WAITING_LOADS = 512
+_LEAST_EXCESS = 4  # with fewer constants over, llvm-mca shows no gain from loading them
 Users = dict[Value, list[Instruction]]
 
 
@@ -28,7 +29,43 @@ def schedule(function: Function, target: Target) -> None:
         if (pressure := _most_alive(order, block, users)) > target.registers - 2:
             deep = _Scheduler(function, block, users, keeps_breadth=False).run()
             order = deep if _most_alive(deep, block, users) < pressure else order
+        elif block in block.successors() and target.parallel_chains > 1 and target.timings:
+            order = _with_constants_loaded(order, target.registers - 2 - pressure, function)
         block.instructions[edit.first_free_position(block) :] = order
+
+
+def _with_constants_loaded(
+    order: list[Instruction], room: int, function: Function
+) -> list[Instruction]:
+    """Loads a loop's constants just before their uses, if there are far too many to keep.
+
+    LLVM would hoist them all, and then save registers by finishing one chain before it starts the
+    next. That waits on each latency, and loads each constant again for each chain.
+    """
+    uses = Counter(
+        each
+        for inst in order
+        if inst.type.is_float
+        for each in inst.operands
+        if isinstance(each, Number) and each.type.count and each.type is inst.type and each.value
+    )
+    if len(uses) < room + _LEAST_EXCESS or function.data_layout.big_endian:
+        return order
+    waiting = {each for each, count in uses.most_common()[room:] if count > 1}
+    loads: dict[Value, Instruction] = {}
+    result = []
+    for inst in order:
+        for position, each in enumerate(inst.operands if inst.type.is_float else ()):
+            if each in waiting and each not in loads:
+                assert isinstance(each, Number)
+                table = function.module.constant_table(each, opaque=True)
+                load = loads[each] = build.load(each.type, table, 16)
+                load.block = inst.block
+                edit.inherit_location(load, inst)
+                result.append(load)
+            inst.operands[position] = loads.get(each, each)
+        result.append(inst)
+    return result
 
 
 def _outlives(value: Value, block: Block, users: Users) -> bool:
