@@ -11,30 +11,33 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn, TypeVar
 
 from lanefit.ir.module import Definition
 
 _PATIENCE = 0.1  # seconds of work after which forking pays
 _MOST_PROCESSES = 16
-Work = Callable[[Definition], str | None]  # it may have something to tell the caller
-Results = dict[int, tuple[str, list[str], str | None]]  # the new text, what it added, what it told
+Outcome = TypeVar("Outcome")
+Work = Callable[[Definition], Any]
+Results = dict[int, tuple[str, list[str], Any]]  # a function's new text, what it added, the outcome
 
 
-def for_each(definitions: Sequence[Definition], work: Work) -> list[str | None]:
-    told: list[str | None] = []
+def for_each(
+    definitions: Sequence[Definition], work: Callable[[Definition], Outcome]
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
     deadline = time.monotonic() + _PATIENCE
     results: Results | None = None
     for position, definition in enumerate(definitions):
         if results is None and time.monotonic() > deadline:
             results = _in_children(definitions, range(position, len(definitions)), work)
         if results and position in results:
-            definition.text, additions, word = results[position]
+            definition.text, additions, outcome = results[position]
             definition.module.adopt(additions)
         else:
-            word = work(definition)
-        told.append(word)
-    return told
+            outcome = work(definition)
+        outcomes.append(outcome)
+    return outcomes
 
 
 def _process_count(tasks: int) -> int:
@@ -83,9 +86,9 @@ def _serve(
         results: Results = {}
         while ticket := tickets.read(4):
             position, known = int.from_bytes(ticket), len(module.parts)
-            word = work(definitions[position])
+            outcome = work(definitions[position])
             additions = list(map(str, module.parts[known:]))
-            results[position] = definitions[position].text, additions, word
+            results[position] = definitions[position].text, additions, outcome
         with open(reply, "wb") as stream:
             pickle.dump(results, stream)
     finally:

@@ -24,6 +24,7 @@ from lanefit.passes.layout.homes import give_homes
 from lanefit.passes.layout.layout import Policy
 from lanefit.passes.lift import lift, lift_chains
 from lanefit.passes.loops.hoist import hoist_invariants
+from lanefit.passes.loops.rotation import rotate_loops
 from lanefit.passes.loops.unroll import tighten_loops
 from lanefit.passes.normalize import algebra, normalize
 from lanefit.passes.normalize.signatures import split_internal_signatures
@@ -79,6 +80,7 @@ def _lay_out_frame(function: Function, target: Target) -> None:
 
 
 STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
+    ("rotate", rotate_loops),
     ("normalize", normalize),
     ("lift chains", lift_chains),
     ("fuse", fuse_iterations),
@@ -134,21 +136,26 @@ def printer(after: str) -> Observer | None:
 
 
 def fit_module(
-    module: Module, machine: Machine, observe: Observer | None = None, *, must_fit: bool = True
+    module: Module,
+    machine: Machine,
+    observe: Observer | None = None,
+    *,
+    must_fit: bool = True,
+    is_fitted: Callable[[Definition], bool] = Definition.mentions_vectors,
 ) -> str:
     """Functions without vectors stay text; the others are parsed one at a time.
 
     Unless all must fit, a function stays as it came if LLVM does better with it so.
     """
-    with _collector_paused():
-        module = _promote_stack_slots(module)
-        machine.retarget(module)
+    with collector_paused():
+        module = _promote_stack_slots(module, is_fitted)
+        machine.retarget(module, is_fitted)
         split_internal_signatures(module, lambda each: _policy_for(machine.target_for(each)))
         module = selector_for(machine.target.family).prepare(module, machine.target)
         targets = {
             definition: target
             for definition in module.definitions()
-            if definition.mentions_vectors() and (target := machine.target_for(definition))
+            if is_fitted(definition) and (target := machine.target_for(definition))
         }
 
         originals = {definition: definition.text for definition in targets}
@@ -182,12 +189,12 @@ def read_module(source: bytes | str, triple: str) -> Module:
     return module
 
 
-def _promote_stack_slots(module: Module) -> Module:
+def _promote_stack_slots(module: Module, is_fitted: Callable[[Definition], bool]) -> Module:
     """Has LLVM's SROA bring vectors out of stack slots."""
     on_stack = [
         position
         for position, definition in enumerate(module.definitions())
-        if " = alloca " in definition.text and definition.mentions_vectors()
+        if " = alloca " in definition.text and is_fitted(definition)
     ]
     if not on_stack:
         return module
@@ -197,7 +204,7 @@ def _promote_stack_slots(module: Module) -> Module:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A function's instructions are all alive until it is done, so scanning them finds nothing."""
     was_enabled = gc.isenabled()
     gc.disable()

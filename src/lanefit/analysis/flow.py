@@ -38,6 +38,10 @@ class Loop:
         self._members.add(block)
         self.blocks.insert(self.blocks.index(before), block)
 
+    def append(self, latch: Block) -> None:
+        self._members.add(latch)
+        self.blocks.append(latch)
+
     def __contains__(self, block: Block | None) -> bool:
         return block in self._members
 

@@ -11,8 +11,8 @@ from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.types import ptr
 from lanefit.ir.values import Block, Instruction, Number, Value
 
-_INVERSE = {"eq": "ne", "ge": "lt", "le": "gt", "ne": "eq", "lt": "ge", "gt": "le"}
-_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+INVERSE = {"eq": "ne", "ge": "lt", "le": "gt", "ne": "eq", "lt": "ge", "gt": "le"}
+MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 @dataclass(frozen=True)
@@ -100,12 +100,12 @@ def counted_loop(loop: Loop, flow: Flow, layout: DataLayout) -> CountedLoop | No
     if test.op != "icmp":
         return None
     sign, relation = test.predicate[:-2], test.predicate[-2:]
-    relation = relation if taken is block else _INVERSE[relation]
+    relation = relation if taken is block else INVERSE[relation]
     tested, bound = test.operands
     if bound.op == "sext" and bound.operands[0].block is not block:  # as a widened counter's is
         bound = build.resize(bound.operands[0], bound.type.bits, signed=True)
     if bound.block is block:
-        tested, bound, relation = bound, tested, _MIRRORED[relation]
+        tested, bound, relation = bound, tested, MIRRORED[relation]
     for phi, counter in counters.items():
         heads_there = relation in ("ne", "lt" if counter.step > 0 else "gt")
         if tested in (phi, counter.following) and heads_there and bound.block is not block:

@@ -241,6 +241,14 @@ def inline_marked(text: str) -> str:
     return str(_request("inline_marked", text))
 
 
+def link_and_inline(text: str, others: list[str]) -> str:
+    return str(_request("link_and_inline", text, others))
+
+
+def simplify(text: str, triple: str, cpu: str, features: str) -> str:
+    return str(_request("simplify", text, triple, cpu, features))
+
+
 def write(text: str, *, bitcode: bool = False) -> bytes:
     return bytes(_request("write", text, bitcode))
 

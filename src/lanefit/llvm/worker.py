@@ -145,6 +145,23 @@ def inline_marked(text: str) -> str:
     return str(module)
 
 
+def link_and_inline(text: str, others: list[str]) -> str:
+    """Each other module defines one `alwaysinline` function, which this one calls."""
+    context = llvm.create_context()
+    module, names = llvm.parse_assembly(text, context), []
+    for each in others:
+        other = llvm.parse_assembly(each, context)
+        names += [function.name for function in other.functions if not function.is_declaration]
+        module.link_in(other)
+    for name in names:
+        module.get_function(name).linkage = "internal"
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.run(module, _neutral_pass_builder())
+    return str(module)
+
+
 def write(text: str, bitcode: bool) -> bytes:
     module = _parse(text)
     return bytes(module.as_bitcode()) if bitcode else str(module).encode()
@@ -177,8 +194,28 @@ def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes
     return _assembly(machine, _parse(text))
 
 
+def simplify(text: str, triple: str, cpu: str, features: str) -> str:
+    """The -O3 pipeline without what hides a loop's shape: only short fixed loops are unrolled."""
+    module, tuning = _parse(text), llvm.create_pipeline_tuning_options(3)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_interleaving = tuning.loop_unrolling = False
+
+    def run_pipeline() -> None:
+        builder = llvm.create_pass_builder(_machine(triple, cpu, features), tuning)
+        builder.getModulePassManager().run(module, builder)
+
+    run_pipeline()
+    phis, passes = str(module).count(" = phi "), llvm.create_new_module_pass_manager()
+    passes.add_loop_unroll_pass()  # the neutral machine asks for no partial unrolling
+    passes.add_simplify_cfg_pass()
+    passes.run(module, _neutral_pass_builder())
+    if str(module).count(" = phi ") != phis:
+        run_pipeline()
+    return str(module)
+
+
 def optimize(text: str, triple: str, cpu: str, features: str) -> str:
-    """LLVM's own -O3 pipeline, for comparisons."""
+    """LLVM's own -O3 pipeline."""
     module, builder = _parse(text), _pass_builder(_machine(triple, cpu, features), 3)
     builder.getModulePassManager().run(module, builder)
     return str(module)
@@ -234,6 +271,8 @@ _REQUESTS: dict[str, Callable[..., object]] = {
         print_unverified,
         promote_stack_slots,
         inline_marked,
+        link_and_inline,
+        simplify,
         write,
         emit,
         annotated_assembly,

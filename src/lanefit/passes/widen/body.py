@@ -1,141 +1,202 @@
-"""Sorts a loop's instructions by how they change from one iteration to the next."""
+"""What is known of a loop that can be widened. The other modules of this package fill it in."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from lanefit.analysis.induction import CountedLoop
-from lanefit.analysis.memory import access_of, accessed_value, address_of, pointer_of
-from lanefit.ir import portable, traits
-from lanefit.ir.constants import number
-from lanefit.ir.types import i1
+from lanefit.analysis.dependence import Span
+from lanefit.analysis.evolution import Evolution, Polynomial, Premise
+from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.ir import traits
+from lanefit.ir.constants import number, signed_number
+from lanefit.ir.function import Function
 from lanefit.ir.values import Instruction, Value
+from lanefit.passes.widen.flatten import ALWAYS, Exit, Flat, Guard, is_inside, operands_first
+from lanefit.targets.target import Target
 
-_ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
-_MOVES = ("shufflevector", "extractelement", "insertelement", portable.SPLAT, portable.BUILD)
-_LONGEST_BODY, _MOST_CHECKS = 200, 8
+if TYPE_CHECKING:
+    from lanefit.passes.widen.carried import Carried
+
+UNLIMITED = 1 << 30
 
 
-@dataclass
+@dataclass(frozen=True)
+class Bound:
+    """An exit that can be counted: the loop goes on while `moving relation limit`."""
+
+    exit: Exit
+    relation: str
+    moving: Polynomial
+    limit: Polynomial
+    bits: int
+    is_last: bool  # nothing follows it in the iteration
+
+
+@dataclass(eq=False)
+class Access:
+    inst: Instruction
+    span: Span  # from its stream's origin
+    guard: Guard
+    order: int
+
+    @property
+    def writes(self) -> bool:
+        return self.inst.op in traits.WRITES
+
+
+@dataclass(eq=False)
+class Stream:
+    """Accesses whose addresses differ by constants."""
+
+    origin: Polynomial  # in the first iteration
+    stride: int  # bytes an iteration; with a cursor, bytes for each of its steps
+    cursor: Value | None = None
+    accesses: list[Access] = field(default_factory=list)
+    is_read_ahead: bool = False  # it is read beyond what the loop is known to touch
+
+    @property
+    def span(self) -> Span:
+        return span_of(self.accesses)
+
+    @property
+    def writes(self) -> bool:
+        return any(each.writes for each in self.accesses)
+
+    @property
+    def certain(self) -> list[Access]:
+        """Those that happen in every iteration."""
+        plain = (each for each in self.accesses if each.inst.op in ("load", "store"))
+        return [each for each in plain if each.guard is ALWAYS]
+
+
+def span_of(accesses: list[Access]) -> Span:
+    return Span(min(a.span.start for a in accesses), max(a.span.end for a in accesses))
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a load or store of the graph lies. It stands for some accesses of one stream."""
+
+    stream: Stream
+    offset: int
+    guard: Value | None = None  # one bit for an iteration, or one for each lane
+    always_stores: bool = False  # at a cursor, even where that does not move
+
+
+@dataclass(frozen=True)
+class Table:
+    """Memory that a lookup reads: `count` entries, `stride` bytes apart."""
+
+    stream: Stream
+    count: int
+    stride: int
+    index: Value
+    is_readable: bool  # or else that is tested before the first step
+
+
+@dataclass(frozen=True)
+class Check:
+    """Two streams that must be found apart at run time."""
+
+    written: Stream
+    other: Stream
+    width_in_place: int = 0  # how many iterations can go at once if they have one origin
+
+
 class Body:
-    loop: CountedLoop
-    steady: set[Value] = field(default_factory=set)  # the same in every iteration
-    data: list[Instruction] = field(default_factory=list)  # what each iteration does to its lanes
-    strides: dict[Instruction, int] = field(default_factory=dict)  # of every access
-    checks: list[tuple[Instruction, Instruction]] = field(default_factory=list)  # may overlap
-    sums: dict[Instruction, Instruction] = field(default_factory=dict)  # phis, and their updates
-    in_place: bool = False  # a store overwrites what its iteration reads
-    is_read_later: bool = False
+    def __init__(self, function: Function, target: Target, flat: Flat) -> None:
+        self.function, self.target, self.flat = function, target, flat
+        self.layout = function.data_layout
+        self.module = function.module  # that the steps are written into
+        self.hoisted: dict[Value, bool] = {}  # invariant loads, and whether an exit precedes each
+        self._is_invariant: dict[Value, bool] = {}
+        self.evolution = Evolution(self.layout, flat.phis, self.is_invariant)
+        self.bounds: list[Bound] = []
+        self.exits: list[Value] = []  # conditions that depend on data
+        self.doubts: list[Value] = []  # others under which the scalar loop must take over
+        self.requirements: list[Value] = []  # invariant conditions that must hold
+        self.premises: set[Premise] = set()
+        self.streams: list[Stream] = []
+        self.windows: dict[Value, Window] = {}
+        self.tables: dict[Value, Table] = {}
+        self.gathers: dict[Value, Polynomial] = {}
+        self.stores: list[Instruction] = []
+        self.carried: dict[Value, Carried] = {}  # by phi
+        self.checks: list[Check] = []
+        self.most_iterations = UNLIMITED  # in one step, for the sake of dependences
+        self.overwrites_input = False
+
+    def is_invariant(self, value: Value) -> bool:
+        known = self._is_invariant
+
+        def unknown_operands(each: Value) -> Iterable[Value]:
+            is_open = each not in known and is_inside(each) and _can_hoist(each)
+            return each.operands if is_open else ()
+
+        if value not in known:
+            for each in operands_first([value], unknown_operands):
+                if each not in known:
+                    known[each] = not is_inside(each) or (
+                        _can_hoist(each) and all(known[operand] for operand in each.operands)
+                    )
+        return known[value]
+
+    def hoist(self, load: Instruction, *, is_late: bool) -> None:
+        """Call this before asking about anything that uses the load."""
+        self.hoisted[load], self._is_invariant[load] = is_late, True
+
+    def rely_on(self, polynomial: Polynomial) -> Polynomial:
+        self.premises |= polynomial.premises
+        return polynomial
+
+    def inputs(self, value: Value) -> list[Value]:
+        """The values of the graph from which the lanes of this one are computed."""
+        value = value.resolved()
+        if carried := self.carried.get(value):
+            return [each.resolved() for each in carried.inputs()]
+        if not isinstance(value, Instruction) or value.op == "phi" or self.is_invariant(value):
+            return []
+        operands = list(value.operands)
+        if window := self.windows.get(value):
+            operands.remove(pointer_of(value))
+            operands += [window.guard] if window.guard else []
+        elif table := self.tables.get(value):
+            operands = [table.index]
+        elif address := self.gathers.get(value):
+            operands = [self.evolution.atoms[n] for n in self.evolution.changing(address)]
+        is_guarded = value in self.gathers or traits.may_trap(value)
+        if is_guarded and (guard := self.flat.guards.get(value, ALWAYS)).paths:
+            operands.append(guard.value)
+        return [each.resolved() for each in operands]
+
+    def data(self) -> list[Instruction]:
+        """All that a step computes in lanes, operands first."""
+        carried = (each for kind in self.carried.values() for each in kind.inputs())
+        roots = (each.resolved() for each in (*self.exits, *self.doubts, *self.stores, *carried))
+        values = operands_first(roots, self.inputs)
+        return [v for v in values if isinstance(v, Instruction) and not self.is_invariant(v)]
+
+    @property
+    def paged(self) -> list[Stream]:
+        """The streams that are only read up to the end of a page that is known to be in use."""
+        return [s for s in self.streams if s.is_read_ahead and (self.exits or not s.certain)]
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
+        return bool(self.exits or self.paged)
 
     def size(self, access: Instruction) -> int:
-        return self.loop.layout.store_size(accessed_value(access).type)
-
-    def changes(self, value: Value) -> bool:
-        return self.loop.varies(value) and value not in self.steady
-
-    def lane_operands(self, inst: Instruction) -> list[Value]:
-        """All but an access's address."""
-        if inst not in self.strides:
-            return inst.operands
-        return [each for n, each in enumerate(inst.operands) if n != (inst.op in traits.WRITES)]
+        return self.layout.store_size(accessed_value(access).type)
 
 
-def read_body(loop: CountedLoop, users: dict[Value, list[Instruction]]) -> Body | None:
-    """None unless the iterations are independent, or can be tested for that."""
-    body = Body(loop)
-    instructions = [inst for inst in loop.block.instructions[:-1] if inst.op not in ("#dbg", "phi")]
-    if len(instructions) > _LONGEST_BODY or not any(inst.type.count for inst in instructions):
-        return None
-    for inst in instructions:
-        if inst.op in _ACCESSES:
-            if (stride := loop.stride(pointer_of(inst), body.steady)) is None:
-                return None
-            body.strides[inst] = stride
-        elif not traits.is_pure(inst):
-            return None
-        if inst.op not in traits.WRITES and not any(map(body.changes, inst.operands)):
-            body.steady.add(inst)
-    for phi in loop.others:
-        if not (update := _sum_update(phi, loop, users)):
-            return None
-        body.sums[phi] = update
-    body.is_read_later = any(
-        user.block is not loop.block or (user.op == "phi" and inst.op == "phi")
-        for inst in loop.block.instructions
-        for user in users.get(inst, ())
-    )
-    needed: set[Value] = {*body.sums.values(), *(i for i in body.strides if i.op in traits.WRITES)}
-    for inst in reversed(instructions):
-        if inst in needed and inst not in body.steady:
-            body.data.insert(0, inst)
-            needed.update(body.lane_operands(inst))
-    can_widen = body.data and all(_can_widen(inst, body) for inst in body.data)
-    return body if can_widen and _find_overlaps(body) else None
+def is_safe_division(inst: Value) -> bool:
+    divisor = inst.operands[1]
+    return bool(number(divisor)) and (inst.op[0] == "u" or signed_number(divisor) != -1)
 
 
-def _sum_update(
-    phi: Instruction, loop: CountedLoop, users: dict[Value, list[Instruction]]
-) -> Instruction | None:
-    """`phi op x` for an `op` whose order is free, if the loop does nothing else with either."""
-    update = phi.operands[phi.incoming.index(loop.block)]
-    if not isinstance(update, Instruction) or update.op not in traits.COMMUTATIVE:
-        return None
-    if phi.type.is_float and {"reassoc", "fast"}.isdisjoint(update.flags):
-        return None
-    inside = [user for user in users[update] if user.block is loop.block]
-    return update if users.get(phi) == [update] and inside == [phi] else None
-
-
-def _can_widen(inst: Instruction, body: Body) -> bool:
-    values = [*body.lane_operands(inst), *([] if inst.op in traits.WRITES else [inst])]
-    if not all(0 < each.type.bits <= 64 for each in values):
-        return False
-    scalars = (each.type.bits for each in values if not each.type.count)
-    has_mask = any(each.type.element is i1 for each in values)
-    if any(bits not in (1, 8, 16, 32, 64) for bits in scalars) or (
-        inst.op == "bitcast" and has_mask
-    ):
-        return False
-    if inst in body.strides:
-        type_ = accessed_value(inst).type
-        is_whole_bytes = max(1, type_.count) * type_.bits % 8 == 0
-        return is_whole_bytes and body.strides[inst] == body.size(inst)
-    if inst.op in ("extractelement", "insertelement"):
-        index = number(inst.operands[-1])
-        return index is not None and index < inst.operands[0].type.count
-    if inst.op in traits.REDUCTIONS:
-        return inst.type is not i1
-    if inst.op == portable.LOOKUP:
-        return not body.changes(inst.operands[1])
-    if inst.op == "bitcast" or inst.op in _MOVES:
-        return True
-    kept = (each for n, each in enumerate(inst.operands) if traits.stays_scalar(inst, n))
-    return traits.is_lanewise(inst) and not any(map(body.changes, kept))
-
-
-def _find_overlaps(body: Body) -> bool:
-    layout, accesses = (
-        body.loop.layout,
-        [each for each in body.strides if each in body.steady or each in body.data],
-    )
-    for n, write in enumerate(accesses):
-        for m, other in enumerate(accesses):
-            if write.op not in traits.WRITES or (other.op in traits.WRITES and m <= n):
-                continue
-            first, second = access_of(write, layout), access_of(other, layout)
-            assert first
-            assert second
-            if not first.anywhere().overlaps(second.anywhere()):
-                continue
-            distance = address_of(pointer_of(write), layout).distance_to(
-                address_of(pointer_of(other), layout)
-            )
-            if other in body.steady and m > n:  # it may be an address that was only just stored
-                return False
-            if distance == 0 and body.strides[write] == body.strides[other]:
-                body.in_place = True
-            elif pointer_of(write).type is pointer_of(other).type:
-                body.checks.append((write, other))
-            else:
-                return False
-    return len(body.checks) <= _MOST_CHECKS
+def _can_hoist(value: Value) -> bool:
+    assert isinstance(value, Instruction)
+    return traits.is_pure(value) and (not traits.may_trap(value) or is_safe_division(value))

@@ -1,254 +1,250 @@
-"""Writes the wide copy of a loop, and the tests that decide whether it runs.
+"""Writes the loops of wide steps.
 
-    entering -> choose -> fused <-+     A value's lanes lie iteration by iteration:
-                  |         |  \\__|     two iterations of <3 x T> are  a0 a1 a2 b0 b1 b2.
-                  |      (last)       The last step may overlap the one before, as a tail does.
-                  |         |
-                  |       resume
-                  v       /    \\
-               original <'      '-> exit
+Each width gets a *stage*, which takes as many iterations as it can and leaves the rest to the next:
+
+    head -> steps <-+     A stage goes back to its head to empty narrow sums, and for
+     |        | \\___|     a last step that overlaps the one before.
+     |      leave
+     v        |
+    next stage
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import reduce
 
-from lanefit.analysis.memory import accessed_value, pointer_of
-from lanefit.ir import build, edit, portable, traits
-from lanefit.ir.constants import number, numbers
-from lanefit.ir.data_layout import alignment_at
-from lanefit.ir.types import Type, ptr, vector, void
-from lanefit.ir.values import Block, Instruction, Number, Value
-from lanefit.passes.normalize.shapes import picks_of
-from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.profit import Width
+from lanefit.ir import build, edit
+from lanefit.ir.types import ptr, vector
+from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
+from lanefit.passes.loops.toolkit import Junction
+from lanefit.passes.widen.accesses import Memory
+from lanefit.passes.widen.body import UNLIMITED, Table
+from lanefit.passes.widen.choices import set_lane
+from lanefit.passes.widen.entry import Entry, all_of, in_one_page
+from lanefit.passes.widen.flatten import TRUE, operands_first
+from lanefit.passes.widen.step import Step
 
 
-def emit_fused(body: Body, width: Width) -> list[Block]:
-    return _Emitter(body, width).run()
+@dataclass(frozen=True)
+class Plan:
+    widths: tuple[Fraction, ...]  # iterations at once, widest first
+    repeats: bool = False  # a last step ends where the loop does, and does some iterations again
+    copies_last: bool = False  # that step has code of its own
 
 
-def _combined(op: str, flags: tuple[str, ...], x: Value, y: Value) -> Value:
-    return Instruction(op, x.type, [x, y], flags=flags)
+class Stages:
+    """A *state* here is the position, then the scalar of each carried value."""
 
-
-class _Emitter:
-    def __init__(self, body: Body, width: Width) -> None:
-        self._body, self._loop, self._width = body, body.loop, width
-        self._times = int(width.iterations)  # only asked for where it is whole
-        self._index_type = body.loop.layout.index_type(ptr)
-        self._choose, self._fused = Block("choose"), Block("fused")
-        self._first = {phi: counter.start for phi, counter in body.loop.counters.items()}
-        # One copy of the body: its values, and where it starts, in parts of an iteration.
-        self._wide: dict[Value, Value] = {}
-        self._position: Value = Number(self._index_type, 0)
-        self._multiple = 1
-
-    def run(self) -> list[Block]:
-        loop, body, origin = self._loop, self._body, self._loop.block.terminator
-        choose, fused, resume = self._choose, self._fused, Block("resume")
-        step, parts = self._width.iterations.as_integer_ratio()
-        edit.redirect(loop.entering, loop.block, choose)
-
-        trips = build.umin(
-            loop.least_trips(), (1 << self._index_type.bits - 1) // max(1 << 12, parts)
-        )
-        # What is read later comes from the original loop, so that must do the last iteration.
-        usable = trips.combine("llvm.usub.sat", 1) if body.is_read_later else trips
-        end = edit.place((usable * parts).combine("udiv", step) * step, choose, origin)
-        tests = [self._are_apart(*pair, trips) for pair in body.checks]
-        worthwhile = reduce(Value.__and__, tests, build.compare("ne", end, 0))
-        edit.place(build.branch(worthwhile, fused, loop.block), choose, origin)
-
-        position = fused.append(build.phi(self._index_type, (self._position, choose)))
-        sums = {phi: self._start_sum(phi) for phi in body.sums}
-        self._copy_body(position, step, fused)
-        following = edit.place(position + step, fused, origin)
-        updates = {sums[phi]: self._wide[update] for phi, update in body.sums.items()}
-        for phi, value in {position: following, **updates}.items():
-            phi.operands.append(value)
-            phi.incoming = [choose, fused]
-        blocks, done = [choose, fused, resume], end
-        if self._width.may_repeat:  # one more step, which ends where the last iteration does
-            blocks[2:2] = ragged, last = Block("ragged"), Block("last")
-            edit.place(
-                build.branch(build.compare("ne", end, usable * parts), last, resume), ragged, origin
-            )
-            self._copy_body(usable * parts - step, 1, last)
-            edit.place(build.jump(resume), last, origin)
-            done = usable
-        edit.place(
-            build.branch(build.compare("ne", following, end), fused, blocks[2]), fused, origin
-        )
-
-        choose.take_over_from(loop.entering)
-        for phi in loop.block.phis():
-            value = self._finish_sum(phi) if phi in sums else loop.counters[phi].after(done)
-            phi.operands.append(edit.place(value, resume, origin))
-            phi.incoming = [*phi.incoming, resume]
-        edit.place(self._way_on(done, resume), resume, origin)
-        return blocks
-
-    def _copy_body(self, position: Value, multiple: int, block: Block) -> None:
-        """`position` is known to be a multiple of `multiple`."""
-        self._position, self._multiple = position, multiple
-        for inst in self._body.data:
-            self._wide[inst] = edit.place(self._widened(inst), block, inst)
-
-    def _way_on(self, done: Value, resume: Block) -> Instruction:
-        loop = self._loop
-        if self._body.is_read_later:
-            return build.jump(loop.block)
-        for phi in loop.exit.phis():
-            phi.operands.append(phi.operands[phi.incoming.index(loop.block)])
-            phi.incoming = [*phi.incoming, resume]
-        tested = loop.tested.after(done if loop.tests_next else done - 1)
-        return build.branch(build.compare(loop.relation, tested, loop.bound), loop.block, loop.exit)
-
-    def _at_first(self, value: Value) -> Value:
-        """The value in the first iteration, computed before the loop."""
-        if not isinstance(value, Instruction) or not self._loop.varies(value):
-            return value
-        if value not in self._first:
-            copy = value.clone()
-            copy.operands = list(map(self._at_first, value.operands))
-            position = len(self._choose.instructions)
-            position -= bool(position and self._choose.terminator.op == "br")
-            self._first[value] = edit.place_at(copy, self._choose, position)
-        return self._first[value]
-
-    def _are_apart(self, write: Instruction, other: Instruction, trips: Value) -> Value:
-        body, spans = self._body, []
-        for access in (write, other):
-            start = build.cast("ptrtoint", self._at_first(pointer_of(access)), self._index_type)
-            spans.append(
-                (
-                    start,
-                    start
-                    + (trips * body.strides[access] if body.strides[access] else body.size(access)),
-                )
-            )
-        (start, end), (other_start, other_end) = spans
-        apart = build.compare("ule", end, other_start) | build.compare("ule", other_end, start)
-        if not self._width.may_repeat and body.strides[write] == body.strides[other]:
-            return apart | build.compare("eq", start, other_start)
-        return apart
-
-    def _type(self, type_: Type) -> Type:
-        return type_ if type_ is void else vector(self._width.lanes(type_), type_.element)
-
-    def _lanes(self, value: Value) -> Value:
-        """The value in each of the iterations."""
-        if value in self._wide:
-            return self._wide[value]
-        type_ = self._type(value.type)
-        if counter := self._loop.counters.get(value):
-            first = build.splat(counter.after(self._position), self._times)
-            return first + numbers(value.type, (n * counter.step for n in range(self._times)))
-        steady = self._at_first(value)
-        if isinstance(steady, Number):
-            return Number(type_, steady.value)
-        if not steady.type.count or steady.op == portable.SPLAT:
-            return build.splat(steady.operands[0] if steady.type.count else steady, type_.count)
-        return build.shuffle(steady, (n % steady.type.count for n in range(type_.count)))
-
-    def _start_sum(self, phi: Instruction) -> Instruction:
-        op, type_ = self._body.sums[phi].op, self._type(phi.type)
-        wide = self._fused.append(build.phi(type_, (traits.identity(op, type_), self._choose)))
-        self._wide[phi] = wide
-        return wide
-
-    def _finish_sum(self, phi: Instruction) -> Value:
-        update, count = self._body.sums[phi], phi.type.count
-        wide, flags = self._wide[update], update.flags if phi.type.is_float else ()
-        parts = (
-            [build.subvector(wide, n, count) for n in range(0, wide.type.count, count)]
-            if count
-            else build.scalars_of(wide)
-        )
-        start = phi.operands[phi.incoming.index(self._choose)]
-        return build.tree(lambda x, y: _combined(update.op, flags, x, y), [*parts, start])
-
-    def _widened(self, inst: Instruction) -> Value:
-        if inst in self._body.strides:
-            return self._access(inst)
-        if inst.op in traits.REDUCTIONS:
-            return self._reduction(inst)
-        if inst.op == portable.LOOKUP:
-            return inst.remade(
-                self._type(inst.type),
-                [self._lanes(inst.operands[0]), self._at_first(inst.operands[1])],
-            )
-        if inst.op != "bitcast" and not traits.is_lanewise(inst):
-            return self._movement(inst)
-        operands = [
-            self._at_first(each) if traits.stays_scalar(inst, n) else self._spread(each, inst)
-            for n, each in enumerate(inst.operands)
+    def __init__(self, entry: Entry, plan: Plan) -> None:
+        self._entry, self._body, self._plan = entry, entry.body, plan
+        self._origin = self._body.flat.loop.header.terminator
+        kinds = self._body.carried.items()
+        self.carried = [kind for phi, kind in kinds if phi is kind.phi and kind.has_state]
+        self._parts = plan.widths[0].denominator
+        self._end = entry.place(entry.trips * self._parts) if self._parts > 1 else entry.trips
+        self._memory = Memory()
+        self.blocks = [Block("wide")]
+        self.headers: list[Block] = []  # of each stage's loop of steps
+        start = [
+            Number(entry.index_type, 0),
+            *(entry.place(k.initial(entry)) for k in self.carried),
         ]
-        wide = inst.remade(self._type(inst.type), operands)
-        if inst in self._body.sums.values() and not inst.type.is_float:
-            wide.flags = ()  # a part of the sum may wrap where the whole did not
-        return wide
+        self._finish = Junction("wide.done", start)
+        block = self._prepare_memory(start)
+        for number, width in enumerate(plan.widths):
+            is_last = number == len(plan.widths) - 1
+            following = self._finish if is_last else Junction("stage", start)
+            self._stage(width, block, start, following, is_sure=len(plan.widths) == 1)
+            block, start = following.block, following.values
+            self.blocks.append(block)
+        position, *self.scalars = start
+        self.done = (
+            self._place(position.combine("udiv", self._parts), block)
+            if self._parts > 1
+            else position
+        )
 
-    def _spread(self, operand: Value, user: Instruction) -> Value:
-        """A select's one condition for all lanes becomes one for each."""
-        if user.op == "select" and user.type.count and not operand.type.count:
-            return (
-                self._lanes(build.splat(self._at_first(operand), user.type.count))
-                if not self._body.changes(operand)
-                else self._repeated(operand, user.type.count)
+    @property
+    def takes_all(self) -> bool:
+        """Whether every iteration that was counted is done."""
+        return self._plan.repeats and self._entry.may_repeat == TRUE and self.takes_some
+
+    @property
+    def takes_some(self) -> bool:
+        body = self._body
+        return not body.doubts and all(each.is_readable for each in body.tables.values())
+
+    def _place(self, value: Value, block: Block) -> Value:
+        return edit.place(value, block, self._origin)
+
+    def _block(self, name: str) -> Block:
+        self.blocks.append(Block(name))
+        return self.blocks[-1]
+
+    def _prepare_memory(self, start: list[Value]) -> Block:
+        block, memory = self.blocks[0], self._memory
+        for stream in self._body.streams:
+            is_used = any(each.inst not in self._body.hoisted for each in stream.accesses)
+            if is_used:
+                origin = self._entry.origin(stream)
+                is_beyond = stream.is_read_ahead or any(
+                    each.stream is stream and not each.is_readable
+                    for each in self._body.tables.values()
+                )
+                memory.origins[stream] = (
+                    self._place(_hidden(origin), block) if is_beyond else origin
+                )
+        if doubtful := [each for each in self._body.tables.values() if not each.is_readable]:
+            block = self._probe_tables(doubtful, block, start)
+        for lookup, table in self._body.tables.items():
+            spacing = table.stride * 8 // lookup.type.bits
+            type_ = vector((table.count - 1) * spacing + 1, lookup.type.element)
+            entries = build.load(type_, memory.origins[table.stream], 1)
+            memory.tables[lookup] = self._place(
+                build.every(entries, spacing) if spacing > 1 else entries, block
             )
-        return self._lanes(operand)
+        return block
 
-    def _repeated(self, scalar: Value, count: int) -> Value:
-        return build.shuffle(self._lanes(scalar), (n // count for n in range(count * self._times)))
-
-    def _access(self, inst: Instruction) -> Value:
-        type_, writes = self._type(accessed_value(inst).type), inst.op in traits.WRITES
-        size = self._body.size(inst) // self._width.iterations.denominator
-        operands = list(map(self._lanes, self._body.lane_operands(inst)))
-        operands.insert(
-            writes, build.offset(self._at_first(pointer_of(inst)), self._position * size)
+    def _probe_tables(self, tables: list[Table], block: Block, start: list[Value]) -> Block:
+        """The loop reads some entry, which shows that one page is there. A table that lies in two
+        is only read whole if the first step reads from both.
+        """
+        entry, body = self._entry, self._body
+        ends = {
+            t: (entry.address(t.stream), entry.address(t.stream, t.stream.span.end - 1))
+            for t in tables
+        }
+        probe, ready = self._block("probe"), self._block("tables")
+        self._place(
+            build.branch(all_of([in_one_page(*ends[t]) for t in tables]), ready, probe), block
         )
-        access = inst.remade(void if writes else type_, operands)
-        access.align = alignment_at(inst.align, size * self._multiple)
-        # Scopes may be declared anew in each iteration, so they say nothing across them.
-        access.metadata = tuple(each for each in access.metadata if each[0] in ("dbg", "tbaa"))
-        return access
+        step, tests = Step(entry, self._plan.widths[-1], start[0], {}, self._memory, probe), []
+        for table, (first, last) in ends.items():
+            inputs = set(operands_first([table.index], body.inputs))
+            is_readable = in_one_page(first, last)
+            if not body.restarts and inputs.isdisjoint([*body.carried, *body.tables]):
+                low, high = (
+                    first + build.reduce(op, step.lanes(table.index)) * table.stride
+                    for op in ("umin", "umax")
+                )
+                is_readable |= in_one_page(first, low) & in_one_page(last, high)
+            tests.append(is_readable)
+        self._place(build.branch(all_of(tests), ready, self._finish.bring(probe, start)), probe)
+        return ready
 
-    def _movement(self, inst: Instruction) -> Value:
-        """Each iteration picks the same lanes of its own operands."""
-        first, count = inst.operands[0], inst.type.count
-        picks: list[tuple[Value, int] | None]
-        if inst.op == "shufflevector":
-            picks = picks_of(inst)
-        elif inst.op == "extractelement":
-            picks = [(first, number(inst.operands[1]) or 0)]
-        elif inst.op == "insertelement":
-            place = number(inst.operands[2])
-            picks = [(inst.operands[1], 0) if n == place else (first, n) for n in range(count)]
-        else:
-            scalars = inst.operands if inst.op == portable.BUILD else [first] * count
-            picks = [(each, 0) for each in scalars]
-        sources = {pick[0]: 0 for pick in picks if pick}
-        wide, total = list(map(self._lanes, sources)), 0
-        for source, lanes in zip(sources, wide, strict=True):
-            sources[source], total = total, total + lanes.type.count
-        mask = (
-            sources[pick[0]] + n * max(1, pick[0].type.count) + pick[1] if pick else -1
-            for n in range(self._times)
-            for pick in picks
+    def _stage(
+        self,
+        width: Fraction,
+        block: Block,
+        state: list[Value],
+        following: Junction,
+        *,
+        is_sure: bool,
+    ) -> None:
+        """With `is_sure`, the stage is entered with iterations enough for a step."""
+        size, plan = width.numerator, self._plan
+        longest = min([UNLIMITED, *(kind.most_iterations(size) for kind in self.carried)])
+        in_chunks, head = longest < UNLIMITED, Junction("head", state)
+        if in_chunks or (plan.repeats and not plan.copies_last):
+            self._place(build.jump(head.bring(block, state)), block)
+            block, state = head.block, head.values
+            self.blocks.append(block)
+        room = self._end - state[0]
+        if in_chunks or not is_sure:
+            ample = self._block("ample")
+            self._place(
+                build.branch(
+                    build.compare("uge", room, size), ample, following.bring(block, state)
+                ),
+                block,
+            )
+            block = ample
+        room = build.umin(room, longest) if in_chunks else room
+        block, state = self._steps(
+            width, block, state, state[0] + room.combine("udiv", size) * size
         )
-        return build.permute(wide, mask)
+        if in_chunks:
+            self._place(build.jump(head.bring(block, state)), block)
+            return
+        if not plan.repeats:
+            self._place(build.jump(following.bring(block, state)), block)
+            return
+        last = self._block("last")
+        is_ragged = build.compare("ne", state[0], self._end) & self._entry.may_repeat
+        self._place(build.branch(is_ragged, last, following.bring(block, state)), block)
+        state = [self._place(self._end - size, last), *state[1:]]
+        if plan.copies_last:
+            last, state = self._steps(width, last, state, None)
+        self._place(build.jump((following if plan.copies_last else head).bring(last, state)), last)
 
-    def _reduction(self, inst: Instruction) -> Value:
-        *start, lanes = map(self._lanes, inst.operands)
-        count, ordered = inst.operands[-1].type.count, traits.is_ordered(inst)
+    def _steps(
+        self, width: Fraction, block: Block, state: list[Value], stop: Value | None
+    ) -> tuple[Block, list[Value]]:
+        """One step, and more up to `stop`. Returns where they end, and the state there."""
+        body, size = self._body, width.numerator
+        position, *scalars = state
+        entered = [
+            position,
+            *(k.enter(s, size) for k, s in zip(self.carried, scalars, strict=True)),
+        ]
+        entered = [self._place(each, block) for each in entered]
+        loop = Junction("steps", entered)
+        if stop:
+            stop = self._place(stop, block)
+            self._place(build.jump(loop.bring(block, entered)), block)
+            block, entered = loop.block, loop.values
+            self.blocks.append(block)
+            self.headers.append(block)
+        states = {kind.phi: each for kind, each in zip(self.carried, entered[1:], strict=True)}
+        step = Step(self._entry, width, entered[0], states, self._memory, block)
+        step.multiple = size if stop and isinstance(position, Number) else 1
 
-        def combine(x: Value, y: Value) -> Value:
-            return _combined(traits.REDUCTIONS[inst.op], inst.flags, x, y)
+        def scalar_state(wide: Sequence[Value]) -> list[Value]:
+            kinds = zip(self.carried, scalars, wide[1:], strict=True)
+            return [wide[0], *(kind.leave(scalar, each) for kind, scalar, each in kinds)]
 
-        while count % 2 == 0 and not ordered:
-            lanes, count = combine(build.every(lanes, 2), build.every(lanes, 2, 1)), count // 2
-        terms = [*start, *(build.every(lanes, count, n) for n in range(count))]
-        return reduce(combine, terms) if ordered else build.tree(combine, terms)
+        if body.exits or body.doubts:
+            self._test_exits(step, scalar_state(entered))
+        for value in body.data():
+            if value not in body.stores:
+                step.lanes(value)
+        advanced = [
+            step.place(each)
+            for each in (entered[0] + size, *(k.advance(step) for k in self.carried))
+        ]
+        for store in body.stores:
+            step.lanes(store)
+        if not stop:
+            return step.block, [step.place(each) for each in scalar_state(advanced)]
+        left = self._block("leave")
+        again = loop.bring(step.block, advanced)
+        step.place(build.branch(build.compare("ne", advanced[0], stop), again, left))
+        return left, [self._place(each, left) for each in scalar_state([stop, *advanced[1:]])]
+
+    def _test_exits(self, step: Step, state: list[Value]) -> None:
+        """If any lane leaves, the scalar loop takes over, before the step has had any effect."""
+        body = self._body
+        step.is_speculating = True
+        masks = [build.freeze(step.lanes(each)) for each in (*body.exits, *body.doubts)]
+        step.is_speculating = False
+        leaving = step.place(reduce(Value.__or__, masks))
+        stays, leaves = self._block("stays"), self._block("leaves")
+        jump = build.branch(build.reduce("or", leaving), leaves, stays)
+        weights = body.module.metadata_node('!{!"branch_weights", i32 1, i32 64}')
+        jump.metadata = (("prof", weights),)
+        step.place(jump)
+        if not (body.stores or self.carried) and step.width > 1:
+            state = [state[0] + set_lane(leaving, step, last=False)]
+        self._place(build.jump(self._finish.bring(leaves, state)), leaves)
+        step.block = stays
+
+
+def _hidden(pointer: Value) -> Value:
+    """Reading past an object is safe within its page, but LLVM must not know the object."""
+    hide = Symbol(ptr, 'asm "", "=r,0"')
+    call = Instruction("call", ptr, [hide, pointer])
+    call.template = ("call ptr ", "(ptr ", ") nounwind memory(none)")
+    return call

@@ -96,6 +96,14 @@ class Command:
         names = (item[0] for item in self.items if isinstance(item, tuple))
         return [name for name in names if re.fullmatch(pattern, name)]
 
+    def last(self, pattern: str) -> str:
+        """Of options that override each other, the one that counts."""
+        return "".join(self.named(pattern)[-1:])
+
+    @property
+    def is_zig(self) -> bool:
+        return self.compiler[-1] in ("cc", "c++") and len(self.compiler) > 1
+
     def options(self, *, only: str = ".*", without: str = "") -> list[str]:
         """The words of the options whose names the two patterns select."""
         options = (item for item in self.items if isinstance(item, tuple))
@@ -110,7 +118,7 @@ class Command:
 
     @property
     def uses_lto(self) -> bool:
-        return self.named(r"-flto(?:=.*)?|-fno-lto")[-1:] not in ([], ["-fno-lto"])
+        return self.last(r"-flto(?:=.*)?|-fno-lto").startswith("-flto")
 
     def output_for(self, source: Input) -> str:
         """Where the compiler puts the code for a source, or the program that it goes into."""

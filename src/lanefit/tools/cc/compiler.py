@@ -2,15 +2,19 @@
 
 import os
 import re
+import signal
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from functools import cache, partial
+from typing import Any, NoReturn
 
 from lanefit.errors import LanefitError
 
 LLVM_VERSION = 22  # of llvmlite: we cannot read a newer one's IR, and an older one cannot read ours
+_PR_SET_PDEATHSIG = 1
 _LONGEST_COMMAND = 100_000  # bytes; a longer one goes through a response file
 
 
@@ -27,11 +31,63 @@ def become(words: Sequence[str]) -> NoReturn:
         os.execvp(words[0], list(words))
 
 
-def run(compiler: Sequence[str], arguments: Sequence[str]) -> int:
-    """Its messages go straight to the user. Returns the exit code, as a shell would."""
+class FailedError(Exception):
+    """The compiler has said why."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status if status >= 0 else 128 - status  # as a shell would give it
+
+
+def run(
+    compiler: Sequence[str],
+    arguments: Sequence[str],
+    *,
+    given: bytes | None = None,
+    captures: bool = False,
+    sift: Callable[[bytes], bytes] | None = None,
+) -> bytes:
+    """Returns its output if that is captured. Its messages go to the user, through `sift`."""
+    pipes = {"stdin": given is not None, "stdout": captures, "stderr": bool(sift)}
+    streams: dict[str, Any] = {name: subprocess.PIPE for name, is_on in pipes.items() if is_on}
     with _starting(compiler[0]), _shortened(arguments) as words:
-        status = subprocess.call([*compiler, *words], close_fds=False)  # for /dev/fd/N inputs
-    return status if status >= 0 else 128 - status
+        # Open files stay open, for inputs such as /dev/fd/3.
+        command, prepare = [*compiler, *words], _ending_with_us()
+        with subprocess.Popen(command, close_fds=False, preexec_fn=prepare, **streams) as child:  # noqa: PLW1509 - no threads
+            try:
+                output, messages = child.communicate(given)
+            except BaseException:
+                child.terminate()  # it then removes what it has half written
+                raise
+    if sift and (messages := sift(messages)):
+        os.write(2, messages)
+    if child.returncode:
+        raise FailedError(child.returncode)
+    return bytes(output or b"")
+
+
+@cache
+def _ending_with_us() -> Callable[[], object] | None:
+    """Has Linux end a child even if this process is killed outright."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """A request to end unwinds like an exception, so that children and folders go too."""
+
+    def stop(number: int, _: object) -> NoReturn:
+        raise SystemExit(128 + number)
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

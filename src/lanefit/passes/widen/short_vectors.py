@@ -11,6 +11,9 @@ from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import Type, ceil_power_of_two, i1, is_power_of_two
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.emit import Plan
+from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.folds import Reduction
 from lanefit.targets.target import Target
 
 _WIDEST_ITERATION = 32  # registers; the ragged end of a wider one costs too little to matter
@@ -20,6 +23,7 @@ _MOST_UNROLLED_ITERATIONS = 16  # up to so many are left to the original loop
 _LONG_CHAIN = 24  # more than a processor looks past by itself
 _LEAST_GAIN = 1.3
 _LOOP_COST = 2
+_LONGEST_LOOP = 200
 
 
 @dataclass(frozen=True)
@@ -29,25 +33,36 @@ class Width:
     iterations: Fraction
     may_repeat: bool = False  # doing some lanes twice is harmless
 
-    def lanes(self, type_: Type) -> int:
-        return int(max(1, type_.count) * self.iterations)
+
+def plan_for(body: Body) -> Plan:
+    data = [each for each in body.data() if each.op != "phi"]
+    is_dense = all(body.size(a) == body.windows[a].stream.stride for a in data if a in body.windows)
+    only_sums = all(isinstance(each, Reduction) for each in body.carried.values())
+    is_usual = (
+        is_dense and only_sums and not (body.tables or body.gathers) and len(data) <= _LONGEST_LOOP
+    )
+    has_vectors = any(accessed_value(each).type.count for each in data)
+    width = _choose_width(body, data, body.target) if is_usual and has_vectors else None
+    if not width or width.iterations > body.most_iterations:
+        raise DeclinedError("it would not be faster")
+    return Plan((width.iterations,), width.may_repeat, copies_last=True)
 
 
 def _lane_bits(type_: Type) -> int:
     return max(8, ceil_power_of_two(type_.bits))
 
 
-def _types(body: Body) -> list[Type]:
-    types = [accessed_value(inst).type for inst in body.data]
+def _types(body: Body, data: list[Instruction]) -> list[Type]:
+    types = [accessed_value(inst).type for inst in data]
     return [type_ for type_ in types if type_.element is not i1] or types
 
 
-def choose_width(body: Body, target: Target) -> Width | None:
-    types = _types(body)
+def _choose_width(body: Body, data: list[Instruction], target: Target) -> Width | None:
+    types = _types(body, data)
     scalar_work = (
         inst.op in traits.LIBRARY_MATH
         or (inst.op in opcodes.DIVISIONS and inst.type.bits > 32 and not target.mask_registers)
-        for inst in body.data
+        for inst in data
         if not target.has(inst.op, inst.type)
     )
     registers = (
@@ -61,20 +76,22 @@ def choose_width(body: Body, target: Target) -> Width | None:
         return None
     if any(
         inst.op.startswith("llvm.masked.") and not target.has(inst.op, accessed_value(inst).type)
-        for inst in body.data
+        for inst in data
     ):
         return None  # the branches that stand in for them depend on each iteration's mask
-    if _is_one_stream(body):
-        return _along_the_stream(body, types, target)
-    return _whole_iterations(body, types, target) or _side_by_side(body, registers, target)
+    if _is_one_stream(body, data):
+        return _along_the_stream(body, data, types, target)
+    return _whole_iterations(body, data, types, target) or _side_by_side(
+        body, data, registers, target
+    )
 
 
-def _is_one_stream(body: Body) -> bool:
+def _is_one_stream(body: Body, data: list[Instruction]) -> bool:
     """Whether every lane of every iteration is treated alike."""
-    count = accessed_value(body.data[0]).type.count
+    count = accessed_value(data[0]).type.count
 
     def is_alike(inst: Instruction, position: int, operand: Value) -> bool:
-        if body.changes(operand):
+        if not body.is_invariant(operand):
             return operand.type.count == count
         is_table = inst.op == portable.LOOKUP and position == 1
         return (
@@ -84,15 +101,24 @@ def _is_one_stream(body: Body) -> bool:
             or operand.op == portable.SPLAT
         )
 
-    return bool(count) and all(
-        accessed_value(inst).type.count == count
-        and (inst in body.strides or inst.op == portable.LOOKUP or traits.is_lanewise(inst))
-        and all(is_alike(inst, *each) for each in enumerate(body.lane_operands(inst)))
-        for inst in body.data
+    has_counter = any(
+        each in body.evolution.counters for inst in data for each in body.inputs(inst)
+    )
+    return (
+        bool(count)
+        and not has_counter
+        and all(
+            accessed_value(inst).type.count == count
+            and (inst in body.windows or inst.op == portable.LOOKUP or traits.is_lanewise(inst))
+            and all(is_alike(inst, *each) for each in enumerate(body.inputs(inst)))
+            for inst in data
+        )
     )
 
 
-def _unrolled(lanes: int, body: Body, types: list[Type], target: Target) -> int:
+def _unrolled(
+    lanes: int, body: Body, data: list[Instruction], types: list[Type], target: Target
+) -> int:
     """More lanes while the loop's own instructions still count."""
     weight = sum(map(_lane_bits, types)) / target.register_bits
     widest = max(map(_lane_bits, types)) / target.register_bits
@@ -102,15 +128,17 @@ def _unrolled(lanes: int, body: Body, types: list[Type], target: Target) -> int:
     return lanes
 
 
-def _along_the_stream(body: Body, types: list[Type], target: Target) -> Width | None:
+def _along_the_stream(
+    body: Body, data: list[Instruction], types: list[Type], target: Target
+) -> Width | None:
     count, full = types[0].count, target.register_bits // min(map(_lane_bits, types))
     if 0 < target.most_fused_iterations * count < full:
         return Width(Fraction(target.most_fused_iterations))
-    lanes = _unrolled(full, body, types, target)
+    lanes = _unrolled(full, body, data, types, target)
     if count % full == 0 and 2 * count > lanes:
         return None
     is_whole = lanes % count == 0  # then one array may still be passed as input and output
-    if not (body.in_place or body.sums or (body.checks and is_whole)):
+    if not (body.overwrites_input or body.carried or (body.checks and is_whole)):
         return Width(Fraction(lanes, count), may_repeat=True)
     exact = full // gcd(count, full)
     if exact * count <= 8 * lanes:
@@ -118,7 +146,9 @@ def _along_the_stream(body: Body, types: list[Type], target: Target) -> Width | 
     return Width(Fraction(lanes // count)) if lanes >= 2 * count else None
 
 
-def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | None:
+def _whole_iterations(
+    body: Body, data: list[Instruction], types: list[Type], target: Target
+) -> Width | None:
     """Enough to fill the registers, and to make a register of each iteration's scalars."""
     fills = []
     for type_ in types:
@@ -130,8 +160,8 @@ def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | 
     )
     iterations = max(vector_fill, scalar_fill)
     iterations = min(iterations, target.most_fused_iterations or iterations)
-    apart = _LOOP_COST + sum(_cost_alone(inst, target) for inst in body.data)
-    together = _LOOP_COST + sum(_cost_fused(inst, iterations, target) for inst in body.data)
+    apart = _LOOP_COST + sum(_cost_alone(inst, target) for inst in data)
+    together = _LOOP_COST + sum(_cost_fused(inst, iterations, target) for inst in data)
     if (
         iterations == 1
         or together > _LONGEST_FUSED_BODY
@@ -140,19 +170,23 @@ def _whole_iterations(body: Body, types: list[Type], target: Target) -> Width | 
         return None
     # A last step must beat the iterations that it saves, half of them on average, and be small.
     pays = together <= min(_LONGEST_BODY, apart * iterations / 2)
-    return Width(Fraction(iterations), pays and not (body.in_place or body.sums or body.checks))
+    return Width(
+        Fraction(iterations), pays and not (body.overwrites_input or body.carried or body.checks)
+    )
 
 
-def _side_by_side(body: Body, registers: float, target: Target) -> Width | None:
+def _side_by_side(
+    body: Body, data: list[Instruction], registers: float, target: Target
+) -> Width | None:
     """A long chain of a few registers leaves the units waiting, so two chains are interleaved."""
     depth: dict[Value, int] = {}
-    for inst in body.data:
+    for inst in data:
         depth[inst] = 1 + max((depth.get(each, 0) for each in inst.operands), default=0)
     longest = max(depth.values())
-    work = sum(_registers(accessed_value(inst).type, 1, target) for inst in body.data)
+    work = sum(_registers(accessed_value(inst).type, 1, target) for inst in data)
     is_plain = all(
-        inst.op == "shufflevector" or inst in body.strides or traits.is_lanewise(inst)
-        for inst in body.data
+        inst.op == "shufflevector" or inst in body.windows or traits.is_lanewise(inst)
+        for inst in data
     )
     has_room = registers == int(registers) and 4 * registers <= target.registers
     is_waiting = longest >= _LONG_CHAIN and work / longest < target.parallel_chains

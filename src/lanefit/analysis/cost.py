@@ -1,0 +1,144 @@
+"""What instructions cost, in cycles of a wide out-of-order core.
+
+It prices scalar code and vectors that fit. The numbers are rounded from the tables that llvm-mca
+has for Skylake, Zen 3 and Neoverse V2; where those differ much, the target's record decides.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from lanefit.analysis.flow import Flow, Loop
+from lanefit.analysis.induction import counted_loop
+from lanefit.analysis.memory import accessed_value
+from lanefit.ir import opcodes, traits
+from lanefit.ir.data_layout import DataLayout
+from lanefit.ir.types import i1, i64, is_power_of_two
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.targets.target import Target
+
+SCALAR, VECTOR, SHUFFLE, LANE_MOVE = 0.25, 0.4, 0.6, 0.7  # one simple instruction of each kind
+_FREE = frozenset(
+    "phi getelementptr freeze bitcast ptrtoint inttoptr extractvalue insertvalue #dbg".split()
+)
+_SCALAR_COSTS = {
+    **dict.fromkeys(("zext", "sext", "trunc"), 0.05),
+    **dict.fromkeys(("load", "fadd", "fsub", "fmul", "llvm.fmuladd", "llvm.fma", "br"), 0.4),
+    **dict.fromkeys(("store", "mul", "llvm.abs", *traits.INTEGER_EXTREMES), 0.55),
+    **dict.fromkeys(("sitofp", "uitofp", "fptosi", "fptoui", "fcmp", *traits.SATURATING), 0.8),
+    **dict.fromkeys(("fdiv", "llvm.sqrt", "switch"), 3.0),
+    **dict.fromkeys(opcodes.DIVISIONS, 7.0),
+    **dict.fromkeys((*traits.LIBRARY_MATH, "call"), 20.0),
+}
+_LATENCIES = {
+    **dict.fromkeys(("mul", "fadd", "fsub", "fmul", "fcmp", "extractelement"), 3),
+    **dict.fromkeys(("load", "llvm.fmuladd", "llvm.fma", "sitofp", "fptosi"), 4),
+    **dict.fromkeys(("fdiv", "llvm.sqrt", *opcodes.DIVISIONS), 13),
+}
+_UNKNOWN_TRIPS = 8
+
+
+def latency(inst: Instruction) -> float:
+    is_free = inst.op in _FREE or (inst.op in ("zext", "sext", "trunc") and not inst.type.count)
+    return 0 if is_free else _LATENCIES.get(inst.op, 1)
+
+
+def throughput(inst: Instruction, target: Target) -> float:
+    """The cycles that it takes among many that do not wait for each other."""
+    if inst.op in _FREE:
+        is_mask = inst.op == "bitcast" and inst.operands[0].type.element is i1
+        return LANE_MOVE * is_mask
+    lanes = max(each.type.count for each in (inst, *inst.operands))
+    if not lanes:
+        is_by_constant = inst.op in opcodes.DIVISIONS and isinstance(inst.operands[1], Number)
+        return 1.3 if is_by_constant else _SCALAR_COSTS.get(inst.op, SCALAR)
+    if inst.op in ("extractelement", "insertelement"):
+        return LANE_MOVE
+    if inst.op == "shufflevector":
+        return _shuffle(inst, target)
+    if inst.op in traits.REDUCTIONS:
+        steps = lanes if traits.is_ordered(inst) else lanes.bit_length()
+        return 1 if inst.type is i1 else steps * (VECTOR + SHUFFLE)
+    if inst.op in ("load", "store"):
+        return 0.5 if inst.op == "load" else 1
+    if inst.op in traits.READS or inst.op in traits.WRITES:
+        is_native = target.has(inst.op, accessed_value(inst).type)
+        return lanes * 0.8 if inst.op == traits.GATHER or not is_native else 2
+    if inst.op in traits.GENERIC_LANEWISE and not target.has(inst.op, inst.operands[0].type):
+        by_lanes = inst.op in opcodes.DIVISIONS or inst.op in traits.LIBRARY_MATH
+        return lanes * (_SCALAR_COSTS[inst.op] + 2 * LANE_MOVE) if by_lanes else 6 * VECTOR
+    return VECTOR * _sequence_length(inst, target)
+
+
+def _sequence_length(inst: Instruction, target: Target) -> float:
+    """In simple instructions, for what LLVM accepts but few machines do in one."""
+    if inst.op in ("fdiv", "llvm.sqrt"):
+        return 12
+    if inst.op in ("llvm.ctlz", "llvm.cttz", "llvm.ctpop", "llvm.bitreverse"):
+        return 2 if target.mask_registers or not target.extending_loads else 10
+    if inst.op == "mul":
+        return {8: 4, 32: 1.5, 64: 2 if target.has("sitofp", i64) else 4}.get(inst.type.bits, 1)
+    is_uneven = inst.op in opcodes.SHIFTS and not isinstance(inst.operands[1], Number)
+    if is_uneven and target.extending_loads and inst.operands[1].op != "shufflevector":
+        is_direct = target.shifts_words_apart and inst.type.bits >= (
+            16 if target.mask_registers else 32
+        )
+        return 1 if is_direct else 6
+    return 1.5 if inst.op in ("zext", "sext", "trunc", "select") else 1
+
+
+def _shuffle(inst: Instruction, target: Target) -> float:
+    lanes = inst.operands[0].type.count
+    if inst.type.count != lanes or not is_power_of_two(lanes) or inst.type.bits < 8:
+        return SHUFFLE * (inst.indices[0] > 0 or inst.type.count > lanes)
+    return SHUFFLE * min(8, target.shuffles.of(inst.indices, inst.type.bits))
+
+
+def longest_chain(
+    instructions: Iterable[Instruction],
+    starts: Iterable[Value] | None = None,
+    length: Callable[[Instruction], float] = latency,
+) -> dict[Value, float]:
+    """When each result is ready. With `starts`, only chains from those values count."""
+    ready: dict[Value, float] = dict.fromkeys(starts or (), 0)
+    for inst in instructions:
+        known = [ready[each] for each in inst.operands if each in ready]
+        if inst not in ready and (known or starts is None):
+            ready[inst] = length(inst) + max(known, default=0)
+    return ready
+
+
+def recurrence(loop: Loop) -> float:
+    """The longest chain from a phi to its own next value. No iteration can take less."""
+    instructions = [inst for block in loop.blocks for inst in block.instructions]
+    chains = [0.0]
+    for phi in loop.header.phis()[:32]:
+        ready = longest_chain(instructions, [phi])
+        chains += (ready.get(each, 0) for each in phi.operands)
+    return max(chains)
+
+
+def iteration_cost(loop: Loop, flow: Flow, layout: DataLayout, target: Target) -> float:
+    """Each side of a branch is taken to be as likely, unless it leaves or is marked as rare."""
+    inner = {each.header: each for each in flow.loops if each.header in loop and each is not loop}
+    weights, total = {loop.header: 1.0}, 0.0
+    for block in loop.blocks:
+        weight = repeats = weights.get(block, 0)
+        for each in inner.values():
+            if block in each:
+                counted = counted_loop(each, flow, layout)
+                repeats *= (counted and counted.known_trips) or _UNKNOWN_TRIPS
+        total += repeats * sum(throughput(inst, target) for inst in block.instructions)
+        onward = _likely_successors(block, loop, flow)
+        for successor in onward:
+            weights[successor] = weights.get(successor, 0) + weight / len(onward)
+    return max(total, recurrence(loop))
+
+
+def _likely_successors(block: Block, loop: Loop, flow: Flow) -> Sequence[Block]:
+    onward = [
+        b for b in block.successors() if b in loop and flow.position[b] > flow.position[block]
+    ]
+    is_marked = block.name and any(kind == "prof" for kind, _ in block.terminator.metadata)
+    is_ours = len(onward) == 2 and onward[0].name == "then"
+    return onward[1:] if is_marked and is_ours else onward

@@ -1,0 +1,232 @@
+"""The loads and stores of a wide step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.ir import build, portable, traits
+from lanefit.ir.constants import number, poison, zero
+from lanefit.ir.data_layout import alignment_at
+from lanefit.ir.types import Type, i1, i8, i32, ptr, vector, void
+from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.widen.body import Stream, Window
+from lanefit.passes.widen.flatten import ALWAYS, DeclinedError
+
+if TYPE_CHECKING:
+    from lanefit.passes.widen.step import Step
+
+_FEWEST_LOOKUPS = 4
+_SPARSEST = 8  # a stride of more windows than this takes an access for each iteration
+
+
+@dataclass
+class Memory:
+    """What the steps share."""
+
+    origins: dict[Stream, Value] = field(default_factory=dict)
+    tables: dict[Value, Value] = field(default_factory=dict)  # the entries, by the lookup
+
+
+def widened(access: Instruction, step: Step) -> Value:
+    body = step.body
+    if access in body.gathers:
+        return _gather(access, step)
+    if table := body.tables.get(access):
+        indices = step.lanes(table.index)
+        if (
+            indices.type.count < _FEWEST_LOOKUPS
+            and not body.exits
+            and body.flat.guards[access] is ALWAYS
+        ):
+            origin = step.memory.origins[table.stream]
+            places = (
+                build.offset(origin, each * table.stride) for each in build.scalars_of(indices)
+            )
+            return build.from_scalars(
+                [build.load(access.type.element, at, access.align) for at in places]
+            )
+        entries = step.memory.tables[access]
+        return build.portable(portable.LOOKUP, step.type(access.type), indices, entries)
+    window = body.windows[access]
+    if window.stream.cursor:
+        return _at_cursor(access, window, step)
+    if not window.stream.stride:
+        return _invariant(access, window, step)
+    if access.op not in ("load", "store"):
+        operands = [step.lanes(each) for each in access.operands if each is not pointer_of(access)]
+        operands.insert(access.op in traits.WRITES, _lowest_address(window, step))
+        return _like(access, access.op, operands, window, step)
+    return _load(access, window, step) if access.op == "load" else _store(access, window, step)
+
+
+def _lowest_address(window: Window, step: Step) -> Value:
+    stride = window.stream.stride
+    position = step.position + (step.width - 1) if stride < 0 else step.position
+    start = build.offset(
+        step.memory.origins[window.stream], position * (stride // step.iterations.denominator)
+    )
+    return build.offset(start, window.offset)
+
+
+def _like(
+    access: Instruction,
+    op: str,
+    operands: list[Value],
+    window: Window,
+    step: Step,
+    type_: Type | None = None,
+) -> Instruction:
+    result = void if op in traits.WRITES else type_ or step.type(access.type)
+    made = Instruction(op, result, operands)
+    made.align = alignment_at(
+        access.align, window.stream.stride // step.iterations.denominator * step.multiple
+    )
+    # Scopes may be declared anew in each iteration, so they say nothing across them.
+    is_dense = window.stream.stride == step.body.size(access)
+    kept = ("dbg", "nontemporal", *["tbaa"] * is_dense)
+    made.metadata = tuple(each for each in access.metadata if each[0] in kept)
+    return made
+
+
+def _places(count: int, stride: int, width: int) -> list[int]:
+    """The lane of memory that holds each lane of the step, where a stride counts lanes."""
+    first = 0 if stride > 0 else -stride * (width - 1)
+    return [first + n * stride + lane for n in range(width) for lane in range(count)]
+
+
+def _load(load: Instruction, window: Window, step: Step) -> Value:
+    stride, size, wide = window.stream.stride, step.body.size(load), step.type(load.type)
+    address = _lowest_address(window, step)
+    if window.guard and not window.stream.is_read_ahead:
+        mask = step.lanes_like(window.guard, load.type.count)
+        return _like(load, traits.MASKED_LOAD, [address, mask, zero(wide)], window, step)
+    extent = abs(stride) * (step.width - 1) + size
+    if window.guard:  # one lane that reads shows that the page is there
+        blank = step.body.module.constant_table(zero(vector(extent, i8)))
+        address = build.select(build.reduce("or", step.lanes(window.guard)), address, blank)
+    if stride == size:
+        return _like(load, "load", [address], window, step)
+    if abs(stride) > _SPARSEST * size or (size >= 16 and abs(stride) != size):
+        places = _places(1, stride, step.width)
+        part = vector(max(1, load.type.count), load.type.element)
+        loads = [
+            _like(load, "load", [build.offset(address, at)], window, step, part) for at in places
+        ]
+        return build.concat(*loads)
+    element = load.type.element if stride * 8 % load.type.bits == 0 else i8
+    unit = element.bits // 8
+    memory = _like(load, "load", [address], window, step, vector(extent // unit, element))
+    return build.bitcast(
+        build.shuffle(memory, _places(size // unit, stride // unit, step.width)), wide
+    )
+
+
+def _store(store: Instruction, window: Window, step: Step) -> Value:
+    value, stride, size = store.operands[0], window.stream.stride, step.body.size(store)
+    lanes, count, address = (
+        step.lanes(value),
+        max(1, value.type.count),
+        _lowest_address(window, step),
+    )
+    mask = step.lanes_like(window.guard, count) if window.guard else None
+    written = _constant_mask(window.guard, count)
+    is_masked_well = step.body.target.mask_registers and step.body.target.has(
+        traits.MASKED_STORE, lanes.type
+    )
+    is_whole = stride * 8 % lanes.type.bits == 0 and abs(stride) <= _SPARSEST * size
+    has_gaps = abs(stride) != size or not all(written or [True])
+    if has_gaps and written and not (is_masked_well and is_whole):
+        return _in_runs(store, window, step, written)
+    if stride != size:
+        if not is_whole:
+            raise DeclinedError("it has a guarded store with wide gaps")
+        places = _places(count, stride * 8 // lanes.type.bits, step.width)
+        source = {place: lane for lane, place in enumerate(places)}
+        order = [source.get(place, len(places)) for place in range(max(places) + 1)]
+        lanes = build.shuffle(lanes, order)
+        if mask or has_gaps:
+            enabled = mask or Number(vector(len(places), i1), 1)
+            mask = build.shuffle(enabled, order, zero(enabled.type))
+    if mask:
+        return _like(store, traits.MASKED_STORE, [lanes, address, mask], window, step)
+    return _like(store, "store", [lanes, address], window, step)
+
+
+def _constant_mask(guard: Value | None, count: int) -> list[bool] | None:
+    if not guard:
+        return [True] * count
+    flags: Sequence[Value] = guard.operands if guard.op == portable.BUILD else [guard]
+    known = all(isinstance(each, Number) for each in flags)
+    return [bool(number(each)) for each in flags] if known else None
+
+
+def _in_runs(store: Instruction, window: Window, step: Step, written: list[bool]) -> Value:
+    """The bytes in the gaps must not be written, so each iteration stores its own."""
+    lanes, address = step.lanes(store.operands[0]), _lowest_address(window, step)
+    starts = [n for n, is_set in enumerate(written) if is_set and not (n and written[n - 1])]
+    last = lanes
+    for iteration, at in enumerate(_places(1, window.stream.stride, step.width)):
+        for start in starts:
+            length = [*written, False].index(False, start) - start
+            part = build.subvector(lanes, iteration * len(written) + start, length)
+            offset = start * lanes.type.bits // 8
+            last = _like(store, "store", [part, build.offset(address, at + offset)], window, step)
+            last.align = alignment_at(last.align, offset)
+            step.place(last)
+    return last
+
+
+def _at_cursor(access: Instruction, window: Window, step: Step) -> Value:
+    stream, type_ = window.stream, step.type(accessed_value(access).type)
+    assert stream.cursor
+    assert window.guard
+    start = build.offset(step.memory.origins[stream], window.offset)
+    address, mask = (
+        build.offset(start, step.states[stream.cursor] * stream.stride),
+        step.lanes(window.guard),
+    )
+    if access.op == "load":
+        return build.call(traits.EXPAND_LOAD, type_, address, mask, zero(type_))
+    lanes = step.lanes(access.operands[0])
+    if window.always_stores:  # whatever else is stored in passing, a later iteration overwrites
+        last = step.width - 1
+        mask |= build.compare("eq", build.lane_indices(step.width, i32), last)
+    return build.call(traits.COMPRESS_STORE, void, lanes, address, mask)
+
+
+def _invariant(load: Instruction, window: Window, step: Step) -> Value:
+    assert window.guard
+    if load.type.count:
+        raise DeclinedError("it has a guarded load of a vector")
+    address = build.offset(step.memory.origins[window.stream], window.offset)
+    blank = step.body.module.constant_table(zero(vector(8, i8)))
+    is_used = build.reduce("or", step.lanes(window.guard))
+    return step.spread(build.load(load.type, build.select(is_used, address, blank), load.align))
+
+
+def _gather(load: Instruction, step: Step) -> Value:
+    evolution, address = step.body.evolution, step.body.gathers[load]
+    changing, index_type = evolution.changing(address), evolution.index_type
+    factors = [address.factor_of(atom).number for atom in changing]
+    size = step.body.size(load)
+    unit = size if all(factor and factor % size == 0 for factor in factors) else 1
+    terms = []
+    for atom, factor in zip(changing, factors, strict=True):
+        if not factor or not evolution.atoms[atom].type.is_int:
+            raise DeclinedError("the address of a load depends on data")
+        index = build.resize(step.lanes(evolution.atoms[atom]), index_type.bits, signed=True)
+        terms.append(index if factor == unit else index * (factor // unit))
+    base = address.without(changing)
+    if stride := evolution.step(base):
+        terms.append(build.lane_indices(step.width, index_type) * (stride // unit))
+    if stride is None or stride % unit:
+        raise DeclinedError("the address of a load depends on data")
+    start = step.entry.at(base, ptr, step.position)
+    addresses = build.offset(start, build.tree(Value.__add__, terms), load.type if unit > 1 else i8)
+    mask, type_ = step.lanes(step.body.flat.guards[load].value), step.type(load.type)
+    return build.aligned(
+        build.call(traits.GATHER, type_, addresses, mask, poison(type_)), load.align
+    )

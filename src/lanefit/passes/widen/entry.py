@@ -1,0 +1,221 @@
+"""The code ahead of the wide steps: invariants, the number of iterations, and the tests."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from lanefit.analysis.dependence import Span
+from lanefit.analysis.evolution import ITERATION, Polynomial, variable
+from lanefit.analysis.ranges import limits
+from lanefit.ir import build, edit
+from lanefit.ir.types import Type, integer, ptr
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.widen.body import Body, Bound, Check, Stream, span_of
+from lanefit.passes.widen.flatten import TRUE, DeclinedError, is_inside, operands_first
+from lanefit.passes.widen.windows import LONGEST_STRIDE
+
+PAGE = 4096  # the smallest that any target has
+
+
+def all_of(tests: list[Value]) -> Value:
+    return reduce(Value.__and__, tests) if tests else TRUE
+
+
+class Entry:
+    """`count` finds whether there are iterations enough, and `choose` whether they may go wide."""
+
+    def __init__(self, body: Body) -> None:
+        self.body, self.index_type = body, body.evolution.index_type
+        self.count, self.choose = Block("count"), Block("choose")
+        self._block, self._origin = self.count, body.flat.loop.header.terminator
+        self._first: dict[Value, Value] = {}
+        self._origins: dict[Stream, Value] = {}
+        # Within this many, no address or tested index can wrap.
+        self.most_trips = (1 << self.index_type.bits - 2) // LONGEST_STRIDE
+        self.trips: Value = Number(self.index_type, self.most_trips)
+        self.may_repeat: Value = TRUE
+
+    @property
+    def _is_endless(self) -> bool:
+        return not (self.body.bounds or self.body.paged)
+
+    def place(self, value: Value) -> Value:
+        return edit.place(value, self._block, self._origin)
+
+    def first(self, value: Value) -> Value:
+        """An invariant, computed ahead of the loop."""
+
+        def missing(each: Value) -> list[Value]:
+            is_open = is_inside(each) and each not in self._first
+            return [operand.resolved() for operand in each.operands] if is_open else []
+
+        for each in operands_first([value.resolved()], missing):
+            if isinstance(each, Instruction) and is_inside(each) and each not in self._first:
+                operands = (self._first.get(x.resolved(), x.resolved()) for x in each.operands)
+                copy = each.remade(each.type, operands)
+                copy.metadata = tuple(item for item in copy.metadata if item[0] == "tbaa")
+                self._first[each] = self.place(copy)
+        return self._first.get(value.resolved(), value.resolved())
+
+    def at(self, polynomial: Polynomial, type_: Type, iteration: Value | None = None) -> Value:
+        evolution = self.body.evolution
+        polynomial = polynomial if iteration else polynomial.without([ITERATION])
+
+        def value_of(atom: int) -> Value:
+            return (
+                iteration if iteration and atom == ITERATION else self.first(evolution.atoms[atom])
+            )
+
+        return evolution.evaluate(polynomial, type_, value_of)
+
+    def origin(self, stream: Stream) -> Value:
+        if stream not in self._origins:
+            self._origins[stream] = self.place(self.at(stream.origin, ptr))
+        return self._origins[stream]
+
+    def address(self, stream: Stream, offset: int = 0) -> Value:
+        return build.cast("ptrtoint", self.origin(stream), self.index_type) + offset
+
+    def count_trips(self, least: int, *, leaves_last: bool, is_clamped: bool) -> Value:
+        """Returns whether at least so many iterations can be taken from the scalar loop."""
+        counts = [self._trips_within(each, leaves_last) for each in self.body.bounds]
+        if counts:
+            self.trips = self.place(build.freeze(reduce(build.umin, counts)))
+        if counts and is_clamped:
+            self.trips = self.place(build.umin(self.trips, self.most_trips))
+        enough = self.place(build.compare("uge", self.trips, least))
+        self._block = self.choose
+        for stream in self.body.paged:
+            self.trips = self.place(build.umin(self.trips, self._room_in_page(stream)))
+        return enough
+
+    def _room_in_page(self, stream: Stream) -> Value:
+        """How many iterations stay in one page, with the one before if that shows it is in use."""
+        stride, (start, end) = stream.stride, stream.span
+        if stream.certain:
+            known = span_of(stream.certain)
+            start, end = min(start, known.start - stride), max(end, known.end - stride)
+        first = self.address(stream, start) if stride > 0 else ~self.address(stream, end - 1)
+        spare = Number(first.type, PAGE + abs(stride) - (end - start))
+        return build.freeze(
+            spare.combine("llvm.usub.sat", first & PAGE - 1).combine("udiv", abs(stride))
+        )
+
+    def _trips_within(self, bound: Bound, leaves_last: bool) -> Value:
+        """At least so many iterations get past an exit; more only if its counter wraps."""
+        type_, step = integer(bound.bits), self.body.evolution.step(bound.moving) or 0
+        start, limit = self.at(bound.moving, type_), self.at(bound.limit, type_)
+        trips: Value
+        if bound.relation == "ne":
+            gap = bound.limit - bound.moving if step > 0 else bound.moving - bound.limit
+            trips = self.at(gap, type_).combine("udiv", abs(step))
+        else:
+            holds, is_strict = build.compare(bound.relation, start, limit), bound.relation[2] == "t"
+            if (bound.relation[1] == "l") != (
+                step > 0
+            ):  # it moves away, and fails only by wrapping
+                ends = limits(bound.bits, signed=bound.relation[0] == "s")
+                limit, is_strict = Number(type_, ends[step > 0]), True
+                holds &= build.compare("ne", start, limit)
+            elif is_strict and abs(step) == 1:
+                farther = start.combine(
+                    f"llvm.{bound.relation[0]}{'max' if step > 0 else 'min'}", limit
+                )
+                return self._with_last(
+                    farther - start if step > 0 else start - farther, bound, leaves_last
+                )
+            distance = (limit - start if step > 0 else start - limit) - int(is_strict)
+            trips = build.select(holds, distance.combine("udiv", abs(step)) + 1, 0)
+        return self._with_last(trips, bound, leaves_last)
+
+    def _with_last(self, trips: Value, bound: Bound, leaves_last: bool) -> Value:
+        return build.resize(trips, self.index_type.bits) + int(bound.is_last and not leaves_last)
+
+    def goes_on(self, bound: Bound, done: Value) -> Value:
+        """Whether the last of `done` iterations passes this exit by."""
+        type_ = integer(bound.bits)
+        moving, limit = self.at(bound.moving, type_, done - 1), self.at(bound.limit, type_)
+        return build.compare(bound.relation, moving, limit)
+
+    def tests(self, width: int, *, allows_in_place: bool) -> Value:
+        """Whether steps of up to `width` iterations are right."""
+        body = self.body
+        tests = [*map(self.first, body.requirements), *self._premises()]
+        repeatable = []
+        for check in body.checks:
+            apart = self._are_apart(check, width)
+            if allows_in_place and check.width_in_place >= width:
+                repeatable.append(apart)
+                apart |= build.compare("eq", self.origin(check.written), self.origin(check.other))
+            tests.append(apart)
+        for stream in body.streams:
+            if stream.is_read_ahead and stream.certain and not body.exits:
+                tests += self._ends_are_readable(stream)
+        self.may_repeat = self.place(build.freeze(all_of(repeatable))) if repeatable else TRUE
+        return build.freeze(all_of(tests)) if tests else TRUE
+
+    def _premises(self) -> list[Value]:
+        """A polynomial that moves one way is within bounds if it is so at both ends."""
+        evolution, bounds = self.body.evolution, dict[Polynomial, tuple[int, int]]()
+        least, greatest = limits(self.index_type.bits, signed=True)
+        for premise in sorted(self.body.premises):
+            value, offset = premise.value - premise.value.offset, premise.value.offset
+            for atom in evolution.changing(value):
+                cursor = self.body.carried[evolution.atoms[atom]]
+                farthest = evolution.of(cursor.start) + (variable(ITERATION) + 1) * cursor.step
+                nearest = value.without([atom]) + value.factor_of(atom) * evolution.of(cursor.start)
+                bounds[nearest] = _within(
+                    bounds.get(nearest), premise.low - offset, premise.high - offset
+                )
+                value = value.without([atom]) + value.factor_of(atom) * farthest
+            bounds[value] = _within(bounds.get(value), premise.low - offset, premise.high - offset)
+        tests: list[Value] = []
+        for value, (low, high) in bounds.items():
+            step = evolution.step(value)
+            if step is None or abs(step) > LONGEST_STRIDE or (step and self._is_endless):
+                raise DeclinedError("an index might wrap")
+            for end in (None, self.trips - 1) if step else (None,):
+                found = self.at(value, self.index_type, end)
+                tests += (
+                    build.compare("sge", found, max(low, least)),
+                    build.compare("sle", found, min(high, greatest)),
+                )
+        return tests
+
+    def _are_apart(self, check: Check, width: int) -> Value:
+        one, other = check.written, check.other
+        if one.stride == other.stride and not (one.cursor or other.cursor):
+            # Streams that move together keep their distance, which must exceed a step.
+            reach = (width - 1) * abs(one.stride)
+            below, above = (
+                other.span.start - one.span.end - reach,
+                other.span.end - one.span.start + reach,
+            )
+            distance = self.address(one) - self.address(other) - (below + 1)
+            return build.compare("uge", distance, above - below - 1)
+        if self._is_endless:
+            raise DeclinedError("its pointers may overlap, and its length is not known")
+        (start, end), (other_start, other_end) = self._extent(one), self._extent(other)
+        return build.compare("ule", end, other_start) | build.compare("ule", other_end, start)
+
+    def _extent(self, stream: Stream, span: Span | None = None) -> tuple[Value, Value]:
+        """Where the bytes of all iterations start and end."""
+        start, end = (self.address(stream, each) for each in span or stream.span)
+        if not stream.stride:
+            return start, end
+        travel = (self.trips - 1) * stream.stride
+        return (start, end + travel) if stream.stride > 0 else (start + travel, end)
+
+    def _ends_are_readable(self, stream: Stream) -> list[Value]:
+        """All other guarded bytes lie between two that the loop touches."""
+        start, end = self._extent(stream)
+        known_start, known_end = self._extent(stream, span_of(stream.certain))
+        return [in_one_page(start, known_start), in_one_page(end - 1, known_end - 1)]
+
+
+def _within(bounds: tuple[int, int] | None, low: int, high: int) -> tuple[int, int]:
+    return (max(bounds[0], low), min(bounds[1], high)) if bounds else (low, high)
+
+
+def in_one_page(address: Value, other: Value) -> Value:
+    return build.compare("ult", address ^ other, PAGE)

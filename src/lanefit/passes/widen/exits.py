@@ -1,0 +1,61 @@
+"""Sorts a loop's exits into those that can be counted and those that depend on data."""
+
+from collections.abc import Iterator
+
+from lanefit.analysis.induction import INVERSE, MIRRORED
+from lanefit.ir.types import ptr
+from lanefit.ir.values import Value
+from lanefit.passes.widen.body import Body, Bound
+from lanefit.passes.widen.flatten import ALWAYS, FALSE, TRUE, Exit, both, negation, sources
+
+
+def read_exit(body: Body, exit_: Exit) -> None:
+    if exit_.guard is not ALWAYS:
+        body.exits.append(both(exit_.guard.value, exit_.condition))
+        return
+    for condition, leaves_if in alternatives(exit_.condition, True):
+        leaves = condition if leaves_if else negation(condition)
+        if body.is_invariant(condition):
+            body.requirements.append(negation(leaves))
+        elif bound := _bound(body, exit_, condition, leaves_if):
+            body.bounds.append(bound)
+        else:
+            body.exits.append(leaves)
+
+
+def alternatives(condition: Value, wanted: bool) -> Iterator[tuple[Value, bool]]:
+    """Conditions, each with a truth value, of which any gives this one the wanted value."""
+    operands, settling = condition.operands, TRUE if wanted else FALSE
+    if condition.op == "xor" and operands[1] == TRUE:
+        yield from alternatives(operands[0], not wanted)
+    elif condition.op == ("or" if wanted else "and") or (
+        condition.op == "select" and operands[1 if wanted else 2] == settling
+    ):
+        for each in operands:
+            yield from alternatives(each, wanted) if each != settling else ()
+    else:
+        yield condition, wanted
+
+
+def _bound(body: Body, exit_: Exit, test: Value, leaves_if: bool) -> Bound | None:
+    evolution, type_ = body.evolution, test.operands[0].type if test.op == "icmp" else None
+    if type_ is None or type_.count or (type_.is_pointer and type_ is not ptr):
+        return None
+    bits = type_.bits or evolution.index_type.bits
+    if not 1 < bits <= evolution.index_type.bits or _needs_a_late_load(body, test):
+        return None
+    sign, relation = test.predicate[:-2], test.predicate[-2:]
+    relation = INVERSE[relation] if leaves_if else relation
+    moving, limit = map(evolution.of, test.operands)
+    if evolution.step(moving) == 0:
+        moving, limit, relation = limit, moving, MIRRORED[relation]
+    step = evolution.step(moving)
+    if not step or abs(step) >> bits - 1 or evolution.step(limit) != 0 or relation == "eq":
+        return None
+    is_last = body.flat.latches == [exit_.source] and body.flat.events[-1] is exit_
+    return Bound(exit_, sign + relation, body.rely_on(moving), body.rely_on(limit), bits, is_last)
+
+
+def _needs_a_late_load(body: Body, value: Value) -> bool:
+    """Such a load is only known to be safe once the iterations are counted."""
+    return any(body.hoisted.values()) and any(map(body.hoisted.get, sources([value])))

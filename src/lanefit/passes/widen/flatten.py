@@ -1,0 +1,246 @@
+"""Turns the blocks of a loop into one graph of values, in which selects stand for branches.
+
+The graph is made of detached copies, so the loop itself is not touched. An exit does not guard what
+follows it: a wide step is only taken once no lane is found to leave.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+
+from lanefit.analysis.flow import Loop
+from lanefit.ir import build, traits
+from lanefit.ir.constants import is_undefined, number
+from lanefit.ir.types import i1, i8
+from lanefit.ir.values import Block, Instruction, Number, Value
+
+TRUE, FALSE = Number(i1, 1), Number(i1, 0)
+_NOTES = ("#dbg", "llvm.assume", "llvm.experimental.noalias.scope.decl", "llvm.donothing")
+_ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
+_LONGEST_COPY = 64  # bytes of a memcpy or memset that are taken one by one
+
+
+class DeclinedError(Exception):
+    """Why a loop stays as it is, worded to follow "not widened: "."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Path:
+    """One side of a branch in a block that runs under `before`."""
+
+    before: Guard
+    condition: Value
+    taken: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """When a block runs: on any of these paths, or always if there are none."""
+
+    paths: tuple[_Path, ...] = ()
+    value: Value = TRUE
+
+    def side(self, condition: Value, *, taken: bool) -> Guard:
+        literal = condition if taken else negation(condition)
+        return Guard((_Path(self, condition, taken),), both(self.value, literal))
+
+
+ALWAYS = Guard()
+
+
+def negation(x: Value) -> Value:
+    return x.operands[0] if x.op == "xor" and x.operands[1] == TRUE else ~x
+
+
+def both(first: Value, second: Value) -> Value:
+    """`second` may be poison where `first` is false."""
+    if TRUE in (first, second):
+        return second if first == TRUE else first
+    return build.select(first, second, FALSE)
+
+
+def either(guards: Iterable[Guard]) -> Guard:
+    """The two sides of a branch come together as the guard that was before it."""
+    waiting, kept = list(dict.fromkeys(guards)), dict[tuple[Guard, Value, bool], Guard]()
+    while waiting:
+        if (guard := waiting.pop(0)) is ALWAYS:
+            return ALWAYS
+        for path in guard.paths:
+            if kept.pop((path.before, path.condition, not path.taken), None):
+                waiting.append(path.before)
+            else:
+                alone = path.before.side(path.condition, taken=path.taken)
+                kept[path.before, path.condition, path.taken] = alone if guard.paths[1:] else guard
+    sides = list(kept.values())
+    if len(sides) == 1:
+        return sides[0]
+    value = reduce(lambda x, y: build.select(x, TRUE, y), (each.value for each in sides))
+    return Guard(tuple(each.paths[0] for each in sides), value)
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    condition: Value  # true to leave
+    guard: Guard
+    source: Block
+    destination: Block
+
+
+@dataclass
+class Flat:
+    loop: Loop
+    entering: Block
+    phis: dict[Value, tuple[Value, Value]] = field(default_factory=dict)  # first, next
+    copies: dict[Value, Value] = field(default_factory=dict)
+    originals: dict[Value, Instruction] = field(default_factory=dict)  # of the accesses
+    events: list[Instruction | Exit] = field(default_factory=list)  # accesses and exits, in order
+    guards: dict[Value, Guard] = field(default_factory=dict)  # of what must not be speculated
+    latches: list[Block] = field(default_factory=list)
+
+
+def is_inside(value: Value) -> bool:
+    """Whether a value belongs to the graph, and not to the code around the loop."""
+    return isinstance(value, Instruction) and value.block is None
+
+
+def sources(roots: Iterable[Value]) -> Iterator[Value]:
+    """These values and all of the graph that they are computed from, operands first."""
+
+    def operands_of(value: Value) -> list[Value]:
+        return [each.resolved() for each in value.operands] if is_inside(value) else []
+
+    return operands_first((each.resolved() for each in roots), operands_of)
+
+
+def operands_first(
+    roots: Iterable[Value], operands_of: Callable[[Value], Iterable[Value]]
+) -> Iterator[Value]:
+    """Each value once, after all that it needs. A chain can be longer than Python's stack."""
+    seen: set[Value] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        value, is_ready = stack.pop()
+        if is_ready:
+            yield value
+        elif value not in seen:
+            seen.add(value)
+            stack.append((value, True))
+            stack += [(each, False) for each in operands_of(value)][::-1]
+
+
+def flatten(loop: Loop, entering: Block) -> Flat:
+    """The phis start from what they get from `entering`, which may also be the loop's latch."""
+    return _Flattener(loop, entering).run()
+
+
+class _Flattener:
+    def __init__(self, loop: Loop, entering: Block) -> None:
+        self._flat, self._loop = Flat(loop, entering), loop
+        self._edges: dict[Block, dict[Block, Guard]] = {block: {} for block in loop.blocks}
+
+    def run(self) -> Flat:
+        flat, header, done = self._flat, self._loop.header, set[Block]()
+        for block in self._loop.blocks:
+            guard = ALWAYS if block is header else either(self._edges[block].values())
+            for inst in block.instructions[:-1]:
+                if inst.op != "phi":
+                    self._copy(inst, guard)
+                elif block is header:
+                    flat.copies[inst] = build.phi(inst.type)
+                else:
+                    flat.copies[inst] = self._joined(inst, block)
+            done.add(block)
+            if any(each in done and each is not header for each in block.successors()):
+                raise DeclinedError("it holds another loop")
+            self._branch(block, guard)
+        flat.latches = list(self._edges[header])
+        for phi in header.phis():
+            start = phi.operands[phi.incoming.index(flat.entering)]
+            flat.phis[flat.copies[phi]] = start, self._joined(phi, header)
+        return flat
+
+    def _value(self, value: Value) -> Value:
+        return self._flat.copies.get(value, value)
+
+    def _joined(self, phi: Instruction, block: Block) -> Value:
+        """The value that comes on the most edges needs no test."""
+        ways: dict[Value, list[Guard]] = {}
+        for source, guard in self._edges[block].items():
+            ways.setdefault(self._value(phi.operands[phi.incoming.index(source)]), []).append(guard)
+        defined = [each for each in ways if not is_undefined(each)] or list(ways)
+        result, *others = sorted(defined, key=lambda each: -len(ways[each]))
+        for value in others:
+            result = build.select(either(ways[value]).value, value, result)
+        return result
+
+    def _copy(self, inst: Instruction, guard: Guard) -> None:
+        if inst.op in _NOTES:
+            return
+        operands = list(map(self._value, inst.operands))
+        if inst.op in ("llvm.memcpy", "llvm.memset") and operands[3] == FALSE:
+            if not 1 < (size := number(operands[2]) or 0) <= _LONGEST_COPY:
+                raise DeclinedError(
+                    "it fills or copies memory of a size that is large or not known"
+                )
+            for at in range(size):
+                byte = operands[1]
+                if inst.op == "llvm.memcpy":
+                    byte = self._access(build.load(i8, build.offset(byte, at), 1), inst, guard)
+                self._access(build.store(byte, build.offset(operands[0], at), 1), inst, guard)
+            return
+        copy = self._flat.copies[inst] = inst.remade(inst.type, operands)
+        if inst.op in _ACCESSES:
+            self._access(copy, inst, guard)
+        elif not traits.is_pure(inst):
+            raise DeclinedError(_obstacle(inst))
+        elif traits.may_trap(inst):
+            self._flat.guards[copy] = guard
+
+    def _access(self, copy: Instruction, original: Instruction, guard: Guard) -> Instruction:
+        self._flat.events.append(copy)
+        self._flat.guards[copy], self._flat.originals[copy] = guard, original
+        return copy
+
+    def _branch(self, block: Block, guard: Guard) -> None:
+        """Each way but the last is tested in turn, as by a chain of `if`s."""
+        ways = self._ways(block.terminator)
+        for destination, condition in ways.items():
+            if destination not in self._loop and not _is_unreachable(destination):
+                self._flat.events.append(Exit(condition, guard, block, destination))
+        *tested, last = (each for each in ways if each in self._loop)
+        for destination in tested:
+            self._edges[destination][block] = guard.side(ways[destination], taken=True)
+            guard = guard.side(ways[destination], taken=False)
+        self._edges[last][block] = guard
+
+    def _ways(self, jump: Instruction) -> dict[Block, Value]:
+        """When each successor is taken, with a switch's default last."""
+        if jump.op not in ("br", "switch"):
+            raise DeclinedError(_obstacle(jump))
+        first, *rest = jump.operands
+        blocks = [each for each in jump.operands if isinstance(each, Block)]
+        if len(set(blocks)) == 1:
+            return {blocks[0]: TRUE}
+        tested = self._value(first)
+        if jump.op == "br":
+            return {blocks[0]: tested, blocks[1]: negation(tested)}
+        ways: dict[Block, Value] = {}
+        for case, block in zip(rest[1::2], blocks[1:], strict=True):
+            if block is not blocks[0]:
+                matches = build.compare("eq", tested, case)
+                ways[block] = ways[block] | matches if block in ways else matches
+        return ways | {blocks[0]: negation(reduce(Value.__or__, ways.values()))}
+
+
+def _is_unreachable(block: Block) -> bool:
+    return block.instructions[0].op == "unreachable"
+
+
+def _obstacle(inst: Instruction) -> str:
+    if inst.op.startswith(("ordered.", "atomicrmw", "cmpxchg", "fence")):
+        return "it has a volatile or atomic access"
+    if callee := getattr(inst.callee, "text", ""):
+        return f"it calls {callee.removeprefix('@')}"
+    return "it makes a call" if inst.callee else f"it has the instruction {inst.op}"

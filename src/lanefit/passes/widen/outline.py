@@ -1,0 +1,80 @@
+"""Makes the wide steps of a loop a function of their own.
+
+That function is fitted and priced before the loop is given up for it. LLVM then optimizes the rest
+of the module around a call, and the call is inlined last, so no pass of LLVM undoes the fitting.
+"""
+
+from __future__ import annotations
+
+from lanefit.analysis.ranges import limits, signed_range
+from lanefit.ir import build, edit, opcodes, traits
+from lanefit.ir.function import Function
+from lanefit.ir.module import TABLE_PREFIX, Module
+from lanefit.ir.types import ptr, struct, void
+from lanefit.ir.values import Argument, Block, Constant, Instruction, Items, Symbol, Value
+from lanefit.passes.widen.emit import Stages
+from lanefit.passes.widen.splice import Region
+
+_DEEPEST = 4  # instructions that are computed again for the sake of a value's range
+_TELLING = opcodes.INTEGER_BINARY - opcodes.DIVISIONS | traits.INTEGER_EXTREMES
+_TELLING |= {"zext", "sext", "trunc", "select"}
+
+
+class Outlined:
+    def __init__(self, stages: Stages, module: Module, name: str, suffix: str) -> None:
+        self._stages, self._blocks = stages, set(stages.blocks)
+        self._start = Block("start")
+        self._inside: dict[Value, Value] = {}
+        self._passed: list[Value] = []
+        self.function = function = Function(module, name, "define", suffix=suffix)
+        results = [stages.done, *stages.scalars]
+        function.result = struct(*(each.type for each in results))
+        returned = Instruction("ret", void, [build.aggregate_of(function.result, results)])
+        edit.place(returned, stages.blocks[-1])
+        for inst in (each for block in stages.blocks for each in block.instructions):
+            inst.operands = list(map(self._within, inst.operands))
+            inst.metadata = tuple(item for item in inst.metadata if item[0] == "prof")
+        self._start.append(build.jump(stages.blocks[0]))
+        function.blocks = [self._start, *stages.blocks]
+
+    def _within(self, value: Value, depth: int = _DEEPEST) -> Value:
+        if value.block in self._blocks or isinstance(value, Block) or not _is_foreign(value):
+            return value
+        if value not in self._inside:
+            if depth and value.op in _TELLING and _has_a_range(value):
+                assert isinstance(value, Instruction)
+                operands = [self._within(each, depth - 1) for each in value.operands]
+                copy = Instruction(value.op, value.type, operands)
+                self._inside[value] = self._start.append(copy)
+            else:
+                self._inside[value] = argument = Argument(value.type, "given")
+                self.function.arguments.append(argument)
+                self._passed.append(value)
+        return self._inside[value]
+
+    def call(self, host: Function, origin: Instruction) -> Region:
+        name, result = f"@{self.function.name}", self.function.result
+        parameters = ", ".join(each.type.text for each in self._passed)
+        host.module.declare(
+            f"declare {result} {name}({parameters}) nounwind willreturn memory(argmem: readwrite)"
+        )
+        block, call = Block("wide"), Instruction("call", result, [Symbol(ptr, name), *self._passed])
+        count = 1 + len(self._stages.scalars)
+        done, *scalars = (
+            edit.place(build.extract_value(call, n), block, origin) for n in range(count)
+        )
+        return Region([block], done, scalars)
+
+
+def _is_foreign(value: Value) -> bool:
+    """A global is passed too, since LLVM may change one whose uses it believes it knows."""
+    if isinstance(value, Items):
+        return any(map(_is_foreign, value.items))
+    if isinstance(value, Symbol):
+        return "@" in value.text and not value.text.startswith(f"@{TABLE_PREFIX}")
+    return not isinstance(value, Constant)
+
+
+def _has_a_range(value: Value) -> bool:
+    is_integer = value.type.is_int and not value.type.count
+    return is_integer and signed_range(value) != limits(value.type.bits, signed=True)

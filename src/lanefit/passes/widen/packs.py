@@ -1,0 +1,307 @@
+"""Joins scalars that an iteration computes alike into short vectors, before it is widened.
+
+Three channels that get the same arithmetic then stay interleaved as they lie in memory, and the
+32 products of an unrolled block are one product again. A *column* is the scalars that would be
+the lanes of one vector. Its cost is the bytes that must be shuffled to have it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from lanefit.ir import build, opcodes, portable, traits
+from lanefit.ir.constants import is_poison, lane_numbers, number, poison, vector_of
+from lanefit.ir.types import i1, integer, vector
+from lanefit.ir.values import Constant, Instruction, Number, Value
+from lanefit.passes.widen.body import Body, Table, is_safe_division
+from lanefit.passes.widen.flatten import ALWAYS, operands_first
+from lanefit.passes.widen.folds import combined, reduced
+
+Column = tuple[Value, ...]
+_FEWEST_TERMS = 8  # fewer are summed faster as separate vectors
+_DEEPEST = 40
+_ASSOCIATIVE = frozenset({"add", "or", "xor", "and", "fadd", *traits.INTEGER_EXTREMES})
+_NEUTRAL = {
+    "add": 0,
+    "sub": 0,
+    "or": 0,
+    "xor": 0,
+    "shl": 0,
+    "lshr": 0,
+    "ashr": 0,
+    "mul": 1,
+    "and": -1,
+}
+
+
+class _Pack(NamedTuple):
+    value: Value
+    cost: float
+
+
+class _Form(NamedTuple):
+    """An operation, with the spellings that only depend on its constants undone."""
+
+    op: str
+    predicate: str
+    operands: list[Value]
+
+
+def pack_scalars(body: Body) -> None:
+    data = body.data()
+    packer, users = _Packer(body), dict[Value, list[Value]]()
+    for inst in data:
+        for operand in body.inputs(inst):
+            users.setdefault(operand, []).append(inst)
+    for inst in data:
+        if inst.op in _ASSOCIATIVE and not inst.type.count and inst not in body.carried:
+            is_inner = len(own := users.get(inst, [])) == 1 and _op(own[0]) == _op(inst)
+            if not is_inner and (total := packer.total(inst, users)):
+                inst.replacement = total
+    for store in body.stores:
+        if (whole := store.operands[0]).op == portable.BUILD:
+            column = tuple(each.resolved() for each in whole.operands)
+            pack = packer.pack(column)
+            is_free_apart = len(column) <= body.target.shuffles.interleaved_accesses
+            if not (is_free_apart and pack.cost):
+                store.operands[0] = pack.value
+
+
+def _op(inst: Value) -> str:
+    return "add" if inst.op == "or" and "disjoint" in inst.flags else inst.op
+
+
+class _Packer:
+    def __init__(self, body: Body) -> None:
+        self._body = body
+        self._packs: dict[Column, _Pack] = {}
+        self._shapes: dict[Value, int] = {}  # equal for expressions that differ only in leaves
+        self._numbers: dict[Hashable, int] = {}
+        self._heights: dict[Value, int] = {}
+        self._reads: dict[Value, tuple[Value, ...]] = {}  # the first few lanes of windows under it
+
+    def _is_leaf(self, value: Value) -> bool:
+        body = self._body
+        if body.is_invariant(value) or value in body.carried or value.type.count:
+            return True
+        assert isinstance(value, Instruction)
+        if value in body.tables:
+            return False
+        is_guarded = body.flat.guards.get(value, ALWAYS) is not ALWAYS or bool(body.exits)
+        may_trap = traits.may_trap(value) and not is_safe_division(value) and is_guarded
+        return (
+            may_trap or not traits.is_lanewise(value) or any(x.type.count for x in value.operands)
+        )
+
+    def _form(self, value: Value) -> _Form:
+        if table := self._body.tables.get(value):
+            place = f"{table.stream.origin.terms} {table.count} {table.stride}"
+            return _Form(portable.LOOKUP, place, [table.index.resolved()])
+        operands = [each.resolved() for each in value.operands]
+        if value.op == "zext" and operands[0].type is i1:
+            return _Form("select", "", [operands[0], Number(value.type, 1), Number(value.type, 0)])
+        if value.op in traits.COMMUTATIVE or value.op == "llvm.fmuladd":
+            operands[:2] = sorted(operands[:2], key=lambda x: (-self._heights[x], self._shapes[x]))
+        return _Form(_op(value), value.predicate, operands)
+
+    def _shape(self, root: Value) -> int:
+        def missing(value: Value) -> list[Value]:
+            return [] if value in self._shapes or self._is_leaf(value) else self._inputs(value)
+
+        for value in operands_first([root], missing):
+            if value in self._shapes:
+                continue
+            key: Hashable
+            if self._body.is_invariant(value):
+                key, height, reads = ("invariant", value.type), 0, list[Value]()
+            elif self._is_leaf(value):
+                is_lane = value.op == "extractelement"
+                key, height, reads = (
+                    value.operands[0].resolved() if is_lane else value,
+                    1,
+                    [value] * is_lane,
+                )
+            else:
+                op, predicate, operands = self._form(value)
+                for constant in (each for each in operands if each not in self._shapes):
+                    self._shape(constant)
+                key = op, predicate, value.type, *(self._shapes[each] for each in operands)
+                height = 1 + max(self._heights[each] for each in operands)
+                reads = [each for operand in operands for each in self._reads[operand]]
+            self._shapes[value] = self._numbers.setdefault(key, len(self._numbers))
+            self._heights[value], self._reads[value] = height, tuple(dict.fromkeys(reads))[:8]
+        return self._shapes[root]
+
+    def _inputs(self, value: Value) -> list[Value]:
+        table = self._body.tables.get(value)
+        return [each.resolved() for each in ([table.index] if table else value.operands)]
+
+    def total(self, root: Instruction, users: dict[Value, list[Value]]) -> Value | None:
+        """A long sum, with the terms that are alike as one reduction."""
+        op, terms, stack = _op(root), list[Value](), [root.resolved()]
+        flags = ("reassoc",) if root.type.is_float else ()
+        while stack:
+            value = stack.pop()
+            is_free = not flags or not {"reassoc", "fast"}.isdisjoint(value.flags)
+            is_same = _op(value) == op or value.op == op
+            is_own = value is root or (
+                len(users.get(value, ())) == 1 and value not in self._body.carried
+            )
+            if is_same and is_free and is_own and not self._body.is_invariant(value):
+                stack += [each.resolved() for each in value.operands]
+            else:
+                terms.append(value)
+        groups: dict[int, list[Value]] = {}
+        for term in terms:
+            groups.setdefault(self._shape(term), []).append(term)
+        parts, vectors = list[Value](), dict[int, list[Value]]()
+        for group in groups.values():
+            if len(group) < _FEWEST_TERMS or self._body.is_invariant(group[0]):
+                parts += group
+                continue
+            group.sort(
+                key=lambda term: [number(each.operands[1]) or 0 for each in self._reads[term]]
+            )
+            vectors.setdefault(len(group), []).append(self.pack(tuple(group)).value)
+        if not vectors or root.type is i1:
+            return None
+
+        def combine(x: Value, y: Value) -> Value:
+            return combined(op, flags, x, y)
+
+        for alike in vectors.values():
+            lanes = build.tree(combine, alike)
+            parts.append(self._as_bits(op, lanes) or reduced(op, flags, lanes))
+        return build.tree(combine, parts)
+
+    def _as_bits(self, op: str, lanes: Value) -> Value | None:
+        """A sum of powers of two, each under its own test, is the bits of a mask."""
+        count = lanes.type.count
+        if op not in ("add", "or") or lanes.op != "select" or count not in (8, 16, 32, 64):
+            return None
+        mask, weights, otherwise = lanes.operands
+        powers = [1 << n for n in range(count)]
+        if sorted(places := lane_numbers(weights) or []) != powers or number(otherwise) != 0:
+            return None
+        order = map(places.index, powers[:: -1 if self._body.layout.big_endian else 1])
+        return build.resize(
+            build.bitcast(build.shuffle(mask, order), integer(count)), lanes.type.bits
+        )
+
+    def pack(self, column: Column, depth: int = _DEEPEST) -> _Pack:
+        if column not in self._packs:
+            for each in column:
+                self._shape(each)
+            self._packs[column] = self._best(column, depth)
+        return self._packs[column]
+
+    def _best(self, column: Column, depth: int) -> _Pack:
+        real = [each for each in column if not is_poison(each)]
+        count, size = len(column), max(1, column[0].type.bits // 8)
+        if all(isinstance(each, Constant) for each in column):
+            return _Pack(vector_of([each for each in column if isinstance(each, Constant)]), 0)
+        is_uniform = len(set(real)) == 1
+        whole = build.splat(real[0], count) if is_uniform else build.from_scalars(column)
+        if all(map(self._body.is_invariant, real)):
+            return _Pack(whole, 0)
+        if all(each.op == "extractelement" for each in real):
+            return self._lanes(column)
+        reads = {lane for each in real for lane in self._reads[each]}
+        apart = count * size + sum(lane.type.bits / 8 for lane in reads)
+        options = [_Pack(whole, apart * (4 if len(set(real)) >= _FEWEST_TERMS else 1))]
+        if depth and (together := self._together(column, depth - 1)):
+            options.insert(0, together)
+        if depth and count >= _FEWEST_TERMS and (grouped := self._grouped(column, depth - 1)):
+            options.append(grouped)
+        return min(options, key=lambda option: option.cost)
+
+    def _lanes(self, column: Column) -> _Pack:
+        starts, total = dict[Value, int](), 0
+        for source in (each.operands[0].resolved() for each in column if each.op):
+            if source not in starts:
+                starts[source], total = total, total + source.type.count
+        mask = [
+            starts[x.operands[0].resolved()] + (number(x.operands[1]) or 0) if x.op else -1
+            for x in column
+        ]
+        is_run = (
+            len(starts) == 1 and len({lane - n for n, lane in enumerate(mask) if lane >= 0}) == 1
+        )
+        if is_run and total == len(mask) and max(lane - n for n, lane in enumerate(mask)) == 0:
+            return _Pack(next(iter(starts)), 0)
+        size = len(column) * column[0].type.bits / 8
+        return _Pack(build.permute(list(starts), mask), 0 if is_run and size >= 16 else size / 2)
+
+    def _grouped(self, column: Column, depth: int) -> _Pack | None:
+        """Each kind of lane is computed as a vector of its own."""
+        groups: dict[int, list[int]] = {}
+        for lane, value in enumerate(column):
+            groups.setdefault(self._shapes[value], []).append(lane)
+        if len(groups) == 1 or min(map(len, groups.values())) < 4:
+            return None
+        packs = [self.pack(tuple(column[n] for n in lanes), depth) for lanes in groups.values()]
+        order = [lane for lanes in groups.values() for lane in lanes]
+        moved = 0 if order == sorted(order) else len(column) * column[0].type.bits / 8
+        whole = build.permute([each.value for each in packs], map(order.index, range(len(column))))
+        return _Pack(whole, moved + sum(each.cost for each in packs))
+
+    def _together(self, column: Column, depth: int) -> _Pack | None:
+        """One operation for all lanes. A lane that lacks it gets a neutral operand."""
+        model = max(column, key=self._heights.__getitem__)
+        if self._is_leaf(model):
+            return None
+        assert isinstance(model, Instruction)
+        forms = [None if self._is_leaf(each) else self._form(each) for each in column]
+        wanted = self._form(model)
+        if {"shl", "mul"} <= {form.op for form in forms if form} and wanted.op in ("shl", "mul"):
+            forms, wanted = [form and _as_product(form) for form in forms], _as_product(wanted)
+        rows, flags, padding = [], set(model.flags), 0.0
+        for value, form in zip(column, forms, strict=True):
+            if form and _is_alike(form, wanted):
+                rows.append(form.operands)
+                flags &= set(value.flags) if value.op == wanted.op else set()
+            elif is_poison(value) and not traits.may_trap(model):
+                rows.append([poison(each.type) for each in wanted.operands])
+            elif wanted.op in _NEUTRAL and isinstance(wanted.operands[1], Number):
+                rows.append([value, Number(value.type, _NEUTRAL[wanted.op])])
+                flags, padding = set(), padding + 0.25
+            else:
+                return None
+        operands, cost = list[Value](), padding
+        for position, operand in enumerate(zip(*rows, strict=True)):
+            if model.op == wanted.op and traits.stays_scalar(model, position):
+                is_flag = operand[0].type is i1  # where it makes zero poison, false is always right
+                if not (is_flag or len(set(operand)) == 1):
+                    return None
+                operands.append(operand[0] if len(set(operand)) == 1 else Number(i1, 0))
+                continue
+            pack = self.pack(operand, depth)
+            operands.append(pack.value)
+            cost += pack.cost
+        if wanted.op in opcodes.DIVISIONS and not isinstance(operands[1], Number):
+            cost += len(column) * model.type.bits / 8  # apart, they may share a reciprocal
+        type_ = vector(len(column), model.type)
+        if table := self._body.tables.get(model):
+            lookup = model.remade(type_, model.operands)
+            self._body.tables[lookup] = Table(
+                table.stream, table.count, table.stride, operands[0], table.is_readable
+            )
+            self._body.flat.guards[lookup] = self._body.flat.guards[model]
+            return _Pack(lookup, cost)
+        kept = tuple(flag for flag in model.flags if flag in flags)
+        return _Pack(
+            Instruction(wanted.op, type_, operands, flags=kept, predicate=wanted.predicate), cost
+        )
+
+
+def _as_product(form: _Form) -> _Form:
+    x, amount = form.operands[0], number(form.operands[-1])
+    if form.op != "shl" or amount is None or amount >= x.type.bits:
+        return form
+    return _Form("mul", "", [x, Number(x.type, 1 << amount)])
+
+
+def _is_alike(form: _Form, other: _Form) -> bool:
+    types: Sequence[object] = [each.type for each in form.operands]
+    return form[:2] == other[:2] and types == [each.type for each in other.operands]

@@ -1,0 +1,137 @@
+"""Reads a loop into a `Body`, or says why it cannot be widened."""
+
+from lanefit.analysis.flow import Loop
+from lanefit.analysis.memory import accessed_value
+from lanefit.ir import portable, traits
+from lanefit.ir.constants import number
+from lanefit.ir.function import Function
+from lanefit.ir.types import i1
+from lanefit.ir.values import Block, Instruction, Value
+from lanefit.passes.widen import choices, folds, recurrences, streams
+from lanefit.passes.widen.body import Body, is_safe_division
+from lanefit.passes.widen.flatten import DeclinedError, flatten, operands_first, sources
+from lanefit.passes.widen.windows import find_windows
+from lanefit.targets.target import Target
+
+_MOVES = ("shufflevector", "extractelement", "insertelement", portable.SPLAT, portable.BUILD)
+_LONGEST_BODY = 2000  # instructions; a block of 32 weights, unrolled, has about 400
+
+
+def read_body(function: Function, target: Target, loop: Loop, entering: Block) -> Body:
+    if sum(len(block.instructions) for block in loop.blocks) > _LONGEST_BODY:
+        raise DeclinedError("it is too long")
+    body = Body(function, target, flatten(loop, entering))
+    streams.hoist_loads(body)
+    body.evolution.find_counters()
+    streams.guess_strides(body)
+    _read_phis(body)
+    streams.read_events(body)
+    streams.find_overlaps(body)
+    find_windows(body)
+    _settle_phis(body)
+    data = body.data()
+    if not data:
+        raise DeclinedError("it computes nothing in lanes")
+    for inst in data:
+        _check_lanes(inst, body)
+    _check_premises(body)
+    for value in operands_first(body.exits, body.inputs):
+        if value in body.flat.guards and value.op[0] == "s" and not is_safe_division(value):
+            raise DeclinedError("an exit depends on a signed division")
+    return body
+
+
+def _read_phis(body: Body) -> None:
+    flat, carried = body.flat, body.carried
+    waiting = [phi for phi in flat.phis if phi not in body.evolution.counters]
+    while found := next(filter(None, (recurrences.reload(body, phi) for phi in waiting)), None):
+        carried[found.phi] = found
+        waiting.remove(found.phi)
+    chosen = {phi: each for phi in waiting if (each := choices.read_choice(body, phi))}
+    chosen = {phi: each for phi, each in chosen.items() if choices.is_decided(each, chosen)}
+    placed = {c.contest.best for c in chosen.values() if c.contest and c.contest.best is not c.phi}
+    uses = {
+        phi: [each for each in sources([flat.phis[phi][1]]) if each in waiting] for phi in waiting
+    }
+    serial = []
+    for phi in waiting:
+        others = [each for each in uses[phi] if each is not phi]
+        choice = chosen.get(phi)
+        if phi in operands_first(others, uses.__getitem__):
+            serial.append(phi)
+        elif phi not in uses[phi] and phi.type.bits and not phi.type.count:
+            carried[phi] = recurrences.Previous(body, phi)
+        elif phi not in placed and (fold := _fold(body, phi, choice)):
+            carried[phi] = fold
+        elif kind := choice or folds.read_horner(body, phi):
+            carried[phi] = kind
+        else:
+            serial.append(phi)
+    if serial:
+        between = (each for phi in serial for each in uses[phi] if each not in serial)
+        if not set(serial).isdisjoint(operands_first(between, uses.__getitem__)):
+            raise DeclinedError("each iteration needs the result of the one before")
+        recurrences.run_serially(body, serial)
+
+
+def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> folds.Fold | None:
+    if choice and (extreme := choices.as_extreme(body, choice)):
+        fold = folds.Fold(body, phi, extreme.op, choice.value)
+        fold.flags = ("nnan", "nsz")
+        return fold
+    return folds.read_fold(body, phi)
+
+
+def _settle_phis(body: Body) -> None:
+    """What a fold is depends on what else uses it."""
+    for kind in body.carried.values():
+        if isinstance(kind, choices.Choice):
+            kind.settle()
+    used, cursors = set[Value](body.data()), {each.cursor for each in body.streams}
+    for phi, kind in list(body.carried.items()):
+        if phi in used and (not kind.has_lanes or isinstance(kind, folds.Horner)):
+            raise DeclinedError("it uses a running result")
+        if not isinstance(kind, folds.Fold):
+            continue
+        if phi in cursors or phi.type.is_pointer:
+            body.carried[phi] = folds.Cursor(kind)
+        elif phi in used:
+            body.carried[phi] = body.carried[kind.following.resolved()] = folds.Scan(kind)
+        else:
+            body.carried[phi] = reduction = folds.Reduction(kind)
+            reduction.flags = kind.flags
+
+
+def _check_premises(body: Body) -> None:
+    for premise in body.premises:
+        for atom in body.evolution.changing(premise.value):
+            if not isinstance(body.carried.get(body.evolution.atoms[atom]), folds.Cursor):
+                raise DeclinedError("an index depends on an earlier iteration")
+
+
+def _check_lanes(inst: Instruction, body: Body) -> None:
+    value = accessed_value(inst)
+    types = [each.type for each in (value, *([] if inst in body.carried else body.inputs(inst)))]
+    for type_ in types:
+        if not 0 < type_.bits <= 64:
+            raise DeclinedError(f"it computes with {type_}")
+    if inst.op == "phi" or traits.touches_memory(inst):
+        return
+    if inst.op in ("extractelement", "insertelement"):
+        index = number(inst.operands[-1])
+        is_possible = index is not None and index < inst.operands[0].type.count
+    elif inst.op == "bitcast":
+        is_possible = all(type_.element is not i1 for type_ in types)
+    elif inst.op in traits.REDUCTIONS:
+        is_possible = inst.type is not i1
+    elif inst.op == portable.LOOKUP:
+        is_possible = body.is_invariant(inst.operands[1])
+    else:
+        kept = (each for n, each in enumerate(inst.operands) if traits.stays_scalar(inst, n))
+        is_possible = inst.op in _MOVES or (
+            traits.is_lanewise(inst)
+            and "div.fix" not in inst.op
+            and all(map(body.is_invariant, kept))
+        )
+    if not is_possible:
+        raise DeclinedError(f"it has {inst.op}, which does not go into lanes")

@@ -1,0 +1,191 @@
+"""Puts the wide steps into a function, ahead of the scalar loop, which stays for what is left.
+
+    count -> choose -> (the steps) -> resume -> exit
+      |        |                        |
+      '--------'----> scalar loop <-----'
+
+A loop that *restarts* goes first instead, and comes to `count` whenever a countdown has run out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import ceil
+from typing import NamedTuple
+
+from lanefit.analysis.flow import Flow
+from lanefit.ir import build, edit
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.loops import toolkit
+from lanefit.passes.widen.body import Body, Bound
+from lanefit.passes.widen.emit import Plan, Stages
+from lanefit.passes.widen.entry import Entry
+from lanefit.passes.widen.flatten import TRUE
+
+_SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
+
+
+class Region(NamedTuple):
+    """Blocks that are entered at the first, and go on from the last, which has no branch yet."""
+
+    blocks: list[Block]
+    done: Value
+    scalars: Sequence[Value]
+
+
+class Version:
+    """A wide version of a loop. Nothing of the function changes until it is spliced in."""
+
+    def __init__(self, body: Body, plan: Plan, flow: Flow, users: toolkit.Users) -> None:
+        self.body, self.entry = body, (entry := Entry(body))
+        self._later = toolkit.outside_uses(body.flat.loop, users)
+        self._ending = self._bound_that_ends(flow)
+        self._least = ceil(plan.widths[-1])
+        is_clamped = bool(body.premises or body.checks or plan.widths[0].denominator > 1)
+        self._enough = entry.count_trips(
+            self._least, leaves_last=not self._ending, is_clamped=is_clamped
+        )
+        is_whole = plan.widths[0].denominator == 1
+        self._may_go = entry.tests(ceil(plan.widths[0]), allows_in_place=is_whole)
+        self.stages = Stages(entry, plan)
+
+    def _bound_that_ends(self, flow: Flow) -> Bound | None:
+        """The exit that wide steps may leave by, if all that is used beyond it can be had."""
+        flat = self.body.flat
+        ending = [each for each in self.body.bounds if each.is_last]
+        if len(ending) != 1 or self.body.restarts:
+            return None
+        source, destination = ending[0].exit.source, ending[0].exit.destination
+        if source.terminator.op != "br" or not toolkit.can_merge_edges(destination, [source]):
+            return None
+        exits = flat.loop.exits()
+        if len(exits) > 1:
+            own = [
+                b
+                for _, b in exits
+                if all(each in flat.loop for each in flow.predecessors.get(b, [None]))
+            ]
+            for value, users in list(self._later.items()):
+                for user in list(users):
+                    places = toolkit.use_blocks(user, value)
+                    behind = {
+                        b
+                        for b in own
+                        for at in places
+                        if at in flow.position and flow.dominates(b, at)
+                    }
+                    if len(places) > 1 or len(behind) != 1:
+                        return None
+                    if destination not in behind:
+                        users.remove(user)
+                    elif len(flow.predecessors[destination]) > 1:
+                        return None
+                if not users:
+                    del self._later[value]
+        needed = [*self._later, *toolkit.values_from(destination, source)]
+        return ending[0] if all(map(self._last_value, needed)) else None
+
+    def _last_value(self, value: Value) -> Callable[[dict[Value, Value], Value], Value] | None:
+        """How to get a value of the last iteration, from the phis after it and their number."""
+        body, entry = self.body, self.entry
+        if not body.flat.loop.defines(value):
+            return lambda phis, done: value
+        if not (copy := body.flat.copies.get(value)):
+            return None
+        for phi, (_, following) in body.flat.phis.items():
+            if following is copy:
+                return lambda phis, done: phis[phi]
+        if body.is_invariant(copy.resolved()):
+            return lambda phis, done: entry.first(copy)
+        if copy.type.count or copy.type.is_float or copy.type.bits > entry.index_type.bits:
+            return None
+        polynomial = body.evolution.of(copy)
+        if polynomial.premises or not body.evolution.step(polynomial):
+            return None
+        return lambda phis, done: entry.at(polynomial, value.type, done - 1)
+
+    def splice(self, region: Region) -> list[Block]:
+        """Returns the blocks to add to the function."""
+        body, entry, flat = self.body, self.entry, self.body.flat
+        header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
+        done = entry.trips if self.stages.takes_all else region.done
+        scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
+        phis = {
+            phi: edit.place(
+                kind.final(entry, scalars.get(kind, done), done)
+                if (kind := body.carried.get(phi))
+                else entry.at(body.evolution.of(phi), phi.type, done),
+                resume,
+                origin,
+            )
+            for phi in flat.phis
+        }
+        added = [entry.count, entry.choose, *region.blocks]
+        added += self._leave(resume, phis, done)
+        starts = [start for start, _ in flat.phis.values()]
+        is_roomy = build.compare("uge", entry.trips, self._least) if body.paged else TRUE
+        entry.place(build.branch(self._may_go & is_roomy, region.blocks[0], header))
+        edit.place(build.branch(self._enough, entry.choose, header), entry.count, origin)
+        for block, values in (
+            (entry.count, starts),
+            (entry.choose, starts),
+            (resume, phis.values()),
+        ):
+            toolkit.add_edge(header, block, values)
+        if body.restarts:
+            self._count_down(resume, is_roomy)
+        else:
+            edit.redirect(flat.entering, header, entry.count)
+            for phi in header.phis():
+                position = phi.incoming.index(flat.entering)
+                del phi.operands[position]
+                phi.incoming = [*phi.incoming[:position], *phi.incoming[position + 1 :]]
+        return added
+
+    def _leave(self, resume: Block, phis: dict[Value, Value], done: Value) -> list[Block]:
+        loop = self.body.flat.loop
+        if not (bound := self._ending):
+            edit.place(build.jump(loop.header), resume, loop.header.terminator)
+            return []
+        source = bound.exit.source
+        after = toolkit.merge_edges(bound.exit.destination, [source], "after")
+        beyond = bound.exit.destination
+        toolkit.close_loop(loop, after, self._later)
+        for phi in beyond.phis():
+            position = phi.incoming.index(after)
+            if loop.defines(value := phi.operands[position]):
+                assert isinstance(value, Instruction)
+                toolkit.close_loop(loop, after, {value: []})
+                phi.operands[position] = after.instructions[0]
+        makers = (self._last_value(each) for each in toolkit.values_from(after, source))
+        values = [
+            edit.place(make(phis, done), resume, source.terminator) for make in makers if make
+        ]
+        toolkit.add_edge(after, resume, values)
+        goes_on = self.entry.goes_on(bound, done)
+        if not self.stages.takes_some:
+            goes_on = build.select(build.compare("eq", done, 0), TRUE, goes_on)
+        edit.place(build.branch(goes_on, loop.header, after), resume, source.terminator)
+        return [after]
+
+    def _count_down(self, resume: Block, is_roomy: Value) -> None:
+        """Near the end of a page the scalar loop gets across it. After a failed test it is left
+        alone, for as long as the count lasts.
+        """
+        entry, latch, header = self.entry, self.body.flat.entering, self.body.flat.loop.header
+        few, many = Number(entry.index_type, _SINGLES), Number(entry.index_type, -1)
+        left = build.phi(entry.index_type)
+        left.name, left.block = "singles", header
+        header.instructions.insert(0, left)
+        origin = latch.instructions.pop()
+        fewer = edit.place(left - 1, latch, origin)
+        jump = edit.place(
+            build.branch(build.compare("ne", fewer, 0), header, entry.count), latch, origin
+        )
+        assert isinstance(jump, Instruction)
+        weights = self.body.function.module.metadata_node('!{!"branch_weights", i32 16, i32 1}')
+        jump.metadata += (("prof", weights),)
+        refused = edit.place_at(build.select(is_roomy, many, entry.trips + few), entry.choose, -1)
+        counts = {latch: fewer, entry.count: many, entry.choose: refused}
+        left.incoming = header.instructions[1].incoming
+        left.operands = [counts.get(source, few) for source in left.incoming]

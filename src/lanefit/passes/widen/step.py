@@ -1,0 +1,186 @@
+"""One wide step: the graph of an iteration, computed for several iterations at once.
+
+A value's lanes lie iteration by iteration: two iterations of <3 x T> are a0 a1 a2 b0 b1 b2.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from fractions import Fraction
+from functools import reduce
+from typing import Any, TypeVar
+
+from lanefit.analysis.ranges import unsigned_range
+from lanefit.ir import build, edit, portable, traits
+from lanefit.ir.constants import number, numbers
+from lanefit.ir.types import Type, vector
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.normalize.shapes import picks_of
+from lanefit.passes.widen import accesses
+from lanefit.passes.widen.body import is_safe_division
+from lanefit.passes.widen.entry import Entry
+from lanefit.passes.widen.flatten import ALWAYS, operands_first
+from lanefit.passes.widen.folds import combined
+
+Result = TypeVar("Result")
+
+
+class Step:
+    def __init__(
+        self,
+        entry: Entry,
+        iterations: Fraction,
+        position: Value,
+        states: Mapping[Value, Value],
+        memory: accesses.Memory,
+        block: Block,
+    ) -> None:
+        """A fraction cuts across iterations; `position` then counts in its parts of one."""
+        self.entry, self.body, self.iterations = entry, entry.body, iterations
+        self.width = int(iterations)
+        self.position, self.states, self.memory, self.block = position, states, memory, block
+        self.multiple = 1  # of which the position is known to be one
+        self.is_speculating = False  # some lanes may lie beyond an exit
+        self._wide: dict[Value, Value] = {}
+        self._results: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        if key not in self._results:
+            self._results[key] = compute()
+        result: Result = self._results[key]
+        return result
+
+    def place(self, value: Value, origin: Instruction | None = None) -> Value:
+        return edit.place(value, self.block, origin or self.body.flat.loop.header.terminator)
+
+    def type(self, type_: Type) -> Type:
+        return vector(int(max(1, type_.count) * self.iterations), type_.element)
+
+    def spread(self, scalar: Value) -> Value:
+        return build.splat(scalar, self.width)
+
+    def lanes(self, value: Value) -> Value:
+        """The value in each of the iterations."""
+        value, body = value.resolved(), self.body
+        if body.is_invariant(value):
+            return self._steady(value)
+        for each in operands_first([value], lambda v: () if v in self._wide else body.inputs(v)):
+            if each not in self._wide and not body.is_invariant(each):
+                assert isinstance(each, Instruction)
+                self._wide[each] = self.place(self._widened(each), each)
+        return self._wide[value]
+
+    def lanes_like(self, value: Value, count: int) -> Value:
+        """Likewise, but a scalar stands for each of `count` lanes of its iteration."""
+        if value.type.count or count < 2:
+            return self.lanes(value)
+        if self.body.is_invariant(value):
+            return build.splat(self.entry.first(value), int(count * self.iterations))
+        return build.shuffle(self.lanes(value), (n // count for n in range(count * self.width)))
+
+    def _steady(self, value: Value) -> Value:
+        type_ = self.type(value.type)
+        if isinstance(value, Number):
+            return Number(type_, value.value)
+        if value.op == portable.SPLAT:
+            value = value.operands[0]
+        if not value.type.count:
+            return build.splat(self.entry.first(value), type_.count)
+        if value.op == portable.BUILD:  # so that no vector is computed ahead of the loop
+            whole = build.from_scalars(list(map(self.entry.first, value.operands)))
+        else:
+            whole = self.entry.first(value)
+        return build.shuffle(whole, (n % value.type.count for n in range(type_.count)))
+
+    def _widened(self, inst: Instruction) -> Value:
+        body = self.body
+        if carried := body.carried.get(inst):
+            return carried.lanes(self, inst)
+        if inst.op == "phi":
+            return self._counter(inst)
+        if traits.touches_memory(inst):
+            return accesses.widened(inst, self)
+        if inst.op in traits.REDUCTIONS:
+            return self._reduction(inst)
+        if inst.op == portable.LOOKUP:
+            operands = [self.lanes(inst.operands[0]), self.entry.first(inst.operands[1])]
+        elif inst.op == "bitcast":
+            operands = [self.lanes(inst.operands[0])]
+        elif not traits.is_lanewise(inst):
+            return self._movement(inst)
+        else:
+            operands = [
+                self.entry.first(each)
+                if traits.stays_scalar(inst, n)
+                else self.lanes_like(each, inst.type.count)
+                for n, each in enumerate(inst.operands)
+            ]
+        if traits.may_trap(inst) and not is_safe_division(inst):
+            operands = self._without_traps(inst, *operands)
+        return inst.remade(self.type(inst.type), operands)
+
+    def _counter(self, phi: Instruction) -> Value:
+        evolution = self.body.evolution
+        first = self.entry.at(evolution.of(phi), phi.type, self.position)
+        step, lanes = evolution.counters[phi].step, range(self.width)
+        if step.number is not None:
+            return self.spread(first) + numbers(phi.type, (n * step.number for n in lanes))
+        stride = self.entry.place(self.entry.at(step, phi.type))
+        return self.spread(first) + self.spread(stride) * numbers(phi.type, lanes)
+
+    def _without_traps(self, division: Instruction, x: Value, y: Value) -> list[Value]:
+        """A lane that the loop would not divide in gets operands that cannot trap."""
+        guard, divisor = self.body.flat.guards.get(division, ALWAYS), division.operands[1]
+        if guard is ALWAYS and not self.is_speculating:
+            return [x, y]
+        is_signed = division.op[0] == "s"
+        if self.body.is_invariant(divisor) and not divisor.type.count:
+            scalar = build.freeze(self.entry.first(divisor))
+            y = build.splat(build.select(build.compare("ne", scalar, 0), scalar, 1), y.type.count)
+        elif is_signed or not self.is_speculating:
+            return [x, build.select(self.lanes_like(guard.value, division.type.count), y, 1)]
+        else:  # a frozen value has no range, so the bounds are put back
+            y = build.umax(build.umin(build.freeze(y), unsigned_range(y)[1]), 1)
+        if is_signed:
+            x = build.select(self.lanes_like(guard.value, division.type.count), x, 0)
+        return [x, y]
+
+    def _movement(self, inst: Instruction) -> Value:
+        """Each iteration picks the same lanes of its own operands."""
+        first, count = inst.operands[0], inst.type.count
+        picks: list[tuple[Value, int] | None]
+        if inst.op == "shufflevector":
+            picks = picks_of(inst)
+        elif inst.op == "extractelement":
+            picks = [(first, number(inst.operands[1]) or 0)]
+        elif inst.op == "insertelement":
+            place = number(inst.operands[2])
+            picks = [(inst.operands[1], 0) if n == place else (first, n) for n in range(count)]
+        else:
+            scalars = inst.operands if inst.op == portable.BUILD else [first] * count
+            picks = [(each, 0) for each in scalars]
+        starts = {pick[0]: 0 for pick in picks if pick}
+        wide, total = list(map(self.lanes, starts)), 0
+        for source, lanes in zip(starts, wide, strict=True):
+            starts[source], total = total, total + lanes.type.count
+        mask = (
+            starts[pick[0]] + n * max(1, pick[0].type.count) + pick[1] if pick else -1
+            for n in range(self.width)
+            for pick in picks
+        )
+        return build.permute(wide, mask)
+
+    def _reduction(self, inst: Instruction) -> Value:
+        *start, lanes = map(self.lanes, inst.operands)
+        count, ordered = inst.operands[-1].type.count, traits.is_ordered(inst)
+        if self.width == 1:
+            scalars = (build.extract(each, 0) for each in start)
+            return build.from_scalars([inst.remade(inst.type, [*scalars, lanes])])
+
+        def combine(x: Value, y: Value) -> Value:
+            return combined(traits.REDUCTIONS[inst.op], inst.flags, x, y)
+
+        while count % 2 == 0 and not ordered:
+            lanes, count = combine(build.every(lanes, 2), build.every(lanes, 2, 1)), count // 2
+        terms = [*start, *(build.every(lanes, count, n) for n in range(count))]
+        return reduce(combine, terms) if ordered else build.tree(combine, terms)

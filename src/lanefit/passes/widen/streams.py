@@ -1,0 +1,174 @@
+"""Finds the stream of each access, and which streams may meet."""
+
+from __future__ import annotations
+
+from itertools import combinations, product
+
+from lanefit.analysis.dependence import Span, distances, nearest
+from lanefit.analysis.evolution import ITERATION, Polynomial
+from lanefit.analysis.memory import Access as Footprint
+from lanefit.analysis.memory import objects_behind, pointer_of
+from lanefit.ir import traits
+from lanefit.ir.types import ptr
+from lanefit.ir.values import Instruction, Value
+from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
+from lanefit.passes.widen.exits import read_exit
+from lanefit.passes.widen.flatten import ALWAYS, DeclinedError, Exit, sources
+from lanefit.passes.widen.tables import constant_object, read_lookup
+
+_MOST_CHECKS = 16  # each costs about four instructions on every entry to the loop
+_LONGEST_GUESS = 64  # bytes
+
+
+def read_events(body: Body) -> None:
+    """Goes through the accesses and exits in order, since each may rest on those before it."""
+    streams: dict[Polynomial, Stream] = {}
+    for order, event in enumerate(body.flat.events):
+        if isinstance(event, Exit):
+            read_exit(body, event)
+            continue
+        if event.replacement:
+            continue
+        if event in body.hoisted and constant_object(body, pointer_of(event), event):
+            continue
+        address = body.rely_on(body.evolution.of(pointer_of(event)))
+        span = Span(address.offset, address.offset + body.size(event))
+        access = Access(event, span, body.flat.guards[event], order)
+        if stream := streams.get(key := address - address.offset) or _stream(body, key, access):
+            streams.setdefault(key, stream).accesses.append(access)
+        else:
+            read_lookup(body, address, access)
+    body.streams += streams.values()
+
+
+def _stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
+    evolution = body.evolution
+    if (stride := evolution.step(address)) is not None:
+        if not stride and access.writes:
+            raise DeclinedError("every iteration stores to the same place")
+        return Stream(address.without([ITERATION]), stride)
+    if not (changing := evolution.changing(address)):
+        raise DeclinedError("an address moves by a distance that is not known")
+    atom, factor = changing[0], address.factor_of(changing[0]).number
+    cursor = body.carried.get(phi := evolution.atoms[atom])
+    if len(changing) == 1 and cursor and cursor.step and factor and ITERATION not in address.atoms:
+        origin = address.without([atom]) + evolution.of(body.flat.phis[phi][0]) * factor
+        return Stream(body.rely_on(origin), factor * cursor.step, phi)
+    if access.writes:
+        raise DeclinedError("the address of a store depends on data")
+    return None
+
+
+def hoist_loads(body: Body) -> None:
+    """A load whose address is invariant is done once. The streams' checks make that right."""
+    first: dict[object, Instruction] = {}
+    doubtful: set[Value] = set()  # a store before it may have changed it
+    after_store = after_exit = False
+    for event in body.flat.events:
+        if isinstance(event, Exit):
+            after_exit = True
+            continue
+        pointer = pointer_of(event)
+        if pointer.type is not ptr:
+            raise DeclinedError("it uses another address space")
+        after_store |= event.op in traits.WRITES
+        if event.op != "load" or not body.is_invariant(pointer):
+            continue
+        key = body.evolution.of(pointer), event.type
+        if key in first:
+            _substitute(body, event, first[key])
+        elif body.flat.guards[event] is ALWAYS or constant_object(body, pointer, event):
+            if doubtful and not doubtful.isdisjoint(sources([pointer])):
+                raise DeclinedError("a store may change the pointer that a load goes through")
+            first[key] = event
+            body.hoist(event, is_late=after_exit)
+            doubtful.update([event] * after_store)
+
+
+def _substitute(body: Body, load: Instruction, earlier: Instruction) -> None:
+    """A compiler reads a field again after each store that might have changed it."""
+    load.replacement = earlier
+    body.hoist(load, is_late=body.hoisted[earlier])
+
+
+def guess_strides(body: Body) -> None:
+    """A stride that is only known at run time most likely leaves no gaps."""
+    evolution, spans = body.evolution, dict[Polynomial, list[int]]()
+    limits: set[int] = set()
+    for event in body.flat.events:
+        if isinstance(event, Instruction):
+            address = evolution.of(pointer_of(event))
+            ends = spans.setdefault(address - address.offset, [])
+            ends += address.offset, address.offset + body.size(event)
+        elif event.condition.op == "icmp":
+            limits |= {n for x in event.condition.operands for n in _limit_atoms(body, x)}
+    guesses: dict[int, int] = {}
+    for address, ends in spans.items():
+        step = address.factor_of(ITERATION)
+        if len(step.terms) == 1 and len(step.terms[0][0]) == 1 and not evolution.changing(address):
+            ((atom,), factor), size = step.terms[0], max(ends) - min(ends)
+            # A stride that also ends the loop is the length of a row, as in a walk down a column.
+            if atom not in limits and size % factor == 0 and size <= _LONGEST_GUESS:
+                guesses[atom] = max(guesses.get(atom, 0), size // abs(factor))
+    for atom, value in guesses.items():
+        evolution.guess(atom, value)
+
+
+def _limit_atoms(body: Body, value: Value) -> set[int]:
+    is_plain = value.type.is_int and not value.type.count and body.is_invariant(value)
+    return body.evolution.of(value).atoms if is_plain else set()
+
+
+def find_overlaps(body: Body) -> None:
+    """A step does all its loads before its stores, so it is wrong where a load follows a store."""
+    for stream in body.streams:
+        if stream.writes and stream.cursor and len(stream.accesses) > 1:
+            raise DeclinedError("a cursor is used by several accesses")
+        if stream.writes and not stream.stride:
+            raise DeclinedError("every iteration stores to the same place")
+        if stream.writes and not stream.cursor:
+            width, meets = _safe_width(stream, stream)
+            body.most_iterations = min(body.most_iterations, width)
+            body.overwrites_input |= meets
+    if body.most_iterations < 2:
+        raise DeclinedError("an iteration reads what the one before it has stored")
+    for pair in combinations(body.streams, 2):
+        written, other = pair if pair[0].writes else pair[::-1]
+        if written.writes and may_meet(body, written.accesses, other.accesses):
+            is_alike = written.stride == other.stride and not (other.writes or other.cursor)
+            body.checks.append(Check(written, other, is_alike and _safe_width(written, other)[0]))
+    for gather in body.gathers:
+        assert isinstance(gather, Instruction)
+        reads = [Access(gather, Span(0, 0), ALWAYS, 0)]
+        if any(each.writes and may_meet(body, each.accesses, reads) for each in body.streams):
+            raise DeclinedError("a store may change a table of unknown size")
+    if len(body.checks) > _MOST_CHECKS:
+        raise DeclinedError("too many of its pointers may overlap")
+
+
+def _safe_width(written: Stream, read: Stream) -> tuple[int, bool]:
+    """If the two had one origin: the most iterations at once, and whether they meet at all."""
+    width, meets = UNLIMITED, False
+    for store, load in product(written.accesses, read.accesses):
+        if store.writes and not load.writes:
+            meetings = distances(store.span, load.span, written.stride)
+            distance = nearest(meetings, 0 if store.order < load.order else 1)
+            width, meets = (
+                min(width, UNLIMITED if distance is None else distance),
+                meets or bool(meetings),
+            )
+    return width, meets
+
+
+def may_meet(body: Body, some: list[Access], others: list[Access]) -> bool:
+    def footprint(accesses: list[Access]) -> Footprint:
+        original = body.flat.originals[accesses[0].inst]
+        if original.op in ("llvm.memcpy", "llvm.memset"):
+            return Footprint(
+                True, objects_behind(original.operands[0 if accesses[0].writes else 1])
+            )
+        return Footprint(True, objects_behind(pointer_of(original)))
+
+    if constant_object(body, pointer_of(others[0].inst)):
+        return False
+    return footprint(some).overlaps(footprint(others))

@@ -1,0 +1,229 @@
+"""Joins the accesses of a stream into windows: short vectors that an iteration loads or stores.
+
+Three loads of `rgb[3 * i + c]` become lanes of one `<3 x i8>`. Widened, the windows of all the
+iterations are one access.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from lanefit.analysis.dependence import Span, distances, nearest
+from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.ir import build, traits
+from lanefit.ir.constants import poison
+from lanefit.ir.data_layout import alignment_at
+from lanefit.ir.types import Type, i8, vector
+from lanefit.ir.values import Value
+from lanefit.passes.widen.body import Access, Body, Stream, Window, span_of
+from lanefit.passes.widen.flatten import ALWAYS, FALSE, DeclinedError, Guard, either
+
+LONGEST_STRIDE = 1024  # bytes; a gap within a step must stay far below a page
+_LONGEST_GAP = 16  # elements that a window passes over
+
+
+def find_windows(body: Body) -> None:
+    for stream in body.streams:
+        if stream.cursor:
+            _at_cursor(body, stream)
+        elif not stream.stride:
+            if any(
+                a.inst not in body.hoisted and a.inst not in body.tables for a in stream.accesses
+            ):
+                _invariant_under_guard(body, stream)
+        elif abs(stream.stride) > LONGEST_STRIDE:
+            raise DeclinedError("its accesses lie too far apart")
+        else:
+            for group in _groups(stream, [each for each in stream.accesses if not each.writes]):
+                _load(body, stream, group)
+            _stores(body, stream)
+    if body.exits and body.gathers:
+        raise DeclinedError("an exit guards a load whose address depends on data")
+
+
+def _invariant_under_guard(body: Body, stream: Stream) -> None:
+    if body.exits:
+        raise DeclinedError("an exit guards a load that does not move")
+    for access in stream.accesses:
+        if access.inst not in body.hoisted:
+            body.windows[access.inst] = Window(stream, access.span.start, access.guard.value)
+
+
+def _at_cursor(body: Body, stream: Stream) -> None:
+    assert stream.cursor
+    moves = body.carried[stream.cursor].inputs()[0]
+    for access in stream.accesses:
+        is_in_step = is_same_condition(access.guard.value, moves)
+        is_plain = (
+            access.inst.op in ("load", "store") and not accessed_value(access.inst).type.count
+        )
+        if not is_plain or body.size(access.inst) != stream.stride:
+            raise DeclinedError("a cursor moves by more or less than one element")
+        if not (is_in_step or (access.writes and access.guard is ALWAYS)):
+            raise DeclinedError("a cursor does not move with its access")
+        if body.exits and not access.writes:
+            raise DeclinedError("an exit guards a load at a cursor")
+        body.windows[access.inst] = Window(stream, access.span.start, moves, not is_in_step)
+        body.stores += [access.inst] * access.writes
+
+
+def is_same_condition(x: Value, y: Value) -> bool:
+    if x == y:
+        return True
+    is_alike = x.op in ("select", "xor") and x.op == y.op
+    return is_alike and all(map(is_same_condition, x.operands, y.operands))
+
+
+def _stands_alone(access: Access) -> bool:
+    type_ = accessed_value(access.inst).type
+    return access.inst.op not in ("load", "store") or type_.bits not in (8, 16, 32, 64)
+
+
+def _groups(stream: Stream, accesses: list[Access]) -> Iterator[list[Access]]:
+    """Each lies within one stride. Loads also have one element, and lie on its lanes."""
+    groups: list[list[Access]] = []
+    for access in sorted(accesses, key=lambda each: (each.span, each.order)):
+        if group := next((each for each in groups[::-1] if _joins(access, each, stream)), None):
+            group.append(access)
+        else:
+            groups.append([access])
+    yield from groups
+
+
+def _joins(access: Access, group: list[Access], stream: Stream) -> bool:
+    first, element = group[0], accessed_value(access.inst).type.element
+    if _stands_alone(access) or _stands_alone(first):
+        return False
+    size = element.bits // 8
+    is_near = access.span.start - group[-1].span.end <= _LONGEST_GAP * size
+    if not is_near or access.span.end - first.span.start > abs(stream.stride):
+        return access.span == first.span and element is accessed_value(first.inst).type.element
+    is_on_lane = (access.span.start - first.span.start) % size == 0
+    return access.writes or (is_on_lane and element is first.inst.type.element)
+
+
+def _shape(count: int, element: Type) -> Type:
+    return vector(count, element) if count > 1 else element
+
+
+def _alignment(body: Body, group: list[Access], start: int) -> int:
+    """A guarded access says nothing of the iterations that skip it."""
+    certain = (each for each in group if body.flat.guards[each.inst] is ALWAYS)
+    return max((alignment_at(a.inst.align, a.span.start - start) for a in certain), default=1)
+
+
+def _load(body: Body, stream: Stream, group: list[Access]) -> None:
+    first, span = group[0].inst, span_of(group)
+    guard = _guard_of_load(body, stream, group) if first.op == "load" or body.exits else None
+    if _stands_alone(group[0]):
+        _require_dense(stream, group[0])
+        body.windows[first] = Window(stream, span.start)
+        return
+    element, size = first.type.element, first.type.bits // 8
+    type_ = _shape((span.end - span.start) // size, element)
+    type_ = first.type if first.type.count == 1 and not type_.count else type_
+    window = build.load(type_, pointer_of(first), _alignment(body, group, span.start))
+    window.metadata = first.metadata if len(group) == 1 else ()
+    body.windows[window] = Window(stream, span.start, guard)
+    for access in group:
+        lane, count = (access.span.start - span.start) // size, access.inst.type.count
+        if access.inst.type is type_:
+            access.inst.replacement = window
+        elif count:
+            access.inst.replacement = build.subvector(window, lane, count)
+        else:
+            access.inst.replacement = build.extract(window, lane)
+
+
+def _require_dense(stream: Stream, access: Access) -> None:
+    type_ = accessed_value(access.inst).type
+    is_whole_bytes = type_.bits and max(1, type_.count) * type_.bits % 8 == 0
+    is_dense = stream.stride == access.span.end - access.span.start
+    if not (is_whole_bytes and is_dense and access.guard is ALWAYS):
+        raise DeclinedError(f"it accesses {type_}, which does not go into lanes")
+
+
+def _guard_of_load(body: Body, stream: Stream, group: list[Access]) -> Value | None:
+    """None if every iteration can be read. What is read ahead is kept within pages in use."""
+    span, guard = span_of(group), either(each.guard for each in group)
+    for access in group:
+        same_place = (each.guard for each in stream.accesses if each.span == access.span)
+        if access.guard is not ALWAYS and either(same_place) is ALWAYS:
+            access.guard = ALWAYS
+    if stream.certain:
+        known, whole = span_of(stream.certain), stream.span
+        if whole.end - whole.start <= LONGEST_STRIDE:
+            is_covered = known.start <= span.start and span.end <= known.end
+            stream.is_read_ahead |= bool(body.exits) or not is_covered
+            return None
+        if not body.exits and all(each.guard is ALWAYS for each in group):
+            return None
+    if body.exits or guard is ALWAYS:
+        raise DeclinedError("a load is only known to be safe in some iterations")
+    is_dense = len(group) == 1 and stream.stride == span.end - span.start
+    if not (is_dense and body.target.has(traits.MASKED_LOAD, group[0].inst.type)):
+        if stream.certain:
+            raise DeclinedError("a load is only known to be safe in some iterations")
+        stream.is_read_ahead = True
+    return guard.value
+
+
+def _stores(body: Body, stream: Stream) -> None:
+    groups = list(_groups(stream, [each for each in stream.accesses if each.writes]))
+    for one, other in combinations(groups, 2):
+        for first, second in ((one, other), (other, one)):
+            meetings = distances(span_of(first), span_of(second), stream.stride)
+            if (distance := nearest(meetings, 0)) is not None:
+                body.most_iterations = min(body.most_iterations, distance)
+                body.overwrites_input = True  # a repeated step would undo the later store
+    for group in groups:
+        span = span_of(group)
+        if body.most_iterations < 2 or span.end - span.start > abs(stream.stride):
+            raise DeclinedError("the stores of different iterations overlap")
+        if _stands_alone(group[0]):
+            _require_dense(stream, group[0])
+            body.windows[group[0].inst] = Window(stream, span.start)
+            body.stores.append(group[0].inst)
+        else:
+            _store(body, stream, group, span)
+
+
+def _store(body: Body, stream: Stream, group: list[Access], span: Span) -> None:
+    places: dict[Span, tuple[Value, Guard]] = {}
+    for access in sorted(group, key=lambda each: each.order):
+        value, guard = access.inst.operands[0], access.guard
+        if earlier := places.get(access.span):
+            kept = build.bitcast(earlier[0], value.type)
+            value = value if guard is ALWAYS else build.select(guard.value, value, kept)
+            guard = either([earlier[1], guard])
+        places[access.span] = value, guard
+    elements = {value.type.element for value, _ in places.values()}
+    element = next(iter(elements)) if len(elements) == 1 else i8
+    if any((place.start - span.start) * 8 % element.bits for place in places):
+        element = i8
+    lanes: list[Value] = []
+    guards: list[Guard | None] = []
+    for place, (value, guard) in sorted(places.items(), key=lambda item: item[0]):
+        if (gap := (place.start - span.start) * 8 // element.bits - len(lanes)) < 0:
+            raise DeclinedError("two of its stores overlap in part")
+        parts = _lanes_of(value, element)
+        lanes += [*[poison(element)] * gap, *parts]
+        guards += [*[None] * gap, *[guard] * len(parts)]
+    whole = next(iter(places.values()))[0] if len(places) == 1 else build.from_scalars(lanes)
+    store = build.store(whole, pointer_of(group[0].inst), _alignment(body, group, span.start))
+    store.metadata = group[0].inst.metadata if len(group) == 1 else ()
+    body.windows[store] = Window(stream, span.start, _mask(guards))
+    body.stores.append(store)
+
+
+def _lanes_of(value: Value, element: Type) -> list[Value]:
+    if value.type.element is not element:
+        value = build.as_lanes(value, element)
+    return build.scalars_of(value) if value.type.count else [value]
+
+
+def _mask(guards: list[Guard | None]) -> Value | None:
+    if (first := guards[0]) and all(each is first for each in guards):
+        return None if first is ALWAYS else first.value
+    return build.from_scalars([each.value if each else FALSE for each in guards])

@@ -1,1 +1,0 @@
-"""Random C programs, built by `lanefit cc` for named CPUs and checked against `clang -O0`."""
