@@ -8,18 +8,35 @@ from math_accuracy import ELEMENTS, LIMIT, STEP
 from running import require_host_runs
 
 import lanefit
+from lanefit import pipeline
+from lanefit.ir import portable
 from lanefit.ir.types import f32, f64, half
+from lanefit.llvm.machine import Machine, Options
 from lanefit.passes.expand import math
 from lanefit.targets import registry
 
-NAMES = [name for name in math_accuracy.REFERENCES if name != "erf"]
+NAMES = list(math_accuracy.REFERENCES)
+
+
+def erf_kernel(element, target):
+    """IR cannot say a vector erf, so this puts one where a tangent was read."""
+
+    def substitute(step, function, _):
+        for inst in function.instructions():
+            if inst.op == "llvm.tan":
+                inst.op, inst.template, inst.callee = portable.ERF, None, None
+
+    machine = Machine(Options(target))
+    ir = math_accuracy.kernel("tan", element).replace("@tan_", "@erf_")
+    module = pipeline.read_module(ir, machine.default_triple)
+    return pipeline.fit_module(module, machine, substitute)
 
 
 @cache
 def compiled(name, element, target):
     require_host_runs(target)
-    library = lanefit.jit(math_accuracy.kernel(name, element), target, veclib="builtin")
-    return library[f"{name}_{element}"]
+    ir = erf_kernel(element, target) if name == "erf" else math_accuracy.kernel(name, element)
+    return lanefit.jit(ir, target, veclib="builtin")[f"{name}_{element}"]
 
 
 def apply(name, element, target, x, y=None):
@@ -54,6 +71,7 @@ class TestEachFormat:
         assert apply("cos", element, target, [0, np.pi]) == [1, -1]
         assert apply("sin", element, target, [np.pi / 2]) == [1]
         assert apply("tanh", element, target, [30, -np.inf]) == [1, -1]
+        assert apply("erf", element, target, [7, -np.inf]) == [1, -1]
         assert apply("pow", element, target, [2, -2, 4], [10, 3, -0.5]) == [1024, -8, 0.5]
 
     def test_a_cosine_never_passes_one(self, element, target):
