@@ -81,6 +81,21 @@ class Program:
             f"select v1 {test}, {self.wide} {self.value()}, {self.wide} {self.operand()}"
         )
 
+    def threshold(self):
+        """A compare with one number, which is near the lanes' values."""
+        wide, scalar = self.wide, f"i{self.wide[1:]}"
+        lane = self.emit(f"extractelement {wide} {self.value()}, i32 3")
+        first = self.emit(f"insertelement {wide} poison, {scalar} {lane}, i32 0")
+        splat = self.emit(f"shufflevector {wide} {first}, {wide} poison, v32 zeroinitializer")
+        test = self.binary(f"icmp {self.rng.choice(PREDICATES)}", self.value(), splat)
+        return self.emit(f"zext v1 {test} to {wide}")
+
+    def blend(self):
+        weight, whole = self.value(), f"#{self.rng.choice((15, 255, 255, 256))}"
+        rest = self.binary(*self.rng.choice((("sub", whole, weight), ("xor", weight, whole))))
+        products = (self.binary("mul", self.value(), each) for each in (weight, rest))
+        return self.binary("add", *products)
+
     def shuffle(self):
         mask = ", ".join(f"i32 {(3 * lane + 1) % (2 * LANES)}" for lane in range(LANES))
         sources = f"{self.wide} {self.value()}, {self.wide} {self.value()}"
@@ -116,6 +131,7 @@ class Program:
             self.shuffle,
             self.round_trip,
         ]
+        steps += [self.threshold, self.blend]
         for _ in range(rng.randint(2, 9)):
             self.values.append(rng.choice(steps)())
         for n, result in enumerate((self.values[-1], self.value())):

@@ -129,6 +129,16 @@ def division_by_constants(op, d, x, y):
     return y
 
 
+def division_of_21_bits(op, d, x, y):
+    short = d.binary("ashr" if op[0] == "s" else "lshr", x, max(0, x.type.bits - 21))
+    for divisor in (3, 7, 9, 127):
+        multiple = d.binary("sub", short, d.binary(f"{op[0]}rem", short, divisor))
+        below = d.binary("llvm.usub.sat" if op[0] == "u" else "sub", multiple, 1)
+        for dividend in (short, multiple, below):
+            y = d.binary("add", d.binary("mul", y, 3), d.binary(op, dividend, divisor))
+    return y
+
+
 def average(d, x, y):
     total = d.binary("add", d.binary("add", *widened(d, "u", x, y)), 1)
     return d.resize(d.binary("lshr", total, 1), x.type.bits)
@@ -234,6 +244,7 @@ FOR_ALL_WIDTHS = [
     *each(division_of_short_lanes, "udiv srem"),
     *each(division_by_a_scalar, "urem sdiv"),
     *each(division_by_constants, "udiv srem"),
+    *each(division_of_21_bits, "udiv sdiv"),
     *each(odd_lanes, "llvm.sadd.sat llvm.uadd.sat llvm.smin"),
     *each(conversion, "sitofp uitofp", [bfloat, f32]),
     partial(larger_less_smaller),

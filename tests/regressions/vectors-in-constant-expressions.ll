@@ -1,5 +1,5 @@
-; sse4: a wide vector inside a constant expression stayed as it was
-define void @f(ptr %p, i1 %c) {
+; sse4: a vector in a constant expression stayed unfit
+define void @kernel(ptr %p, i1 %c) {
 entry:
   %x = load <4 x i64>, ptr %p, align 8
   br i1 %c, label %other, label %join

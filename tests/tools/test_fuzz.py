@@ -35,6 +35,15 @@ def test_generated_programs_keep_their_meaning(subject):
     assert outcome.counts[subject, Status.SAME] >= 0.9 * count
 
 
+@pytest.mark.parametrize("subject", ["cc-x86", "cc-aarch64", "cc-hexagon"])
+def test_generated_c_programs_keep_their_meaning(subject):
+    tool("clang-22")
+    require({"cc-x86": "sse2", "cc-aarch64": "neon", "cc-hexagon": "hvx"}[subject])
+    outcome = Campaign([subject]).check(range(12))
+    assert not outcome.findings, "\n".join(map(str, outcome.findings))
+    assert outcome.counts[subject, Status.SAME] == 12
+
+
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
 def test_regression(path):
     """The first line of each names the subject that it failed on."""

@@ -6,12 +6,14 @@ serves both the signed and the unsigned reading. No bound relies on a poison-gen
 """
 
 from collections.abc import Callable, Iterable
+from itertools import permutations, product
 
 from lanefit.ir import portable, traits
-from lanefit.ir.constants import is_poison, lane_numbers
+from lanefit.ir.constants import is_poison, lane_numbers, number
 from lanefit.ir.definitions import OPERATIONS
 from lanefit.ir.formulas import Bounds, Formula, at_width, bounds_of, combined_bounds
 from lanefit.ir.formulas import limits as limits
+from lanefit.ir.types import is_power_of_two
 from lanefit.ir.values import Instruction, Items, Number, Symbol, Value
 
 _Rule = Callable[[Instruction], Bounds]
@@ -125,6 +127,37 @@ def _from_meaning(meaning: Formula) -> _Rule:
     return bounds
 
 
+def _sum(inst: Instruction) -> Bounds:
+    x, y = inst.operands
+    if x.op == y.op == "mul" and (bounds := _blend(x, y) or _blend(y, x)):
+        return bounds
+    return combined_bounds("+", _bounds(x), _bounds(y))
+
+
+def _blend(first: Value, second: Value) -> Bounds | None:
+    """a * w + b * (k - w) lies between k * a and k * b, which is half of what intervals say."""
+    for (a, weight), (b, rest) in product(*(permutations(x.operands) for x in (first, second))):
+        if whole := _sum_of_complements(_unextended(weight), _unextended(rest)):
+            lows, highs = zip(_tightest(a), _tightest(b), strict=True)
+            return whole * min(lows), whole * max(highs)
+    return None
+
+
+def _unextended(value: Value) -> Value:
+    return value.operands[0] if value.op == "zext" else value
+
+
+def _sum_of_complements(weight: Value, rest: Value) -> int:
+    """The k for which `rest` is k - weight, both unsigned; or else 0."""
+    if rest.op == "sub":
+        whole, taken = number(rest.operands[0]) or 0, rest.operands[1]
+    elif rest.op == "xor" and is_power_of_two((whole := number(rest.operands[1]) or 0) + 1):
+        taken = rest.operands[0]
+    else:
+        return 0
+    return whole if _unextended(taken) is weight and unsigned_range(weight)[1] <= whole else 0
+
+
 def _quotient(inst: Instruction) -> Bounds:
     """The extremes come from the divisor's ends and from its values nearest to zero."""
     dividend, (low, high) = (value_range(x, signed=inst.op == "sdiv") for x in inst.operands)
@@ -164,7 +197,7 @@ _RULES: dict[str, _Rule] = {
     **{name: _from_meaning(op.meaning) for name, op in OPERATIONS.items() if op.meaning},
     # A frozen lane may have been poison, and so may the lanes that a compression leaves over.
     **dict.fromkeys(traits.MOVING - {"freeze", traits.COMPRESS}, _moved),
-    "add": _binary("+", _bounds),
+    "add": _sum,
     "sub": _binary("-", _bounds),
     "mul": _binary("*", _tightest),
     "shl": _shift("<<", _tightest),

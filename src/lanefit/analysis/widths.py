@@ -105,6 +105,13 @@ def demand_on(inst: Value, position: int, bits: int, demanded: int) -> int:
     return needed if op in _BITWISE else bits
 
 
+def compare_behind(mask: Value) -> Value | None:
+    """The compare whose lanes a mask is kept in: of several that are combined, the first."""
+    while mask.op in ("and", "or", "xor", "select", "freeze"):
+        mask = mask.operands[0]
+    return mask if mask.op in opcodes.COMPARES else None
+
+
 def truncates_for_free(x: Value, bits: int, depth: int = 3) -> bool:
     """Whether the low bits can be computed without ever making the wide lanes."""
     if isinstance(x, Constant) or x.op == portable.SPLAT or x.type.bits <= bits:

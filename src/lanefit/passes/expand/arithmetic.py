@@ -1,14 +1,18 @@
 """Integer operations in terms of simpler ones."""
 
+from typing import NamedTuple
+
 from lanefit.analysis.ranges import fits_in
+from lanefit.analysis.widths import compare_behind
 from lanefit.ir import build, portable, traits
 from lanefit.ir.build import ashr, compare, resize, select, umax, umin
-from lanefit.ir.constants import number
-from lanefit.ir.types import ceil_power_of_two, integer, is_power_of_two
+from lanefit.ir.constants import number, zero
+from lanefit.ir.types import Type, ceil_power_of_two, i32, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand.meanings import by_meaning
 from lanefit.passes.expand.odd_integers import clamped
 from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.target import Target
 
 COMPOSITES = Rules()  # always taken apart: no target has them as one vector instruction
 RULES = Rules()
@@ -184,10 +188,8 @@ def clamp_then_truncate(inst: Instruction, context: Rewriter) -> Value | None:
 def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
     """Without mask registers, adding up the lanes of compare results is one step a register."""
     (mask,), target = inst.operands, context.target
-    made_by = mask
-    while made_by.op in ("and", "or", "xor", "select"):
-        made_by = made_by.operands[0]
-    bits = made_by.operands[0].type.bits if made_by.op in ("icmp", "fcmp") else 0
+    maker = compare_behind(mask)
+    bits = maker.operands[0].type.bits if maker else 0
     if not bits or not target.holds(integer(bits)):
         return None
     registers = mask.type.count * bits / target.register_bits
@@ -197,22 +199,30 @@ def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
         return resize(-build.reduce("add", resize(mask, bits, signed=True)), 32)
     if target.has(portable.ACCUMULATE, integer(bits), portable.DIFFERENCES):
         ones = resize(mask, bits)
-        return accumulated(ones, Number(ones.type, 0), portable.DIFFERENCES, context)
+        return Products(ones, zero(ones.type), portable.DIFFERENCES).total(target)
     return build.reduce("add", resize(mask, 32))
 
 
-def accumulated(x: Value, y: Value, kind: str, context: Rewriter) -> Value:
-    """The i32 sum that ACCUMULATE gives from zero, in enough registers to hide its latency."""
-    target = context.target
-    bits = ceil_power_of_two(x.type.count) * x.type.bits
-    registers = (
-        1 if target.registers_for(x.type) < 4 else 2 if target.registers_for(x.type) < 16 else 4
-    )
-    lanes = max(target.smallest_register_bits, min(bits, target.register_bits * registers)) // 32
-    sums = build.splat(build.word(0), lanes)
-    return build.reduce(
-        "add", build.portable(portable.ACCUMULATE, sums.type, sums, x, y, kind=kind)
-    )
+class Products(NamedTuple):
+    """What an ACCUMULATE adds up."""
+
+    x: Value
+    y: Value
+    kind: str
+
+    def added_to(self, sums: Value) -> Value:
+        return build.portable(portable.ACCUMULATE, sums.type, sums, self.x, self.y, kind=self.kind)
+
+    def total(self, target: Target) -> Value:
+        return build.reduce("add", self.added_to(zero(self.sums_type(target))))
+
+    def sums_type(self, target: Target) -> Type:
+        """Enough registers of i32 lanes to hide the instruction's latency."""
+        filled = target.registers_for(self.x.type)
+        registers = 1 if filled < 4 else 2 if filled < 16 else 4
+        bits = ceil_power_of_two(self.x.type.count) * self.x.type.bits
+        bits = max(target.smallest_register_bits, min(bits, target.register_bits * registers))
+        return vector(bits // 32, i32)
 
 
 @RULES.on("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax")

@@ -25,7 +25,8 @@ def from_signed_words(inst: Instruction, context: Rewriter) -> Value | None:
     if not _in_registers(inst, context) or (signed and x.type.bits == 32):
         return None
     small = fits_in(x, 32, signed=True) if signed else fits_in(x, 31, signed=False)
-    if small and (x.type.bits <= 32 or not context.target.has("sitofp", x.type)):
+    is_direct = inst.type.bits == x.type.bits == 64 and context.target.has("sitofp", x.type)
+    if small and not is_direct:
         return build.cast("sitofp", resize(x, 32, signed=signed), inst.type.element)
     return None
 

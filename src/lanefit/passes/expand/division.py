@@ -137,6 +137,26 @@ def _corrected(inst: Instruction, quotient: Value, remainder: Value) -> Value:
     return quotient - resize(compare("uge", remainder, y), y.type.bits, signed=True)
 
 
+@RULES.on(*opcodes.DIVISIONS)
+def by_a_constant_in_floats(inst: Instruction, context: Rewriter) -> Value | None:
+    """A reciprocal that is rounded up never gives too little. It and the product each err by less
+    than 2**-23, which cannot carry a dividend of 21 bits to the next multiple of the divisor.
+    """
+    (x, y), signed = inst.operands, _is_signed(inst)
+    if inst.type.element is not i32 or not isinstance(y, Number) or y.signed < 3:
+        return None
+    low, high = value_range(x, signed=signed)
+    if max(-low, high) >> 21 or not (_is_ours(inst, context) and _may_use(f32, context)):
+        return None
+    dividend = build.cast("sitofp", x, f32)
+    shift = f32.precision - 1 + y.value.bit_length()
+    reciprocal = -(-(1 << shift) // y.value) / (1 << shift)
+    quotient = build.cast("fptosi", dividend * reciprocal, i32)
+    assert isinstance(quotient, Instruction)
+    quotient.bounds = -(max(-low, 0) // y.value), max(high, 0) // y.value
+    return _finish(inst, quotient)
+
+
 def _multiplier(divisor: int, largest: int, bits: int) -> tuple[int, int]:
     """The smallest shift s >= 0, and its m, with x // divisor == x * m >> bits + s up to `largest`.
 

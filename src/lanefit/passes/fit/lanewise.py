@@ -33,6 +33,8 @@ def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     """What the target would do a lane at a time anyway must not be done for padding too."""
     if inst.op == f"{traits.CONSTRAINED}ldexp":  # LLVM cannot pad its vector of exponents
         return True
+    if inst.op == "llvm.clmul" and inst.type.bits == 64:  # nor expand this on every target
+        return True
     return (inst.op in traits.LIBRARY_MATH or inst.op in opcodes.DIVISIONS) and fitter.lacks(inst)
 
 

@@ -17,12 +17,13 @@ from lanefit.passes.lift import (
     stores,
     tables,
     totals,
+    trees,
 )
 from lanefit.passes.normalize import BASICS, blocks
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
-_CHAINS = BASICS + chains.RULES + exchanges.RULES + tables.RULES
+_CHAINS = BASICS + chains.RULES + exchanges.RULES + tables.RULES + trees.RULES
 _LANEWISE = BASICS + forms.RULES + idioms.RULES
 _AS_WRITTEN = _LANEWISE + reductions.RULES + dots.REDUCTIONS + dots.PICKS
 _SUMS = BASICS + forms.RULES + dots.SUMS
@@ -49,10 +50,12 @@ def lift(function: Function, target: Target) -> None:
     resizes = any(inst.op in CASTS and inst.type.count for inst in function.instructions())
     if resizes:
         phis.bound_phis(function)
+    if resizes and totals.totals_of_sums(function):
+        rewrite(function, target, _LANEWISE)
+        totals.accumulate_totals(function, target)
     rewrite(function, target, _AS_WRITTEN)
     if not resizes:
         return
-    totals.accumulate_totals(function, target)
     for _ in range(_ROUNDS_OF_NARROWING):
         if not narrower.narrow(function, target, _LANEWISE):
             break

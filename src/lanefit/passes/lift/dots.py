@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
+
 from lanefit.analysis.memory import address_of
-from lanefit.analysis.ranges import fits_in, signed_range, value_range
-from lanefit.analysis.widths import narrow_view, narrow_views
+from lanefit.analysis.ranges import fits_in, signed_range
+from lanefit.analysis.widths import compare_behind, narrow_view, narrow_views, truncates_for_free
 from lanefit.ir import build, portable
 from lanefit.ir.constants import is_poison, number
-from lanefit.ir.types import integer
+from lanefit.ir.types import i1, i8, integer
 from lanefit.ir.values import Constant, Instruction, Number, Value
-from lanefit.passes.expand.arithmetic import accumulated
+from lanefit.passes.expand.arithmetic import Products
 from lanefit.passes.normalize.shapes import picks_of, shuffle_of
 from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.target import Target
 
 REDUCTIONS, PICKS, SUMS = Rules(), Rules(), Rules()
 Term = tuple[Value, Value]
 _KINDS = ("us", "ss", "uu")
-_MOST_TERMS = 256
+_MOST_TERMS = 256  # keeps the work linear
+_FEWEST_LANES = 4  # as many bytes as make one sum
+_MOST_REGISTERS_ADDED = 8  # a longer vector is better left to the loop that slicing makes of it
 
 
 def _factors(x: Value) -> Term:
@@ -29,44 +34,95 @@ def _factors(x: Value) -> Term:
 
 @REDUCTIONS.on("llvm.vector.reduce.add")
 def accumulate_along_lanes(inst: Instruction, context: Rewriter) -> Value | None:
-    (lanes,), target = inst.operands, context.target
-    if (
-        lanes.type.count < 4
-        or not target.holds(lanes.type)
-        or (context.is_shared(lanes) and lanes.op == "mul")
-    ):
+    (lanes,) = inst.operands
+    if not context.target.holds(lanes.type) or (context.is_shared(lanes) and lanes.op == "mul"):
+        return None
+    if inst.type.bits > 32 and not has_small_total(lanes):
+        return None
+    if not (products := products_in(lanes, context.target)):
         return None
     signed = signed_range(lanes)[0] < 0
-    largest = max(map(abs, value_range(lanes, signed=signed))) * lanes.type.count
-    if inst.type.bits > 32 and largest >= 1 << 31:
+    return build.resize(products.total(context.target), inst.type.bits, signed=signed)
+
+
+def has_small_total(lanes: Value) -> bool:
+    """Whether an i32 holds the sum of any of the lanes."""
+    return max(map(abs, signed_range(lanes))) * lanes.type.count < 1 << 31
+
+
+def products_in(lanes: Value, target: Target) -> Products | None:
+    """An ACCUMULATE of the target that adds up these lanes."""
+    if lanes.type.count < _FEWEST_LANES:
         return None
-    total = accumulation(lanes, context)
-    return total and build.resize(total, inst.type.bits, signed=signed)
-
-
-def accumulation(lanes: Value, context: Rewriter) -> Value | None:
-    target, inner = context.target, lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
+    inner = lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
+    if inner.type.element is i1:
+        return _flags(inner, target) if lanes.op == "zext" else None
     for bits in (8, 16):
-        if target.has(portable.ACCUMULATE, integer(bits), portable.DIFFERENCES):
-            if (
-                inner.op == portable.ABSOLUTE_DIFFERENCE
-                and inner.type.bits == bits
-                and lanes.op != "sext"
-            ):
-                return accumulated(
-                    inner.operands[0], inner.operands[1], portable.DIFFERENCES, context
-                )
+        kinds = {
+            kind
+            for kind in (*_KINDS, portable.DIFFERENCES)
+            if target.has(portable.ACCUMULATE, integer(bits), kind)
+        }
+        if portable.DIFFERENCES in kinds:
+            is_difference = inner.op == portable.ABSOLUTE_DIFFERENCE and lanes.op != "sext"
+            if is_difference and inner.type.bits == bits:
+                return Products(inner.operands[0], inner.operands[1], portable.DIFFERENCES)
             if view := narrow_view(lanes, bits, signed=False):
-                return accumulated(view, Number(view.type, 0), portable.DIFFERENCES, context)
-        for source in dict.fromkeys((inner, lanes)):
-            for kind in _KINDS:
-                views = narrow_views(*_factors(source), bits, kind)
-                # A product that is extended afterwards must have been exact.
-                exact = source is lanes or (
-                    2 * bits <= inner.type.bits and (lanes.op == "zext") == (kind == "uu")
-                )
-                if views and exact and target.has(portable.ACCUMULATE, integer(bits), kind):
-                    return accumulated(*views, kind, context)
+                return _naturals(view, target)
+        if "uu" in kinds and (distance := _root_of_square(lanes, bits)):
+            return Products(distance, distance, "uu")
+        for source, kind in itertools.product(dict.fromkeys((inner, lanes)), _KINDS):
+            # A product that is extended afterwards must have been exact.
+            is_exact = source is lanes or (
+                2 * bits <= inner.type.bits and (lanes.op == "zext") == (kind == "uu")
+            )
+            if (
+                kind in kinds
+                and is_exact
+                and (views := narrow_views(*_factors(source), bits, kind))
+            ):
+                return Products(*views, kind)
+    return None
+
+
+def _flags(mask: Value, target: Target) -> Products | None:
+    """A mask is counted in the lanes that its compare leaves it in."""
+    compare = compare_behind(mask)
+    if not compare or compare.op != "icmp" or not compare.operands[0].type.is_int:
+        return None
+    for narrow in (8, 16):
+        if not all(truncates_for_free(each, narrow) for each in compare.operands):
+            continue
+        if narrow == 8 and target.has(portable.ACCUMULATE, i8, portable.DIFFERENCES):
+            return _naturals(build.resize(mask, 8), target)
+        if target.has(portable.ACCUMULATE, integer(narrow), "ss"):
+            all_ones = build.resize(mask, narrow, signed=True)
+            return Products(all_ones, Number(all_ones.type, -1), "ss")
+    return None
+
+
+def _naturals(lanes: Value, target: Target) -> Products:
+    """While they cannot overflow, registers of small numbers are first added to each other."""
+    while 1 < target.registers_for(lanes.type) <= _MOST_REGISTERS_ADDED:
+        half = lanes.type.count // 2
+        if lanes.type.count % 2 or not fits_in(lanes, lanes.type.bits - 1, signed=False):
+            break
+        lanes = build.subvector(lanes, 0, half) + build.subvector(lanes, half, half)
+    return Products(lanes, Number(lanes.type, 0), portable.DIFFERENCES)
+
+
+def _root_of_square(lanes: Value, bits: int) -> Value | None:
+    """For (x - y) * (x - y), the magnitude of the difference, which needs no wider lanes."""
+    difference, other = _factors(lanes)
+    if difference is not other or lanes.type.bits < 2 * bits:
+        return None
+    is_extended = difference.op == "sext" and difference.operands[0].type.bits > bits
+    difference = difference.operands[0] if is_extended else difference
+    if difference.op != "sub":
+        return None
+    for op, kind in ((portable.ABSOLUTE_DIFFERENCE, "uu"), (portable.SIGNED_DIFFERENCE, "ss")):
+        if views := narrow_views(difference.operands[0], difference.operands[1], bits, kind):
+            return build.portable(op, views[0].type, *views)
     return None
 
 

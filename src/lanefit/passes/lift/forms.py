@@ -1,12 +1,15 @@
 """Simplifications by range, and the forms in which idioms and narrowing expect whole vectors."""
 
-from lanefit.analysis.ranges import fits_in, unsigned_range, value_range
+from lanefit.analysis.ranges import fits_in, is_within, limits, unsigned_range, value_range
+from lanefit.analysis.widths import WIDTHS, narrow_view
 from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import number
-from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.formulas import Bounds
+from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
+_DEEPEST_FREEZE = 12  # enough for the sum of a three by three window
 
 
 @RULES.on("select")
@@ -63,6 +66,46 @@ def decided_compare(inst: Instruction, context: Rewriter) -> Value | None:
     return Number(inst.type, 0) if first[0] + gap > second[1] else None
 
 
+@RULES.on("icmp")
+def limit_the_threshold(inst: Instruction, context: Rewriter) -> Value | None:
+    """Narrow lanes are compared with a wide scalar by first limiting that to their range."""
+    (x, y), predicate = inst.operands, inst.predicate
+    if x.op == portable.SPLAT:
+        x, y, predicate = y, x, opcodes.mirrored(predicate)
+    if y.op != portable.SPLAT or not x.type.is_int:
+        return None
+    if x.op == portable.SPLAT or isinstance(x, Constant):
+        return None
+    (threshold,), is_signed = y.operands, not predicate.startswith("u")
+    if not (narrow := _narrow_reading(x, may_be_signed=is_signed)):
+        return None
+    bits, (low, high) = narrow
+    if is_within(value_range(threshold, signed=is_signed), (low, high)):
+        return None
+    if is_signed:
+        limited = build.smax(build.smin(threshold, high), low)
+    else:
+        limited = build.umin(threshold, high)
+    test = build.compare(predicate, x, build.splat(limited, x.type.count))
+    # Moving the threshold can only change the result of lanes that equal the limit.
+    at_limit = _for_all_lanes(build.compare(predicate, limited, threshold), x.type.count, bits)
+    return test & at_limit if predicate[-2:] in ("eq", "le", "ge") else test | at_limit
+
+
+def _narrow_reading(x: Value, *, may_be_signed: bool) -> tuple[int, Bounds] | None:
+    """The narrowest lanes that `x` can be had in, and their limits."""
+    for bits in WIDTHS:
+        for signed in (False, True) if may_be_signed else (False,):
+            if narrow_view(x, bits, signed=signed):
+                return bits, limits(bits, signed=signed)
+    return None
+
+
+def _for_all_lanes(flag: Value, count: int, bits: int) -> Value:
+    """As a compare, a mask gets lanes of the right width, and can be made before a loop."""
+    return build.compare("slt", build.splat(build.resize(flag, bits, signed=True), count), 0)
+
+
 @RULES.on("llvm.abs")
 def magnitude_of_natural(inst: Instruction, context: Rewriter) -> Value | None:
     x = inst.operands[0]
@@ -81,13 +124,63 @@ def subtract_at_most_all(inst: Instruction, context: Rewriter) -> Value | None:
     return build.resize(narrow.combine(inst.op, build.resize(y, narrow.type.bits)), x.type.bits)
 
 
+@RULES.on("add")
+def add_constant_last(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM adds a rounding constant first, but the instructions that round add it last."""
+    if not inst.type.count or not context.users(inst):
+        return None
+    for inner, other in (inst.operands, reversed(inst.operands)):
+        if inner.op != "add" or not isinstance(constant := inner.operands[1], Number):
+            continue
+        x = inner.operands[0]
+        # A phi's chain would get longer, and a sum with a splat could no longer be hoisted.
+        if context.is_shared(inner) or not {x.op, other.op}.isdisjoint(("phi", portable.SPLAT)):
+            continue
+        if isinstance(other, Number):
+            return x + (other + constant)
+        return x + other + constant
+    return None
+
+
+@RULES.on("sub")
+def remainder_from_quotient(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM writes x - x / c * c where it has the quotient, which hides the range."""
+    x, product = inst.operands
+    if not inst.type.count or product.op != "mul" or not isinstance(product.operands[1], Number):
+        return None
+    quotient, divisor = product.operands
+    if quotient.op not in ("udiv", "sdiv") or list(quotient.operands) != [x, divisor]:
+        return None
+    return x.combine("urem" if quotient.op == "udiv" else "srem", divisor)
+
+
+@RULES.on("sub")
+def count_by_adding(inst: Instruction, context: Rewriter) -> Value | None:
+    total, flags = inst.operands
+    if total.op == "phi" and flags.op == "sext" and flags.operands[0].type.bits == 1:
+        return total + build.resize(flags.operands[0], inst.type.bits) if inst.type.count else None
+    return None
+
+
 @RULES.on("freeze")
 def freeze_before_extending(inst: Instruction, context: Rewriter) -> Value | None:
-    """Nothing is known about a frozen value, so this keeps the extension's range."""
-    (x,) = inst.operands
-    if not inst.type.count or x.op not in ("zext", "sext"):
-        return None
-    return build.cast(x.op, build.freeze(x.operands[0]), inst.type.element)
+    """Nothing is known about a frozen value, so the narrow lanes behind it are frozen instead."""
+    return _from_frozen_lanes(inst.operands[0], _DEEPEST_FREEZE, {}) if inst.type.count else None
+
+
+def _from_frozen_lanes(x: Value, depth: int, known: dict[Value, Value | None]) -> Value | None:
+    """The value again, from frozen extensions by operations that cannot make poison."""
+    if isinstance(x, Number):
+        return x
+    if x.op in ("zext", "sext"):
+        return build.cast(x.op, build.freeze(x.operands[0]), x.type.element)
+    is_total = x.op in traits.MODULAR or x.op in traits.INTEGER_EXTREMES
+    if x.op in opcodes.SHIFTS:
+        is_total = isinstance(amount := x.operands[1], Number) and amount.value < x.type.bits
+    if x not in known and depth and is_total:
+        first, second = (_from_frozen_lanes(each, depth - 1, known) for each in x.operands)
+        known[x] = first and second and first.combine(x.op, second)
+    return known.get(x)
 
 
 @RULES.on("trunc")

@@ -23,7 +23,6 @@ from lanefit.targets.target import Target
 _CONVERSION = 2  # two extensions, or a pack and what it needs beforehand
 _SLOW_OPERATION = 4  # most targets make an i64 product from three others, and a quotient from more
 _SLOW_ON_BYTES = ("mul", "shl", "ashr")  # most targets do these in i16 lanes
-_LOGIC = ("and", "or", "xor", "select", "freeze")
 
 
 class LaneWidths:
@@ -139,10 +138,8 @@ class LaneWidths:
             return 0
         if value.type.element is not i1:
             return self._bits.get(value, value.type.bits)
-        while value.op in _LOGIC:
-            value = value.operands[0]
-        if value.op in opcodes.COMPARES:
-            return self._bits.get(value, value.operands[0].type.bits)
+        if compare := widths.compare_behind(value):
+            return self._bits.get(compare, compare.operands[0].type.bits)
         return widths.WIDTHS[-1]
 
     def _narrow_regions(self, narrowest: dict[Value, Form], bits: int) -> None:

@@ -43,6 +43,15 @@ def round_to_an_unusual_integer(inst: Instruction, context: Rewriter) -> Value |
     return build.freeze(build.cast("fptosi", whole, inst.type.element))
 
 
+@RULES.on("llvm.arithmetic.fence")
+def fence_in_float(inst: Instruction, context: Rewriter) -> Value | None:
+    (x,), element = inst.operands, inst.type.element
+    if not x.type.count or element not in (half, bfloat) or context.target.has("fadd", x.type):
+        return None
+    fenced = inst.remade(x.type.of(f32), [build.cast("fpext", x, f32)])
+    return build.cast("fptrunc", fenced, element)
+
+
 @RULES.on(_strict("maximum"), _strict("minimum"))
 def compare_for_the_exception(inst: Instruction, context: Rewriter) -> Value | None:
     """Only a signalling NaN raises one, as it does in a quiet comparison."""

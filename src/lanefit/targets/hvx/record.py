@@ -12,6 +12,7 @@ from lanefit.targets.target import INTEGERS, RARELY_NATIVE, Target
 TRIPLE = "hexagon-unknown-linux-musl"
 ARCHITECTURES = ("hexagon",)
 QFLOAT = "qfloat"  # the extension of v68 and later: float arithmetic that is not IEEE's
+IEEE = "ieee"  # their option of exact float arithmetic
 _OLDEST = 66
 _LANES = (i8, i16, i32)
 _FUNNELS = ("llvm.fshl", "llvm.fshr")
@@ -26,12 +27,12 @@ class HvxTarget(Target):
 
 
 @cache
-def _with_registers(size: int, version: int) -> Target:
+def _with_registers(size: int, floats: frozenset[str] = frozenset()) -> Target:
     """An i64 lane is held as data, and computed on as two words."""
     name = "hvx" if size == 128 else "hvx64"
     return HvxTarget(name, family="hvx", triple=TRIPLE).extend(
         name,
-        extensions=frozenset({"hvx", QFLOAT} if version >= 68 and size == 128 else {"hvx"}),
+        extensions=floats | {"hvx"},
         register_bits=8 * size,
         smallest_register_bits=64,
         registers=32,
@@ -95,7 +96,10 @@ def for_machine(triple: str, cpu: str, features: str) -> Target:
         elif feature == "-hvx":
             version = 0
     if version >= _OLDEST and size:
-        return _with_registers(size, version)
+        signs = {feature[1:]: feature[:1] for feature in features.split(",")}
+        floats = {IEEE} if signs.get("hvx-ieee-fp") == "+" else set()
+        floats |= {QFLOAT} if signs.get("hvx-qfloat") != "-" else set()
+        return _with_registers(size, frozenset(floats if version >= 68 and size == 128 else ()))
     if version and size:
         return left_to_llvm(8 * size)
     # LLVM miscompiles some scalar SIMD, so the rules are given no lanes to keep in vectors.
@@ -105,7 +109,7 @@ def for_machine(triple: str, cpu: str, features: str) -> Target:
 # lld rejects the relocations of small data.
 TARGETS = tuple(
     replace(
-        _with_registers(size, _OLDEST),
+        _with_registers(size),
         cpu="hexagonv66",
         features=f"+hvxv66,+hvx-length{size}b,-small-data",
         summary=f"Hexagon v66 with {size}-byte HVX registers",

@@ -44,7 +44,7 @@ def _lower(function: Function, target: Target) -> None:
 SELECTOR = Selector(
     policy=HvxPolicy,
     refine=variants.refine,
-    whole=idioms.RULES + masks.WHOLE,
+    whole=idioms.RULES + masks.WHOLE + floats.WHOLE,
     lower=_lower,
     handlers=accesses.HANDLERS + widths.HANDLERS + masks.HANDLERS + movement.HANDLERS,
     pieces=boundary.CANCELLING

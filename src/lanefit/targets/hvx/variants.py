@@ -10,7 +10,7 @@ from lanefit.ir.types import Type, f32, i1, i8, i16, i32
 from lanefit.ir.values import Instruction, Number
 from lanefit.passes.layout.webs import vector_types
 from lanefit.targets.hvx import floats
-from lanefit.targets.hvx.record import QFLOAT, left_to_llvm
+from lanefit.targets.hvx.record import left_to_llvm
 from lanefit.targets.target import Target
 
 _IN_SCALAR_REGISTERS = traits.INTEGER_EXTREMES | set(
@@ -66,7 +66,7 @@ def refine(function: Function, target: Target) -> Target:
         return target
     return _variant(
         target,
-        floats.held_elements(instructions, qfloat=QFLOAT in target.extensions),
+        floats.held_elements(instructions, target.extensions),
         masked_tails=any(map(_moves_lanes, instructions)),
         fuses_loops=not any(_spoils_fusing(inst, target) for inst in instructions),
     )

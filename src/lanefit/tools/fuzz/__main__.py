@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lanefit.errors import LanefitError
+from lanefit.tools.fuzz.c.generate import source_for
+from lanefit.tools.fuzz.c.subjects import SUBJECTS as C_SUBJECTS
 from lanefit.tools.fuzz.campaign import CASES, Campaign
 from lanefit.tools.fuzz.generate import generate
 from lanefit.tools.fuzz.subjects import INTERPRETED
@@ -32,7 +34,7 @@ def _positive(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m lanefit.tools.fuzz", description=__doc__)
-    add, interpreted = parser.add_argument, ", ".join(INTERPRETED)
+    add, interpreted = parser.add_argument, ", ".join([*INTERPRETED, *C_SUBJECTS])
     add("subjects", nargs="*", default=["native"], help=f"targets to run, or: {interpreted}")
     add("--seeds", type=_seeds, default=range(1000), help="one seed, or FIRST:END (0:1000)")
     add("--jobs", type=_positive, default=1, help="processes to use")
@@ -56,8 +58,7 @@ def _fuzz(options: argparse.Namespace) -> int:
             print(finding if shrinks else str(finding).partition("\n")[0], flush=True)
             if options.keep:
                 options.keep.mkdir(parents=True, exist_ok=True)
-                name = f"{Path(finding.subject).stem}-{finding.seed}.ll"
-                (options.keep / name).write_text(str(finding))
+                (options.keep / finding.file_name).write_text(str(finding))
         if sys.stderr.isatty():
             done = counts.total() // len(options.subjects)
             print(f"{done} of {len(options.seeds)} programs", end="\r", file=sys.stderr)
@@ -70,7 +71,9 @@ def _fuzz(options: argparse.Namespace) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if options.print:
-        print("\n".join(str(generate(seed)) for seed in options.seeds))
+        is_c = options.subjects[0] in C_SUBJECTS
+        programs = [source_for(options.seeds)] if is_c else map(generate, options.seeds)
+        print("\n".join(map(str, programs)))
         return 0
     try:
         return _fuzz(options)

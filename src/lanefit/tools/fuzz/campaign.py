@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from pathlib import Path
 
 from lanefit.errors import LanefitError
+from lanefit.tools.fuzz.c import subjects as c
+from lanefit.tools.fuzz.c.generate import source_for
 from lanefit.tools.fuzz.program import Program
 from lanefit.tools.fuzz.shrink import shrink
 from lanefit.tools.fuzz.subjects import INTERPRETED, Batch, generator_for
@@ -24,12 +27,18 @@ class Finding:
     seed: int
     subject: str
     verdict: Verdict
-    program: Program
+    program: Program | str  # the latter is C
 
     def __str__(self) -> str:
-        """A file of IR, with what is wrong in a comment."""
+        """A source file, with what is wrong in a comment."""
         report = f"{self.subject}: {self.verdict}".splitlines()
-        return "".join(f"; {line}\n" for line in report) + str(self.program)
+        comment = "//" if isinstance(self.program, str) else ";"
+        return "".join(f"{comment} {line}\n" for line in report) + str(self.program)
+
+    @property
+    def file_name(self) -> str:
+        suffix = "c" if isinstance(self.program, str) else "ll"
+        return f"{Path(self.subject).stem}-{self.seed}.{suffix}"
 
 
 @dataclass
@@ -56,7 +65,14 @@ class Campaign:
 
     def check(self, seeds: range) -> Outcome:
         outcome = Outcome()
-        for generate, subjects in groupby(self.subjects, generator_for):
+        for subject in (each for each in self.subjects if each in c.SUBJECTS):
+            flags = c.flags_for(subject, seeds[0] // _PROGRAMS_A_BATCH)
+            for seed, verdict in zip(seeds, c.check(subject, seeds, flags), strict=True):
+                outcome.counts[subject, verdict.status] += 1
+                if verdict.status in _FAULTS:
+                    outcome.findings.append(Finding(seed, subject, verdict, source_for([seed])))
+        on_ir = (each for each in self.subjects if each not in c.SUBJECTS)
+        for generate, subjects in groupby(on_ir, generator_for):
             programs = list(map(generate, seeds))
             batch = self._batch(programs, self.cases)
             for subject in subjects:
@@ -73,6 +89,8 @@ class Campaign:
 
     def shrunk(self, finding: Finding) -> Finding:
         """The smallest program found that fails in the same way."""
+        if isinstance(finding.program, str):  # a C program is a few lines as it is
+            return finding
         smallest = finding
         is_crash = finding.verdict.status is Status.FAILED and finding.subject not in INTERPRETED
 

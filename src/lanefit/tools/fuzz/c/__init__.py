@@ -1,0 +1,1 @@
+"""Random C programs, built by `lanefit cc` for named CPUs and checked against `clang -O0`."""
