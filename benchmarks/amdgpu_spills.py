@@ -2,9 +2,10 @@
 
     python benchmarks/amdgpu_spills.py                   the kernels in amdgpu_kernels/
     python benchmarks/amdgpu_spills.py --generated 200   that many generated kernels
+    python benchmarks/amdgpu_spills.py --real gfx942     the OpenCL C and HIP kernels, on that chip
 
 Traffic is the bytes of scratch that one work-item's instructions load and store. It exits with 1
-if a build by lanefit fails or is wrong. It needs llc-22.
+if a build by lanefit fails or is wrong. It needs llc-22, and clang-22 for --real.
 """
 
 import argparse
@@ -16,24 +17,30 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 from amdgpu.assembly import EmulationError
 from amdgpu.builds import BUILDS, resources_of
-from amdgpu.generator import generate
-from amdgpu.running import SUITE, checked_run
+from amdgpu.generator import CHIPS, generate
+from amdgpu.real_kernels import REAL, compiled
+from amdgpu.running import SUITE, checked_real_run, checked_run
 
 from lanefit import LanefitError
 
+PEERS = ("llc", "llc minreg")
 OURS = ("lanefit", "lanefit+ra")
 # Each pair is the same MIR, allocated by LLVM and by lanefit.
 SAME_MIR = {"as written": ("llc same", "llc+ra"), "once fitted": ("lanefit same", "fitted+ra")}
 
 
-def measure(kernel, builds, work_items):
+def measure(kernel, builds, work_items, real):
     """By build: the traffic and the resources, or what went wrong."""
     results = {}
     for name in builds:
         try:
             assembly = BUILDS[name](kernel)
-            traffic = checked_run(kernel, assembly, work_items).scratch_bytes
-            results[name] = traffic, resources_of(kernel, assembly)
+            run = (
+                checked_real_run(real, assembly)
+                if real
+                else checked_run(kernel, assembly, work_items)
+            )
+            results[name] = run.scratch_bytes, resources_of(kernel, assembly)
         except (LanefitError, EmulationError, AssertionError) as error:
             results[name] = " ".join(str(error).split())[:200]
     return results
@@ -51,7 +58,7 @@ def against_llc(table):
         ours = theirs = kernels = 0
         worse = {"more traffic": [], "more scratch": [], "lower occupancy": []}
         for name, results in table.items():
-            peers = [results[p] for p in ("llc", "llc minreg") if isinstance(results.get(p), tuple)]
+            peers = [results[p] for p in PEERS if isinstance(results.get(p), tuple)]
             if not peers or isinstance(results[build], str):
                 continue
             traffic, used = results[build]
@@ -64,6 +71,8 @@ def against_llc(table):
             )
         counts = ", ".join(f"{len(names)} with {what}" for what, names in worse.items())
         share = ours / max(theirs, 1)
+        if losers := sorted({name for names in worse.values() for name in names}):
+            counts += f" ({', '.join(losers)})"
         print(f"{build}: {share:.3f}x llc's traffic over {kernels} kernels; {counts}")
 
 
@@ -85,15 +94,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--generated", type=int, metavar="N")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--chips", nargs="+", help="for generated kernels, in place of the usual")
+    parser.add_argument("--real", nargs="+", metavar="CHIP", default=())
     parser.add_argument("--work-items", type=int, default=64)
     parser.add_argument("--only-ours", action="store_true", help="checks, and compares nothing")
     options = parser.parse_args()
     seeds = range(options.first, options.first + (options.generated or 0))
-    builds = OURS if options.only_ours else list(BUILDS)
+    chips = [(cpu, "") for cpu in options.chips] if options.chips else CHIPS
+    kernels = [generate(seed, chips) for seed in seeds]
+    for cpu in options.real:
+        kernels += [compiled(name, cpu) for name, real in REAL.items() if cpu in real.chips]
+    builds = (*PEERS, *OURS) if options.real else list(BUILDS)
+    builds = OURS if options.only_ours else builds
     print(f"{'traffic/scratch/waves':22}" + "".join(f"{name:>16}" for name in builds))
     table = {}
-    for kernel in map(generate, seeds) if seeds else SUITE:
-        results = table[kernel.name] = measure(kernel, builds, options.work_items)
+    for kernel in kernels or SUITE:
+        real = REAL.get(kernel.name.partition(".")[0]) if options.real else None
+        results = table[kernel.name] = measure(kernel, builds, options.work_items, real)
         print(f"{kernel.name:22}" + "".join(f"{cell(r):>16}" for r in results.values()), flush=True)
     failures = [
         (name, build, result)

@@ -48,6 +48,6 @@ def _build(source: Source, options: Options, *, fitted: bool) -> dict[str, Resou
     cpu, features = emit.chip_name(text, machine.target), machine.target.features
     if cpu not in CHIPS:
         raise LanefitError(f"occupancy is known only for {', '.join(CHIPS)}, not for {cpu}")
-    code, spills = emit.generate(text, module.triple, machine.target, options, assembly=True)
+    code, spills = emit.generate(text, module.triple, machine, assembly=True, as_given=not fitted)
     found = resources(code.decode(errors="replace"), chip_for(cpu, features))
     return {name: replace(r, spills=spills.get(name, r.spills)) for name, r in found.items()}

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from lanefit.errors import LanefitError, UsageError
 from lanefit.ir.module import Definition, Module
+from lanefit.ir.scanner import unquoted
 from lanefit.llvm import client, constructors, features, passing, thread_locals, thunks
 from lanefit.targets import registry
 from lanefit.targets.target import Target
@@ -41,6 +42,7 @@ class Machine:
             options.target, options.cpu, options.features
         )
         self._fitted_as: dict[Definition, Target | None] = {}
+        self.unfitted: dict[str, str] = {}  # each function's text, for an emitter to fall back on
         self.target = self._named or registry.GENERIC[0]  # for functions that state nothing
 
     @property
@@ -70,6 +72,8 @@ class Machine:
             )
         if self.target.triple:
             self._retarget_functions(module, is_fitted)
+        if self.target.family in _OWN_EMITTERS:
+            self.unfitted = {unquoted(each.name): each.text for each in module.definitions()}
 
     def _retarget_functions(self, module: Module, is_fitted: Callable[[Definition], bool]) -> None:
         is_asked = bool(self._named or self.options.cpu or self.options.features)
@@ -168,7 +172,7 @@ class Machine:
         triple = triple or client.host()[0]
         if self.target.family in _OWN_EMITTERS:
             emitter = import_module(f"lanefit.targets.{self.target.family}.emit")
-            return bytes(emitter.emit(text, triple, self.target, self.options, assembly=assembly))
+            return bytes(emitter.emit(text, triple, self, assembly=assembly))
         text = thread_locals.as_the_system_has_them(text, triple)
         text = constructors.in_init_arrays(text, triple)
         machine = triple, self.target.cpu, self.target.features

@@ -43,12 +43,14 @@ attributes #0 = {{ {attributes} "amdgpu-flat-work-group-size"="64,64" {unused} }
 """  # noqa: E501
 
 
-def generate(seed):
+def generate(seed, chips=CHIPS):
     rng = random.Random(seed)
-    cpu, features = CHIPS[seed % len(CHIPS)]
-    budget = BUDGETS[seed // len(CHIPS) % len(BUDGETS)]
+    cpu, features = chips[seed % len(chips)]
+    budget = BUDGETS[seed // len(chips) % len(BUDGETS)]
     attributes = f'"amdgpu-num-vgpr"="{budget}"'
-    if cpu != "gfx1100" and budget % 8 == 0 and rng.random() < 0.5:  # no AGPRs to spill to
+    if (
+        cpu in ("gfx90a", "gfx942", "gfx950") and budget % 8 == 0 and rng.random() < 0.5
+    ):  # no AGPRs to spill to
         attributes = f'"amdgpu-num-vgpr"="{budget // 2}" "amdgpu-agpr-alloc"="0,0"'
     uniforms = rng.choice((0, 0, 0, 8, 48, 120))
     if uniforms and rng.random() < 0.6:

@@ -273,9 +273,9 @@ def test_what_it_cannot_do_is_left_to_llvm_with_a_note(other, note, caplog):
     """The module's other kernel keeps lanefit's allocation."""
     text = wrap(SPILLING, budget(24, "gfx942"))
     text += f'define amdgpu_kernel void @"größe 2"(i32 %n, ptr %f) {{\n{other}\nret void\n}}'
-    compiled = compile_module(text, Llc("gfx942", ""), assembly=True)
+    compiled = compile_module(text, Llc("gfx942", ""))
     assert (compiled.left, list(compiled.spills)) == ({"größe 2": note}, ["k"])
-    checked_run(Kernel("mixed", text, "gfx942"), compiled.code, 5)
+    checked_run(Kernel("mixed", text, "gfx942"), compiled.assembly, 5)
     assert lanefit.compile(text, "gfx942", regalloc="lanefit").startswith(b"\x7fELF")
     assert f"@größe 2 is left to LLVM's allocator: {note}" in caplog.text
 
@@ -302,9 +302,9 @@ def test_a_bad_or_worse_allocation_is_left_to_llvm(fault, note, monkeypatch):
 
     monkeypatch.setattr(SpillCode, "lines", faulty)
     text, llc = wrap(SPILLING, budget(24, "gfx942")), Llc("gfx942", "")
-    compiled = compile_module(text, llc, assembly=True)
+    compiled = compile_module(text, llc)
     assert note in compiled.left["k"]
-    assert compiled.code == llc.run(text)
+    assert compiled.assembly == llc.run(text)
 
 
 def test_the_work_group_s_id_arrives_where_the_code_reads_it():

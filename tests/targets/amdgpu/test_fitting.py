@@ -194,3 +194,13 @@ def test_emulator_agrees_with_the_reference_on_llcs_own_builds(seed):
     tool("llc-22")
     kernel = generate(seed)
     assert checked_run(kernel, BUILDS["llc"](kernel), 9).scratch_bytes
+
+
+@pytest.mark.parametrize("seed", [2, 22])
+def test_a_kernel_that_fitting_would_harm_takes_another_form(seed):
+    tool("llc-22")
+    kernel = generate(seed)
+    assembly = BUILDS["lanefit"](kernel)
+    checked_run(kernel, assembly, 3)
+    peers = (resources_of(kernel, BUILDS[name](kernel)) for name in ("llc", "llc minreg"))
+    assert resources_of(kernel, assembly).scratch <= min(each.scratch for each in peers)

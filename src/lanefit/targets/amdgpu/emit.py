@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import re
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError, UsageError
 from lanefit.llvm import client
+from lanefit.targets.amdgpu.record import CHIPS, chip_for
 from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
-    from lanefit.llvm.machine import Options
+    from lanefit.llvm.machine import Machine
+    from lanefit.targets.amdgpu.variants import Builder
+
+# In a kernel's metadata, which is YAML in assembly and MessagePack in an object.
+_USES_SCRATCH = re.compile(rb"\.private_segment_fixed_size(?:: +[1-9]|[^:\0])")
 
 
 def chip_name(text: str, target: Target) -> str:
@@ -23,25 +29,45 @@ def chip_name(text: str, target: Target) -> str:
 
 
 def generate(
-    text: str, triple: str, target: Target, options: Options, *, assembly: bool
+    text: str, triple: str, machine: Machine, *, assembly: bool, as_given: bool = False
 ) -> tuple[bytes, dict[str, int]]:
-    """The code, and the spills of each kernel that its metadata does not count."""
-    cpu = chip_name(text, target)
-    if options.regalloc == "llvm":
-        return client.emit(text, triple, cpu, target.features, assembly=assembly), {}
-    if options.regalloc != "lanefit":
-        raise UsageError(f"unknown allocator '{options.regalloc}'; there are llvm and lanefit")
+    """The code, and the spills of each function that its metadata does not count.
+
+    Unless the text is to be compiled `as_given`, a kernel that spills may take another form.
+    """
+    cpu, features = chip_name(text, machine.target), machine.target.features
+    if machine.options.regalloc == "llvm":
+        code = client.emit(text, triple, cpu, features, assembly=assembly)
+        if not as_given and _USES_SCRATCH.search(code):
+            build = partial(client.annotated_assembly, triple=triple, cpu=cpu, features=features)
+            if (best := _best(text, machine, cpu, build, build)) != text:
+                code = client.emit(best, triple, cpu, features, assembly=assembly)
+        return code, {}
+    if machine.options.regalloc != "lanefit":
+        known = "there are llvm and lanefit"
+        raise UsageError(f"unknown allocator '{machine.options.regalloc}'; {known}")
     import logging
 
     from lanefit.targets.amdgpu.regalloc.driver import compile_module
     from lanefit.targets.amdgpu.regalloc.llc import Llc
 
-    compiled = compile_module(text, Llc(cpu, target.features), assembly=assembly)
+    llc = Llc(cpu, features)
+    allocate = cache(partial(compile_module, llc=llc))
+    if not as_given:
+        text = _best(text, machine, cpu, lambda each: allocate(each).assembly, llc.run)
+    compiled = allocate(text)
     for name, reason in compiled.left.items():
         note = "lanefit: note: @%s is left to LLVM's allocator: %s"
         logging.getLogger("lanefit").warning(note, name, reason)
-    return compiled.code, compiled.spills
+    return compiled.assembly if assembly else compiled.object_code(), compiled.spills
 
 
-def emit(text: str, triple: str, target: Target, options: Options, *, assembly: bool) -> bytes:
-    return generate(text, triple, target, options, assembly=assembly)[0]
+def _best(text: str, machine: Machine, cpu: str, build: Builder, by_llvm: Builder) -> str:
+    from lanefit.targets.amdgpu.variants import best_of_each
+
+    chip = chip_for(cpu, machine.target.features)
+    return best_of_each(text, machine.unfitted, chip, build, by_llvm) if cpu in CHIPS else text
+
+
+def emit(text: str, triple: str, machine: Machine, *, assembly: bool) -> bytes:
+    return generate(text, triple, machine, assembly=assembly)[0]

@@ -17,7 +17,7 @@ from lanefit.targets.spirv.record import is_for_shaders
 from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
-    from lanefit.llvm.machine import Options
+    from lanefit.llvm.machine import Machine
 
 _MOST_ALIGNMENT = 64  # LLVM's SPIR-V back end keeps it in a signed byte
 _ALIGNED = re.compile(rf"^(  (?:%{NAME} = (?:load|alloca)|store) .*?, align )(\d+)", re.MULTILINE)
@@ -28,8 +28,8 @@ _FLOAT_OPERATIONS = ("fadd", "fsub", "fmul", "fdiv", "fcmp")
 _SINGLE_PRECISION_ONLY = traits.LIBRARY_MATH - {"frem", "llvm.ldexp", "llvm.frexp", "llvm.modf"}
 
 
-def emit(text: str, triple: str, target: Target, options: Options, *, assembly: bool) -> bytes:
-    shader = is_for_shaders(triple)
+def emit(text: str, triple: str, machine: Machine, *, assembly: bool) -> bytes:
+    shader, target = is_for_shaders(triple), machine.target
     text = client.read(text)[0]
     functions = [definition.parse() for definition in Module(text).definitions()]
     _refuse_what_has_no_form(functions, target, shader=shader)

@@ -7,8 +7,9 @@ virtual registers left. So the choice is made function by function.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lanefit.errors import PLEASE_REPORT
 from lanefit.targets.amdgpu.record import CHIPS, Chip, chip_for
@@ -21,11 +22,12 @@ from lanefit.targets.amdgpu.regalloc.planning.program import Refusal
 _CULPRIT = re.compile(r"^- function: +(.*)|on function '@(.*)'$", re.MULTILINE)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Compiled:
-    code: bytes
-    spills: dict[str, int] = field(default_factory=dict)  # the dwords that each function stores
-    left: dict[str, str] = field(default_factory=dict)  # to LLVM's allocator, and why
+    assembly: bytes
+    object_code: Callable[[], bytes]
+    spills: dict[str, int]  # the dwords that each function stores
+    left: dict[str, str]  # to LLVM's allocator, and why
 
 
 class Allocations:
@@ -100,14 +102,17 @@ class Allocations:
         return faults
 
 
-def compile_module(text: str, llc: Llc, *, assembly: bool) -> Compiled:
+def compile_module(text: str, llc: Llc) -> Compiled:
     llvms = b""
     with suppress(LlcError):  # LLVM's allocator can run out of registers where lanefit's does not
         llvms = llc.run(text)
     allocations = Allocations(llc, llc.select(text))
-    if code := allocations.settle(llvms.decode(errors="replace")):
-        code = code if assembly else llc.finish(allocations.mir(), assembly=False)
-    else:
-        code = (llvms or llc.run(text)) if assembly else llc.run(text, "-filetype=obj")
+    assembly = allocations.settle(llvms.decode(errors="replace"))
+
+    def object_code() -> bytes:
+        if assembly:
+            return llc.finish(allocations.mir(), assembly=False)
+        return llc.run(text, "-filetype=obj")
+
     spills = {name: allocated.spills for name, allocated in allocations.done.items()}
-    return Compiled(code, spills, allocations.left)
+    return Compiled(assembly or llvms or llc.run(text), object_code, spills, allocations.left)

@@ -56,6 +56,15 @@ class Cost:
     frame: int  # bytes of scratch
     traffic: tuple[int, ...]  # dwords to and from scratch, for each number of trips
 
+    def best_of_both(self, other: Cost) -> Cost:
+        """By each measure apart."""
+        return Cost(
+            min(self.vgprs, other.vgprs),
+            max(self.occupancy, other.occupancy),
+            min(self.frame, other.frame),
+            tuple(map(min, self.traffic, other.traffic)),
+        )
+
     def loss_against(self, other: Cost) -> str:
         """Nothing if it is no worse by any measure."""
         if self.occupancy < other.occupancy:

@@ -1,0 +1,89 @@
+"""Keeps a kernel that still spills from being worse than LLVM would have made it.
+
+How much a kernel spills is known only once it is scheduled and allocated. So such a kernel is also
+built as it was written, and both forms with LLVM's other schedule.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import reduce
+from typing import NamedTuple
+
+from lanefit.errors import LanefitError
+from lanefit.ir.module import Module
+from lanefit.ir.scanner import NAME, unquoted
+from lanefit.targets.amdgpu.record import Chip
+from lanefit.targets.amdgpu.regalloc.report import Cost, costs
+
+Builder = Callable[[str], bytes]  # from IR to assembly with LLVM's comments
+_SCHEDULE = "amdgpu-sched-strategy"
+_CALL = re.compile(rf"\bcall [^@\n]*@(?!llvm\.){NAME}\(")
+_MOST_LANES = 512  # no budget holds more dwords, and plain LLVM's time grows steeply with width
+
+
+class _Variant(NamedTuple):
+    is_fitted: bool
+    schedule: str = ""
+
+
+_FITTED = _Variant(True)
+_FEWEST_REGISTERS = "iterative-minreg"
+_PEERS = (_Variant(False), _Variant(False, _FEWEST_REGISTERS))
+_OTHERS = (_Variant(True, _FEWEST_REGISTERS), *_PEERS)
+
+
+def best_of_each(
+    text: str, unfitted: Mapping[str, str], chip: Chip, build: Builder, by_llvm: Builder
+) -> str:
+    """The module, with each kernel that would lose to LLVM's in a form that does not."""
+
+    def measure(variant: _Variant, names: Collection[str], builder: Builder) -> dict[str, Cost]:
+        try:
+            code = builder(_with_variants(text, unfitted, dict.fromkeys(names, variant)))
+        except LanefitError:  # LLVM often cannot build what is not fitted
+            return {}
+        return costs(code.decode(errors="replace"), dict.fromkeys(names, chip))
+
+    names = [name for name, body in unfitted.items() if _has_variants(body)]
+    fitted = measure(_FITTED, names, build) if names else {}
+    names = [name for name, cost in fitted.items() if cost.frame]
+    peers = {variant: measure(variant, names, by_llvm) for variant in _PEERS if names}
+    bars = {
+        name: reduce(Cost.best_of_both, own)
+        for name in names
+        if (own := [each[name] for each in peers.values() if name in each])
+    }
+    losers = [name for name, bar in bars.items() if fitted[name].loss_against(bar)]
+    if not losers:
+        return text
+    known = {_FITTED: fitted, **(peers if build is by_llvm else {})}
+    known |= {each: measure(each, losers, build) for each in _OTHERS if each not in known}
+
+    def best(name: str) -> _Variant:
+        def rank(variant: _Variant) -> tuple[object, ...]:
+            cost = known[variant][name]
+            return bool(cost.loss_against(bars[name])), -cost.occupancy, cost.traffic, cost.frame
+
+        return min((variant for variant in known if name in known[variant]), key=rank)
+
+    return _with_variants(text, unfitted, {name: best(name) for name in losers})
+
+
+def _has_variants(definition: str) -> bool:
+    """The functions that a kernel calls may take their vectors in pieces by now."""
+    widest = max(map(int, re.findall(r"<(\d+) x ", definition)), default=0)
+    is_kernel = "amdgpu_kernel" in definition.partition("@")[0]
+    return is_kernel and 0 < widest <= _MOST_LANES and not _CALL.search(definition)
+
+
+def _with_variants(text: str, unfitted: Mapping[str, str], chosen: Mapping[str, _Variant]) -> str:
+    module = Module(text)
+    for definition in module.definitions():
+        variant = chosen.get(name := unquoted(definition.name), _FITTED)
+        if not variant.is_fitted:
+            definition.text = unfitted[name]
+        if variant.schedule and _SCHEDULE not in module.string_attributes(definition.header):
+            definition.set_attributes({_SCHEDULE: variant.schedule})
+    return str(module)
