@@ -11,6 +11,7 @@ from lanefit.passes.expand import (
     booleans,
     conversions,
     division,
+    gathers,
     lane_by_lane,
     lookups,
     math,
@@ -31,6 +32,7 @@ _OPERATIONS = (
     + bit_twiddling.RULES
     + conversions.RULES
     + division.RULES
+    + gathers.RULES
     + lookups.RULES
     + narrowing.RULES
     + meanings.RULES

@@ -50,7 +50,7 @@ def _has_long_lanes(context: Rewriter) -> bool:
 
 def _multiplies_well(type_: Type, context: Rewriter) -> bool:
     """Four partial products a lane beat a scalar multiplier only in wide registers."""
-    lanes = min(type_.count, context.target.register_bits // 64)
+    lanes = min(type_.count, (context.target.unit_bits or context.target.register_bits) // 64)
     return type_.bits < 64 or lanes >= 4
 
 

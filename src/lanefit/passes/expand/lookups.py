@@ -18,6 +18,18 @@ def _longest_table(element: Type, context: Rewriter) -> int:
     return context.target.lookup_lanes.get(element.bits, 0)
 
 
+def _fits_as_bytes(table: Value, context: Rewriter) -> bool:
+    longest = min(256, context.target.register_bits // 8, _longest_table(i8, context))
+    return table.type.count * table.type.bits // 8 <= longest
+
+
+def is_done_in_registers(inst: Value, context: Rewriter) -> bool:
+    """Whether a LOOKUP would not go through memory a lane at a time."""
+    table = inst.operands[1]
+    is_direct = table.type.count <= _longest_table(table.type.element, context)
+    return is_direct or _fits_as_bytes(table, context) or _planes_pay(inst, context)
+
+
 @RULES.on(portable.LOOKUP)
 def look_up_in_registers(inst: Instruction, context: Rewriter) -> Value | None:
     """What stays a LOOKUP has integer lanes, and indices of the same width."""
@@ -31,9 +43,7 @@ def look_up_in_registers(inst: Instruction, context: Rewriter) -> Value | None:
             return build.bitcast(lookup(indices, build.as_integers(table)), inst.type)
         if table.type.count <= _longest_table(element, context):
             return lookup(build.resize(indices, bits), table) if indices.type.bits != bits else None
-        if table.type.count * bits // 8 <= min(
-            256, context.target.register_bits // 8, _longest_table(i8, context)
-        ):
+        if _fits_as_bytes(table, context):
             return _as_bytes(indices, table)
         if _planes_pay(inst, context):
             return _in_byte_planes(indices, table)
@@ -71,7 +81,7 @@ def _as_bytes(indices: Value, table: Value) -> Value:
     return build.as_lanes(lookup(places, build.as_lanes(table, i8)), integer(bits))
 
 
-def _planes_pay(inst: Instruction, context: Rewriter) -> bool:
+def _planes_pay(inst: Value, context: Rewriter) -> bool:
     """Against about two instructions a lane through memory."""
     indices, table = inst.operands
     if table.type.count > _longest_table(i8, context) or context.data_layout.big_endian:
