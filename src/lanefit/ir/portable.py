@@ -23,7 +23,8 @@ from lanefit.ir.definitions import (
 from lanefit.ir.formulas import BITS, S, T, X, Y, power_of_two, saturate
 
 _RESIZING = Trait.LANEWISE | Trait.RESIZES
-_SATURATIONS = ("ss", "su", "uu")  # how the source is read, and then the result
+WRAPPING = "wrapping"  # the kind of NARROW that only truncates, for the sake of a shift before it
+_SATURATIONS = ("ss", "su", "uu", WRAPPING)  # how the source is read, and then the result
 _PRODUCTS = ("ss", "us", "uu")
 SHIFTED = "shifted"  # the kind that a target lists if a NARROW can also do a shift before it
 DIFFERENCES = "differences"  # the kind of ACCUMULATE that adds |x - y|

@@ -179,6 +179,8 @@ def clamp_then_truncate(inst: Instruction, context: Rewriter) -> Value | None:
     if not context.lacks(inst):
         return None
     (x,), bits = inst.operands, inst.type.bits
+    if inst.predicate == portable.WRAPPING:
+        return resize(x, bits)
     if inst.predicate == "su":
         x = build.smax(x, 0)
     return resize(clamped(x, bits, signed=inst.predicate == "ss"), bits)

@@ -61,6 +61,20 @@ def take_high_halves(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 @RULES.on("trunc")
+def shift_while_truncating(inst: Instruction, context: Rewriter) -> Value | None:
+    """One instruction for each register does the shift, its rounding and the truncation."""
+    (x,), half = inst.operands, inst.operands[0].type.bits // 2
+    if x.op not in ("lshr", "ashr") or not 0 < (number(x.operands[1]) or 0) <= half:
+        return None
+    if inst.type.count < 2 or not 8 <= inst.type.bits <= half or context.is_shared(x):
+        return None
+    if not context.target.has(portable.NARROW, x.type, portable.WRAPPING):
+        return None
+    narrow = build.portable(portable.NARROW, x.type.with_bits(half), x, kind=portable.WRAPPING)
+    return build.resize(narrow, inst.type.bits)
+
+
+@RULES.on("trunc")
 def truncate_by_saturating(inst: Instruction, context: Rewriter) -> Value | None:
     (x,), bits, target = inst.operands, inst.type.bits, context.target
     if inst.type.count < 2 or bits < 8 or not (target.holds(x.type) and target.holds(inst.type)):

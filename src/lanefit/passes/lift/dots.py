@@ -261,13 +261,16 @@ def _views(x: Value, y: Value, bits: int, kind: str, context: Rewriter) -> Term 
 
 
 def _by_address(products: list[Term], context: Rewriter) -> list[Term]:
-    """Loads from one array in order, so that neighbours share an instruction."""
+    """Loads from one array, or picks from one vector, in order, so that neighbours share an instruction."""
     arrays: dict[object, list[tuple[int, Term]]] = {}
     for product in products:
         array, offset = None, 0
         if product[0].op == "load":
             address = address_of(product[0].operands[0], context.data_layout)
             array, offset = (address.base, address.terms), address.offset
+        elif product[0].op == "shufflevector":
+            array = product[0].operands[0]
+            offset = product[0].indices[0] * product[0].type.bits // 8
         arrays.setdefault(array, []).append((offset, product))
     ordered: list[Term] = []
     for each in arrays.values():
@@ -279,7 +282,8 @@ def _by_address(products: list[Term], context: Rewriter) -> list[Term]:
             and len(ordered) % 2 == 0
             and context.target.extending_loads
         )
-        if is_odd and offsets[-1] - offsets[-2] == run[-1][0].type.bits // 8:
+        is_loaded = run[-1][0].op == "load"
+        if is_odd and is_loaded and offsets[-1] - offsets[-2] == run[-1][0].type.bits // 8:
             run = (*run[:-1], (run[-2][0], Number(run[-2][1].type, 0)), run[-1])
         ordered += run
     return ordered

@@ -124,6 +124,22 @@ def subtract_at_most_all(inst: Instruction, context: Rewriter) -> Value | None:
     return build.resize(narrow.combine(inst.op, build.resize(y, narrow.type.bits)), x.type.bits)
 
 
+@RULES.on("select")
+def subtract_wider_lanes(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM narrows the subtraction in `y < x ? x - y : 0`, and leaves the compare wide."""
+    test, difference, otherwise = inst.operands
+    if (test.op, difference.op) != ("icmp", "sub") or number(otherwise) != 0:
+        return None
+    if test.predicate not in ("ult", "ule"):
+        return None
+    (y, x), (narrow_x, narrow_y) = test.operands, difference.operands
+    if (x.op, narrow_y.op) != ("zext", "trunc") or not test.type.count:
+        return None
+    if x.operands[0] is not narrow_x or narrow_y.operands[0] is not y:
+        return None
+    return build.resize(x.combine("llvm.usub.sat", y), inst.type.bits)
+
+
 @RULES.on("add")
 def add_constant_last(inst: Instruction, context: Rewriter) -> Value | None:
     """LLVM adds a rounding constant first, but the instructions that round add it last."""

@@ -11,6 +11,7 @@ from lanefit.passes.normalize import (
     shapes,
     unselectable,
 )
+from lanefit.passes.normalize.operands import order_operands
 from lanefit.passes.normalize.expressions import unfold_constant_expressions
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
@@ -30,6 +31,7 @@ _RULES = (
 def normalize(function: Function, target: Target) -> None:
     blocks.tidy_blocks(function)
     unfold_constant_expressions(function)
+    order_operands(function)
     if target.fuses_loops:
         counters.widen_counters(function)
     aggregates.split_phis(function)

@@ -55,8 +55,9 @@ ARM32 = Target("arm32", "32-bit Arm with NEON", TRIPLE, features="+neon", family
     },
     native={
         f"{portable.NARROW}:{portable.SHIFTED}": (i16, i32, i64),
-        **dict.fromkeys((portable.UMULH, portable.SMULH, portable.AVERAGE), _SMALL),
-        portable.ABSOLUTE_DIFFERENCE: _SMALL,
+        f"{portable.NARROW}:{portable.WRAPPING}": (i16, i32, i64),
+        **dict.fromkeys((portable.UMULH, portable.SMULH, *portable.AVERAGES), _SMALL),
+        **dict.fromkeys((portable.ABSOLUTE_DIFFERENCE, portable.SIGNED_DIFFERENCE), _SMALL),
         portable.SATURATED_MULH: (i16, i32),
         **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},
         f"{portable.ACCUMULATE}:us": (i8,),

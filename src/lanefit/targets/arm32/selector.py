@@ -22,7 +22,11 @@ _AARCH64 = "llvm.aarch64.neon."
 _NAMES = {
     "sqrdmulh": "vqrdmulh",
     "urhadd": "vrhaddu",
+    "srhadd": "vrhadds",
+    "uhadd": "vhaddu",
+    "shadd": "vhadds",
     "uabd": "vabdu",
+    "sabd": "vabds",
     "sqxtn": "vqmovns",
     "sqxtun": "vqmovnsu",
     "uqxtn": "vqmovnu",

@@ -28,7 +28,11 @@ SHARED = Rules()  # for the instructions that 32-bit Arm has too, under other na
 _LANEWISE = {
     portable.SATURATED_MULH: "sqrdmulh",
     portable.AVERAGE: "urhadd",
+    portable.SIGNED_AVERAGE: "srhadd",
+    portable.HALVING_ADD: "uhadd",
+    portable.SIGNED_HALVING_ADD: "shadd",
     portable.ABSOLUTE_DIFFERENCE: "uabd",
+    portable.SIGNED_DIFFERENCE: "sabd",
 }
 _NARROWS = {"ss": "sqxtn", "su": "sqxtun", "uu": "uqxtn"}
 _ROUNDING_NARROWS = {"ss": "sqrshrn", "su": "sqrshrun", "uu": "uqrshrn"}
@@ -50,6 +54,8 @@ def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
 
 def _narrowed(kind: str, type_: Type, x: Value) -> Value:
     """A narrowing also does a rounding shift before it, if the rounding cannot have wrapped."""
+    if kind == portable.WRAPPING:
+        return build.resize(x, type_.bits)  # LLVM finds shrn and rshrn in this
     shift = number(x.operands[1]) if x.op in ("lshr", "ashr") else None
     if shift and shift <= type_.bits and (total := x.operands[0]).op == "add":
         (source, half), signed = total.operands, x.op == "ashr"
