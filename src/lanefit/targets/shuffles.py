@@ -76,6 +76,7 @@ class ShuffleCosts:
     table_registers: int = 0  # how many registers one table instruction can read, if over two
     table: float = IMPOSSIBLE
     interleaved_accesses: int = 0  # how many registers one load or store can deal lanes among
+    widest_interleaved: int = 64  # the bits of the widest lanes that it can deal
     part_for_store: float = 0.5  # the most to spend on each register that such a store takes
     free_lane_splats: bool = False  # a multiplication can read one lane of a register for all
     load: float = 0.5

@@ -69,6 +69,8 @@ class Shuffler:
         """The most lanes for each of so many vectors that one access deals lanes among."""
         if not 1 < ways <= self.costs.interleaved_accesses or self.element.bits < 8:
             return 0
+        if self.element.bits > self.costs.widest_interleaved:
+            return 0
         group = floor_power_of_two(self.costs.interleaved_accesses // ways)
         target = self.policy.target
         longest = min(group, target.register_group) * target.register_bits // self.bits

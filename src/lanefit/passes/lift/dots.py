@@ -261,10 +261,11 @@ def _views(x: Value, y: Value, bits: int, kind: str, context: Rewriter) -> Term 
 
 
 def _by_address(products: list[Term], context: Rewriter) -> list[Term]:
-    """Loads from one array, or picks from one vector, in order, so that neighbours share an instruction."""
+    """Loads from one array or picks from one vector, in order: neighbours share an instruction."""
     arrays: dict[object, list[tuple[int, Term]]] = {}
     for product in products:
-        array, offset = None, 0
+        array: object = None
+        offset = 0
         if product[0].op == "load":
             address = address_of(product[0].operands[0], context.data_layout)
             array, offset = (address.base, address.terms), address.offset

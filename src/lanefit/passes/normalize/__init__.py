@@ -11,8 +11,8 @@ from lanefit.passes.normalize import (
     shapes,
     unselectable,
 )
-from lanefit.passes.normalize.operands import order_operands
 from lanefit.passes.normalize.expressions import unfold_constant_expressions
+from lanefit.passes.normalize.operands import order_operands
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 

@@ -33,6 +33,7 @@ _SHUFFLES = ShuffleCosts(
         Butterfly(kind, bits) for kind in ("unzip", "zip", "transpose") for bits in (8, 16, 32, 64)
     ),
     interleaved_accesses=4,
+    widest_interleaved=32,
 )
 
 ARM32 = Target("arm32", "32-bit Arm with NEON", TRIPLE, features="+neon", family="arm32").extend(
