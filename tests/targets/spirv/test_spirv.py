@@ -191,6 +191,11 @@ def test_the_older_spir_triple():
             "store <5 x i8> splat (i8 1), ptr addrspace(3) @shared, align 4",
             "other invocations",
         ),
+        (
+            "define void @f($P %p) {\nstore <5 x i32> zeroinitializer, $P %p\nret void\n}",
+            "",
+            "in @f, a shader needs to know which variable",
+        ),
     ],
 )
 def test_what_a_shader_cannot_do_is_named(declarations, body, cause):

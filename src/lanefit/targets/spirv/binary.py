@@ -11,6 +11,11 @@ _HEADER_WORDS = 5
 _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY, _TYPE_VOID, _TYPE_INT = 15, 16, 17, 19, 21
 _TYPE_FORWARD_POINTER, _CONSTANT, _CONSTANT_NULL, _DECORATE = 39, 43, 46, 71
 _FLOAT_ARITHMETIC = (129, 131, 133, 136)  # OpFAdd, OpFSub, OpFMul and OpFDiv
+_TYPE_POINTER, _FUNCTION = 32, 54
+_NAME = 5
+# OpCopyMemorySized, the two OpPtrAccessChains, and conversions of pointers to and from anything.
+_ON_ADDRESSES = (64, 67, 70, 117, 120, 121, 122, 123)
+_ON_ANY_TYPE = (61, 124, 169, 245)  # OpLoad, OpBitcast, OpSelect and OpPhi
 _NO_CONTRACTION = 42
 _PRESERVE_MODE, _PRESERVE_CAPABILITY = 4461, 4466  # SignedZeroInfNanPreserve
 _FLOAT_CONTROLS_VERSION = 0x10400  # before 1.4 they are an extension
@@ -36,6 +41,16 @@ class Binary:
 
     def _operands(self, *opcodes: int) -> list[tuple[int, ...]]:
         return [each.operands for each in self._instructions if each.opcode in opcodes]
+
+    def function_with_addresses(self) -> str | None:
+        """The name of one that treats a pointer as a number, which a shader cannot."""
+        pointers, function = {operands[0] for operands in self._operands(_TYPE_POINTER)}, 0
+        for opcode, operands in self._instructions:
+            function = operands[1] if opcode == _FUNCTION else function
+            if opcode in _ON_ADDRESSES or (opcode in _ON_ANY_TYPE and operands[0] in pointers):
+                names = (each[1:] for each in self._operands(_NAME) if each[0] == function)
+                return array("I", next(names, ())).tobytes().rstrip(b"\0").decode(errors="replace")
+        return None
 
     def spell_out_zeros(self) -> None:
         """LLVM writes an integer 0 as OpConstantNull, but a struct's index must be a constant."""

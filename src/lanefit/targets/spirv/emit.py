@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError
@@ -37,12 +38,15 @@ def emit(text: str, triple: str, machine: Machine, *, assembly: bool) -> bytes:
     text = _with_distinct_resource_names(text)
     triple = re.sub(r"^spir(64)?(?=-|$)", lambda old: f"spirv{old[1] or 32}", triple)
     # LLVM's optimizations undo the access chains that a shader needs.
-    code = client.emit(
-        text, triple, "", target.features, level=0 if shader else 3, assembly=assembly
-    )
+    generate = partial(client.emit, text, triple, "", target.features, level=0 if shader else 3)
+    binary = Binary(generate())
+    if shader and (name := binary.function_with_addresses()) is not None:
+        raise LanefitError(
+            f"in @{name}, a shader needs to know which variable a pointer leads into: it cannot"
+            " load, cast or index any other, or copy memory of a long or unknown length"
+        )
     if assembly:
-        return code
-    binary = Binary(code)
+        return generate(assembly=True)
     binary.spell_out_zeros()
     if shader:
         _keep_floats_exact(binary, functions)
