@@ -33,6 +33,7 @@ _ON_FLOATS = re.compile(
 _ON_ANYTHING = re.compile(
     r"load|store|gather|scatter|\.reverse|splice|interleave|insert|extract|compress|merge|select|matrix"
 )
+_SHORT_POINTERS = ("hvx", "wasm", "arm32")
 _IMMEDIATES = {
     "llvm.matrix.transpose": lambda n: (n, 1),
     "llvm.matrix.multiply": lambda n: (n, 1, 1),
@@ -145,6 +146,8 @@ def calls(only="", lengths=LENGTHS):
 
 def failures(functions, target):
     """Compiles many functions at once, and halves a batch that fails."""
+    if target.startswith(_SHORT_POINTERS):  # a mask must be as wide as its pointer
+        functions = [each for each in functions if "ptrmask" not in each[0]]
     text = "".join(text for _, text in functions)
     try:
         fitted = lanefit.legalize(text, target)

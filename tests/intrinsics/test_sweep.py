@@ -17,6 +17,11 @@ def test_calls_that_llvm_alone_cannot_select(target, lanes):
     assert not list(failures(list(calls(ONCE_REFUSED, [lanes]))[:: 1 + lanes // 30], target))
 
 
+@pytest.mark.parametrize(("target", "names"), [("hvx", "fence|bitreverse"), ("neon", "clmul")])
+def test_calls_that_one_back_end_cannot_select(target, names):
+    assert not list(failures(list(calls(names, [7])), target))
+
+
 def test_a_sample_of_all_calls():
     assert not list(failures(random.Random(1).sample(list(calls("", [7])), 60), "neon"))
 

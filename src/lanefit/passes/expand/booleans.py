@@ -42,6 +42,11 @@ def only_defined_case(inst: Instruction, context: Rewriter) -> Value | None:
     return Number(inst.type, 0) if inst.op.endswith("rem") else inst.operands[0]
 
 
+@RULES.on("llvm.bitreverse")
+def reverse_one_bit(inst: Instruction, context: Rewriter) -> Value | None:
+    return inst.operands[0] if _is_mask(inst) else None
+
+
 @RULES.on("icmp")
 def compare_masks(inst: Instruction, context: Rewriter) -> Value | None:
     return _COMPARISONS[inst.predicate](*inst.operands) if _is_mask(inst.operands[0]) else None

@@ -36,7 +36,7 @@ def finish(function: Function, target: Target) -> None:
         )
         rewrite(function, target, CANCELLING)
     opaque = hazards.OPAQUE_BLOCKS if hazards.has_small_objects(function) else Rules()
-    rewrite(function, target, _SPELLING + hazards.WORD_INDICES + opaque)
+    rewrite(function, target, _SPELLING + hazards.FENCES + hazards.WORD_INDICES + opaque)
     reuse_loads(function, target)
     hazards.separate_stores(function)
     pipeline_loops(function, target)

@@ -10,7 +10,7 @@ from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.hvx.memory import BLOCK
 from lanefit.targets.hvx.unit import Unit
 
-OPAQUE_BLOCKS, WORD_INDICES = Rules(), Rules()
+FENCES, OPAQUE_BLOCKS, WORD_INDICES = Rules(), Rules(), Rules()
 _END_OF_PACKET = Symbol(ptr, 'asm sideeffect "", "~{memory}"')
 
 
@@ -78,3 +78,13 @@ def separate_stores(function: Function) -> None:
             if inst in fenced:
                 block.append(Instruction("call", void, [_END_OF_PACKET]))
             block.append(inst)
+
+
+@FENCES.on("llvm.arithmetic.fence")
+def fence_through_memory(inst: Instruction, context: Rewriter) -> Value:
+    """LLVM's Hexagon back end never finishes a function that has the intrinsic."""
+    slot = context.slot(inst.type)
+    context.emit(build.store(inst.operands[0], slot, slot.align))
+    load = Instruction("ordered.load", inst.type, [slot])
+    load.template = (f"load volatile {inst.type}, ptr ", f", align {slot.align}")
+    return load

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lanefit.tools.cc import compiler
 from lanefit.tools.cc.command import Command, Input
+from lanefit.tools.cc.records import keeping_records
 from lanefit.tools.cc.stages import ABOUT_THE_SOURCE, NO_OPTIMIZER, Stages
 
 
@@ -55,5 +56,7 @@ def _link(command: Command, settings: Mapping[str, str]) -> int:
                 words.append(os.fspath(bitcode))
             else:
                 words += [*item.words, "-x", "none"] if item.language else item.words
-        compiler.run(command.compiler, [*words, *(["-o", command.output] * bool(command.output))])
+        words += ["-o", command.output] * bool(command.output)
+        with keeping_records(command, command.sources):
+            compiler.run(command.compiler, words)
     return 0

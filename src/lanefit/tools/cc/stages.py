@@ -15,6 +15,7 @@ from pathlib import Path
 
 from lanefit.tools.cc import compiler
 from lanefit.tools.cc.command import Command, Input
+from lanefit.tools.cc.records import keeping_records, record_file
 
 ABOUT_THE_SOURCE = "-M.*|-Wp,.*|--?serialize-diagnostics|--write(?:-user)?-dependencies"
 _QUIET = "-Qunused-arguments"  # each stage is also given the options of the others
@@ -107,6 +108,8 @@ class Stages:
         """Options that name the files beside an output as the compiler would have."""
         command = self.command
         options = [] if command.stage else [_QUIET]
+        if records := record_file(command, self.source):
+            options += [f"-foptimization-record-file={records}"]
         if command.named("-MM?D"):
             stem = os.path.splitext(command.output)[0] or Path(self.source.path).stem
             options += [] if command.named("-MF.*") else ["-MF", f"{stem}.d"]
@@ -137,7 +140,7 @@ class Stages:
             return
         else:  # only the pass that writes the summary is needed
             options = [*command.options(only=_ABOUT_LTO), _QUIET, "-O0"]
-        with self._reading(bitcode) as (words, given):
+        with keeping_records(command, [self.source]), self._reading(bitcode) as (words, given):
             compiler.run(
                 command.compiler, [*options, command.stage, *words, "-o", output], given=given
             )

@@ -1,0 +1,25 @@
+"""Options that keep their meaning under `lanefit cc`."""
+
+import re
+import sys
+
+import pytest
+from running import run, tool
+
+LAUNCHER = [sys.executable, "-m", "lanefit", "cc"]
+
+
+@pytest.mark.parametrize(
+    "flags", [["-c"], ["-c", "-o", "x.o"], ["-shared"], ["-c", "-foptimization-record-file=r.yaml"]]
+)
+def test_optimization_records_have_the_passes_of_both_stages(flags, tmp_path):
+    passes = []
+    for folder, launcher in ((tmp_path / "alone", []), (tmp_path / "fitted", LAUNCHER)):
+        folder.mkdir()
+        (folder / "k.c").write_text("void f(int *p) { for (int i = 0; i < 64; i++) p[i] *= 3; }")
+        command = tool("clang-22"), "-O2", "-fsave-optimization-record", "k.c", *flags
+        run(*launcher, *command, cwd=folder)
+        (record,) = folder.glob("*.yaml")
+        passes.append((record.name, set(re.findall(r"Pass: +(\S+)", record.read_text()))))
+    assert passes[0][0] == passes[1][0]
+    assert {"loop-vectorize", "asm-printer"} <= passes[0][1] & passes[1][1]
