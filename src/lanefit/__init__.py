@@ -8,13 +8,25 @@ from lanefit.errors import LanefitError
 if TYPE_CHECKING:
     from lanefit.api import compile, jit, legalize  # noqa: A004
     from lanefit.tools.check import check
+    from lanefit.tools.njit import explain, njit
     from lanefit.tools.scalarize import scalarize
     from lanefit.verifier import verify
 
 __version__ = "0.1.0"
-__all__ = ["LanefitError", "check", "compile", "jit", "legalize", "scalarize", "verify"]
+__all__ = [
+    "LanefitError",
+    "check",
+    "compile",
+    "explain",
+    "jit",
+    "legalize",
+    "njit",
+    "scalarize",
+    "verify",
+]
 _HOMES = {
     **dict.fromkeys(("compile", "jit", "legalize"), "api"),
+    **dict.fromkeys(("explain", "njit"), "tools.njit"),
     "check": "tools.check",
     "scalarize": "tools.scalarize",
     "verify": "verifier",

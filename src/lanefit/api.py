@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from lanefit.errors import LanefitError
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine, Options
-from lanefit.pipeline import fit_module, printer
+from lanefit.optimizer import build_module
+from lanefit.pipeline import printer
 from lanefit.source import IR, Source
 from lanefit.targets import registry
 from lanefit.tools import check
@@ -22,14 +23,20 @@ def _fitted(
 ) -> tuple[str, str]:
     observe = printer(print_after)
     module = check.read(source, machine.default_triple, opaque=must_fit)
-    return fit_module(module, machine, observe, must_fit=must_fit), module.triple
+    return build_module(module, machine, observe, must_fit=must_fit), module.triple
 
 
 def legalize(
-    ir: IR, target: str | None = None, *, cpu: str = "", features: str = "", veclib: str = ""
+    ir: IR,
+    target: str | None = None,
+    *,
+    cpu: str = "",
+    features: str = "",
+    veclib: str = "",
+    optimize: bool = False,
 ) -> str:
     """IR text in which every vector fits the target."""
-    return write_legalized(ir, Options(target, cpu, features, veclib)).decode()
+    return write_legalized(ir, Options(target, cpu, features, veclib, optimize=optimize)).decode()
 
 
 def write_legalized(
@@ -49,11 +56,15 @@ def compile(  # noqa: A001 - the natural name, and always used as lanefit.compil
     features: str = "",
     veclib: str = "",
     regalloc: str = "llvm",
+    optimize: bool = False,
     assembly: bool = False,
     print_after: str = "",
 ) -> bytes:
     """An object file, position-independent on CPUs, or else assembly text."""
-    source, machine = Source.of(ir), Machine(Options(target, cpu, features, veclib, regalloc))
+    source, machine = (
+        Source.of(ir),
+        Machine(Options(target, cpu, features, veclib, regalloc, optimize)),
+    )
     with source.reporting():
         return machine.emit(*_fitted(source, machine, print_after=print_after), assembly=assembly)
 
@@ -65,6 +76,7 @@ def jit(
     cpu: str = "",
     features: str = "",
     veclib: str = "",
+    optimize: bool = False,
     symbols: Mapping[str, object] | None = None,
 ) -> Library:
     """Compiles for this machine and loads the result: `jit(ir).kernel(out, a, b, 16)`.
@@ -74,12 +86,15 @@ def jit(
     from lanefit.llvm import host
     from lanefit.llvm.jit import Library
 
-    source, machine = Source.of(ir), Machine(Options(target or "native", cpu, features, veclib))
+    source, machine = (
+        Source.of(ir),
+        Machine(Options(target or "native", cpu, features, veclib, optimize=optimize)),
+    )
     if reason := registry.why_host_cannot_run(machine.target):
         raise LanefitError(reason)
     with source.reporting():
         module = check.read(source, machine.default_triple)
         host.check_module(module)
         original = str(module)
-        fitted = fit_module(module, machine, must_fit=False)
+        fitted = build_module(module, machine, must_fit=False)
         return Library(original, fitted, machine, symbols or {})

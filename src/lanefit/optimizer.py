@@ -23,11 +23,12 @@ from lanefit.passes.widen.remarks import (
     obstacle_in_attributes,
     obstacle_in_pragmas,
 )
-from lanefit.pipeline import collector_paused, fit_function
+from lanefit.pipeline import Observer, collector_paused, fit_function, fit_module
 from lanefit.targets.target import Target
 
 WIDE_PREFIX = "lanefit.wide."
 _LEAST_GAIN = 1.3  # about the error of the cost model
+_MACHINE_KEYS = ("target-cpu", "target-features", "tune-cpu")
 _MACHINE_ATTRIBUTES = re.compile(
     r'"(?:target-cpu|target-features|tune-cpu|denormal-fp-math[^"]*|prefer-vector-width)"="[^"]*"'
     r"|vscale_range\([^)]*\)"
@@ -43,6 +44,37 @@ class Widening:
 
     def finish(self, text: str) -> str:
         return client.link_and_inline(text, self.steps) if self.steps else text
+
+
+def build_module(
+    module: Module,
+    machine: Machine,
+    observe: Observer | None = None,
+    *,
+    must_fit: bool,
+    remarks: list[Remark] | None = None,
+) -> str:
+    """The module fitted, and before that optimized if the options say so."""
+    options, was_stated = machine.options, module.triple_was_stated
+    if not options.optimize:
+        return fit_module(module, machine, observe, must_fit=must_fit)
+
+    def read(text: str) -> Module:
+        new = Module(text)
+        new.triple_was_stated = was_stated
+        return new
+
+    machine.retarget(module, lambda _: False)
+    llvm_machine = module.triple or client.host()[0], machine.target.cpu, machine.target.features
+    module = read(client.simplify(str(module), *llvm_machine))
+    has_vectors = any(each.mentions_vectors() for each in module.definitions())
+    widening = widen_loops(module, Machine(options))
+    if remarks is not None:
+        remarks += widening.remarks
+    text = client.optimize(str(module), *llvm_machine)
+    if has_vectors or must_fit:
+        text = fit_module(read(text), Machine(options), observe, must_fit=must_fit)
+    return widening.finish(text)
 
 
 def has_loops(definition: Definition) -> bool:
@@ -75,6 +107,9 @@ def widen_loops(module: Module, machine: Machine) -> Widening:
             loops.finish()
             definition.opened = loops.function
             definition.close()
+        if found.steps and not definition.mentions_vectors():  # else fitting retargets it
+            stated = twin.string_attributes(retargeted.header)
+            definition.set_attributes({key: stated.get(key) for key in _MACHINE_KEYS})
         return found
 
     whole = Widening()

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from lanefit.errors import Diagnostic, InputError
 from lanefit.llvm import client
@@ -29,6 +30,12 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_optimize(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--optimize", action="store_true", help="run LLVM's -O3 first, and widen scalar loops in it"
+    )
+
+
 def add_refinements(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", default="", help="refines the target, as llc's -mcpu")
     parser.add_argument("--features", default="", help="refines the target, as llc's -mattr")
@@ -43,7 +50,7 @@ def add_printing(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def target_settings(options: argparse.Namespace) -> dict[str, str]:
+def target_settings(options: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of the API that refine a target."""
     return {"cpu": options.cpu, "features": options.features, "veclib": options.veclib}
 

@@ -40,6 +40,7 @@ def _size(text: str) -> tuple[str, int]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_input(parser)
     common.add_target(parser)
+    common.add_optimize(parser)
     parser.add_argument(
         "--function", action="append", default=[], metavar="NAME", help="only this; may be repeated"
     )
@@ -72,7 +73,12 @@ def _gpu_report(source: Source, options: argparse.Namespace) -> str | None:
     from lanefit.llvm.machine import Options
     from lanefit.verifier.subject import read, settled_target
 
-    settings = Options(options.target, regalloc=options.regalloc, **common.target_settings(options))
+    settings = Options(
+        options.target,
+        regalloc=options.regalloc,
+        optimize=options.optimize,
+        **common.target_settings(options),
+    )
     if settled_target(source, read(source), settings).family != "amdgpu":
         return None
     with source.reporting():
@@ -93,6 +99,7 @@ def run(options: argparse.Namespace) -> int:
             cpu=options.cpu,
             features=options.features,
             veclib=options.veclib,
+            optimize=options.optimize,
             functions=options.function,
             arguments=dict(options.arg),
             sizes=dict(options.size),

@@ -11,6 +11,7 @@ from lanefit.cli import common
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_input(parser)
     common.add_target(parser)
+    common.add_optimize(parser)
     common.add_printing(parser)
     parser.add_argument(
         "-o", dest="output", metavar="OUT", required=True, help="assembly if it ends in .s or is -"
@@ -34,6 +35,7 @@ def run(options: argparse.Namespace) -> int:
         assembly=assembly,
         regalloc=options.regalloc,
         print_after=options.print_after,
+        optimize=options.optimize,
         **common.target_settings(options),
     )
     common.write_output(options.output, code)

@@ -14,6 +14,7 @@ from lanefit.cli import common
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_input(parser)
     common.add_target(parser)
+    common.add_optimize(parser)
     parser.add_argument(
         "-o",
         dest="output",
@@ -25,12 +26,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     source = common.read_input(options.input)
     from lanefit.llvm.machine import Options
+    from lanefit.passes.widen.remarks import Remark
     from lanefit.tools.explain import explain
+    from lanefit.tools.explain.loops import LoopReport
     from lanefit.tools.explain.page import write_page
     from lanefit.tools.explain.table import write_table
 
-    reports = explain(source, Options(options.target, **common.target_settings(options)))
+    remarks: list[Remark] = []
+    reports = explain(
+        source,
+        Options(options.target, optimize=options.optimize, **common.target_settings(options)),
+        remarks,
+    )
     is_page = (options.output or "").endswith((".html", ".htm"))
-    text = write_page(source.name, reports) if is_page else write_table(reports)
+    loops = LoopReport()
+    for name in dict.fromkeys(each.function for each in remarks):
+        loops.add(f"@{name}", (each for each in remarks if each.function == name))
+    text = write_page(source.name, reports, loops) if is_page else write_table(reports)
+    if remarks and not is_page:
+        text = f"{loops!r}\n" + f"\n{text}" * bool(reports)
     common.write_output(options.output, text.encode(errors="replace"))
     return 0

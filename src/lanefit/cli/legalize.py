@@ -11,6 +11,7 @@ from lanefit.cli import common
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_input(parser)
     common.add_target(parser)
+    common.add_optimize(parser)
     common.add_printing(parser)
     parser.add_argument("-o", dest="output", metavar="OUT", help="bitcode if it ends in .bc")
 
@@ -20,7 +21,7 @@ def run(options: argparse.Namespace) -> int:
     from lanefit import api
     from lanefit.llvm.machine import Options
 
-    settings = Options(options.target, **common.target_settings(options))
+    settings = Options(options.target, optimize=options.optimize, **common.target_settings(options))
     bitcode = (options.output or "").endswith(".bc")
     fitted = api.write_legalized(source, settings, bitcode=bitcode, print_after=options.print_after)
     common.write_output(options.output, fitted)

@@ -15,6 +15,7 @@ from lanefit.cli.progress import progress_line
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_input(parser)
     common.add_target(parser)
+    common.add_optimize(parser)
     parser.add_argument(
         "--against", metavar="OTHER", help="check that this IR refines IN, instead of compiling IN"
     )
@@ -41,6 +42,7 @@ def run(options: argparse.Namespace) -> int:
             cpu=options.cpu,
             features=options.features,
             veclib=options.veclib,
+            optimize=options.optimize,
             functions=options.function,
             cases=options.cases,
             seed=options.seed,

@@ -28,13 +28,16 @@ def compare(
     cpu: str = "",
     features: str = "",
     veclib: str = "",
+    optimize: bool = False,
     functions: Sequence[str] = (),
     arguments: Mapping[str, Any] | None = None,
     sizes: Mapping[str, int] | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
     """`arguments` and `sizes`, in bytes, are keyed by a parameter's name or its place from 0."""
-    bench = Bench(Source.of(ir), Options(target, cpu, features, veclib), progress)
+    bench = Bench(
+        Source.of(ir), Options(target, cpu, features, veclib, optimize=optimize), progress
+    )
     names = bench.names(functions)
     bench.check_keys(names, [*(arguments or ()), *(sizes or ())])
     rows = [bench.row(name, arguments or {}, sizes or {}, with_shapes=True) for name in names]
@@ -49,9 +52,10 @@ def costs(
     cpu: str = "",
     features: str = "",
     veclib: str = "",
+    optimize: bool = False,
 ) -> Row:
     """The cost of one call with these arguments; the arrays are left as they are."""
-    bench = Bench(Source.of(ir), Options(target, cpu, features, veclib))
+    bench = Bench(Source.of(ir), Options(target, cpu, features, veclib, optimize=optimize))
     given = {str(place): each for place, each in enumerate(arguments)}
     bench.check_keys(bench.names([function]), given)
     return bench.row(function, given, {}, with_shapes=False)

@@ -245,8 +245,8 @@ def link_and_inline(text: str, others: list[str]) -> str:
     return str(_request("link_and_inline", text, others))
 
 
-def simplify(text: str, triple: str, cpu: str, features: str) -> str:
-    return str(_request("simplify", text, triple, cpu, features))
+def simplify(text: str, triple: str, cpu: str, features: str, *, prunes: bool = False) -> str:
+    return str(_request("simplify", text, triple, cpu, features, prunes))
 
 
 def write(text: str, *, bitcode: bool = False) -> bytes:

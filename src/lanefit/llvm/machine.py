@@ -28,6 +28,7 @@ class Options:
     features: str = ""
     veclib: str = ""
     regalloc: str = "llvm"
+    optimize: bool = False  # run LLVM's -O3 first, with the loop widener in it
 
 
 class Machine:

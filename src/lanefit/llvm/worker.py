@@ -194,15 +194,21 @@ def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes
     return _assembly(machine, _parse(text))
 
 
-def simplify(text: str, triple: str, cpu: str, features: str) -> str:
-    """The -O3 pipeline without what hides a loop's shape: only short fixed loops are unrolled."""
+def simplify(text: str, triple: str, cpu: str, features: str, prunes: bool) -> str:
+    """The -O3 pipeline without what hides a loop's shape: only short fixed loops are unrolled.
+
+    With `prunes`, Numba's needless changes of reference counts go too.
+    """
     module, tuning = _parse(text), llvm.create_pipeline_tuning_options(3)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_interleaving = tuning.loop_unrolling = False
 
     def run_pipeline() -> None:
         builder = llvm.create_pass_builder(_machine(triple, cpu, features), tuning)
-        builder.getModulePassManager().run(module, builder)
+        pipeline = builder.getModulePassManager()
+        if prunes:
+            pipeline.add_refprune_pass()
+        pipeline.run(module, builder)
 
     run_pipeline()
     phis, passes = str(module).count(" = phi "), llvm.create_new_module_pass_manager()

@@ -32,6 +32,7 @@ def verify(
     cpu: str = "",
     features: str = "",
     veclib: str = "",
+    optimize: bool = False,
     functions: Sequence[str] = (),
     cases: int = CASES,
     seed: int = 0,
@@ -41,7 +42,9 @@ def verify(
     """Checks the named functions, or all, as compiled for a target or as `against` has them."""
     suite = Suite(ir, functions=functions, cases=cases, seed=seed, progress=progress)
     if against is None:
-        return suite.run(target, cpu=cpu, features=features, veclib=veclib, witness=witness)
-    if target or cpu or features or veclib:
+        return suite.run(
+            target, cpu=cpu, features=features, veclib=veclib, optimize=optimize, witness=witness
+        )
+    if target or cpu or features or veclib or optimize:
         raise UsageError("give a target or other IR to check against, not both")
     return suite.against(against)

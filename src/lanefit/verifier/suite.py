@@ -81,6 +81,7 @@ class Suite:
         cpu: str = "",
         features: str = "",
         veclib: str = "",
+        optimize: bool = False,
         witness: bool = True,
         build: Builder | None = None,
     ) -> Report:
@@ -88,7 +89,7 @@ class Suite:
 
         `build` makes an object file of IR text, in place of `lanefit.compile`.
         """
-        options = Options(target, cpu, features, veclib)
+        options = Options(target, cpu, features, veclib, optimize=optimize)
         try:
             runner = choose_runner(self._source, self._original, options)
         except HostLacksError as error:
@@ -96,7 +97,7 @@ class Suite:
             verdicts = [Verdict(name, Status.NOT_EXERCISED, str(error)) for name in names]
             return Report(f"{target or 'its own target'}, not run", verdicts)
         if runner is None:
-            fitted = api.legalize(self._source, target, cpu=cpu, features=features, veclib=veclib)
+            fitted = api.write_legalized(self._source, options).decode()
             title = f"{target or self._original.triple}, fitted IR in the interpreter only"
             report = replace(self.against(fitted), subject=title)
             if settled_target(self._source, self._original, options).family != "spirv":

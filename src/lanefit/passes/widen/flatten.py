@@ -15,6 +15,7 @@ from lanefit.ir import build, traits
 from lanefit.ir.constants import is_undefined, number
 from lanefit.ir.types import i1, i8
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.expand import math
 
 TRUE, FALSE = Number(i1, 1), Number(i1, 0)
 _NOTES = ("#dbg", "llvm.assume", "llvm.experimental.noalias.scope.decl", "llvm.donothing")
@@ -190,13 +191,27 @@ class _Flattener:
                     byte = self._access(build.load(i8, build.offset(byte, at), 1), inst, guard)
                 self._access(build.store(byte, build.offset(operands[0], at), 1), inst, guard)
             return
-        copy = self._flat.copies[inst] = inst.remade(inst.type, operands)
+        copy = self._flat.copies[inst] = self._as_operation(inst, operands) or inst.remade(
+            inst.type, operands
+        )
         if inst.op in _ACCESSES:
             self._access(copy, inst, guard)
-        elif not traits.is_pure(inst):
+        elif inst.op == copy.op and not traits.is_pure(inst):
             raise DeclinedError(_obstacle(inst))
         elif traits.may_trap(inst):
             self._flat.guards[copy] = guard
+
+    def _as_operation(self, call: Instruction, operands: list[Value]) -> Instruction | None:
+        """A function of the C library, where its `errno` is not asked for."""
+        name = getattr(call.callee, "text", "").removeprefix("@") if call.op == "call" else ""
+        if not (known := math.operation_for(name)) or "fast" not in call.flags:
+            return None
+        op, type_ = known
+        arguments = operands[1:]
+        is_usual = len(arguments) == 1 + (op == "llvm.pow") and all(
+            x.type is type_ for x in (call, *arguments)
+        )
+        return Instruction(op, type_, arguments, flags=call.flags) if is_usual else None
 
     def _access(self, copy: Instruction, original: Instruction, guard: Guard) -> Instruction:
         self._flat.events.append(copy)

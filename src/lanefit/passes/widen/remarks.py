@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -62,6 +63,7 @@ class Remark:
     function: str
     label: str  # of the loop's header
     file: str = ""
+    path: str = ""  # the same, with its folder
     line: int = 0
     column: int = 0
     width: int = 0  # 0 if it was not widened
@@ -84,7 +86,9 @@ class Remark:
             remark.line, remark.column = (int(_field(node, key) or 0) for key in ("line", "column"))
             while node and not _field(node, "file"):
                 node = nodes.get(_field(node, "scope"), "")
-            remark.file = unquoted(_field(nodes.get(_field(node, "file"), ""), "filename"))
+            file = nodes.get(_field(node, "file"), "")
+            folder, remark.file = (unquoted(_field(file, key)) for key in ("directory", "filename"))
+            remark.path = os.path.join(folder, remark.file)
         return remark
 
     def __str__(self) -> str:

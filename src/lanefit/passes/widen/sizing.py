@@ -48,7 +48,7 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
     """Declines at once what is not worth the time that fitting takes."""
     for inst in data:
         is_inlined = math.is_inlined(inst.op, inst.type, inst.flags, body.target)
-        if inst.op in traits.LIBRARY_MATH and not (
+        if (inst.op in traits.LIBRARY_MATH or inst.op == portable.ERF) and not (
             is_inlined or body.target.has(inst.op, inst.type)
         ):
             raise DeclinedError(

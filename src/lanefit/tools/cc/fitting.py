@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lanefit.ir.module import Definition, Module
 from lanefit.llvm import client
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from lanefit.tools.cc.stages import Stages
 
 _VECTOR = re.compile(r"<\d+ x [^>]+>")
-_INTRINSIC = re.compile(r"@llvm\.(?:x86|aarch64|wasm|hexagon)\.[\w.]+")
+_INTRINSIC = re.compile(
+    r"@(?:llvm\.(?:x86|aarch64|wasm|hexagon|exp|log|sin|cos|tanh|pow)|_ZGV)[\w.]+"
+)
 _NAME = re.compile(r'@("[^"]*"|[^(]*)\(')
 
 
-def improve(stages: Stages, bitcode: bytes, early: bytes, settings: Mapping[str, str]) -> bytes:
+def improve(stages: Stages, bitcode: bytes, early: bytes, settings: Mapping[str, Any]) -> bytes:
     """Returns the very bitcode that it was given if there is nothing to gain.
 
     Without `early`, the compiler has not vectorized: it is at -O0, or leaves that to the linker.

@@ -4,7 +4,8 @@ from lanefit.ir.function import Function
 from lanefit.ir.scanner import unquoted
 from lanefit.llvm.machine import Machine, Options
 from lanefit.llvm.thunks import original_name
-from lanefit.pipeline import fit_module
+from lanefit.optimizer import build_module
+from lanefit.passes.widen.remarks import Remark
 from lanefit.source import Source
 from lanefit.targets.target import Target
 from lanefit.tools import check
@@ -13,8 +14,10 @@ from lanefit.tools.explain.places import Places
 from lanefit.tools.explain.report import FunctionReport
 
 
-def explain(source: Source, options: Options) -> list[FunctionReport]:
-    """One report for each function that has vectors."""
+def explain(
+    source: Source, options: Options, remarks: list[Remark] | None = None
+) -> list[FunctionReport]:
+    """One report for each function that has vectors. What became of each loop goes to `remarks`."""
     machine = Machine(options)
     reports: list[FunctionReport] = []
     follower = None
@@ -33,5 +36,5 @@ def explain(source: Source, options: Options) -> list[FunctionReport]:
     with source.reporting():
         module = check.read(source, machine.default_triple, opaque=True)
         places = Places(source)
-        fit_module(module, machine, observe)
+        build_module(module, machine, observe, must_fit=True, remarks=remarks)
     return [report for report in reports if report.vectors]

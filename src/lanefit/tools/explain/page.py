@@ -5,6 +5,7 @@ from html import escape
 from pathlib import Path
 
 from lanefit.passes.layout.layout import PADDING
+from lanefit.tools.explain.loops import LoopReport
 from lanefit.tools.explain.report import FunctionReport, Vector
 from lanefit.tools.explain.table import NO_VECTORS
 
@@ -21,11 +22,14 @@ _LEGEND = (
 )
 
 
-def write_page(title: str, reports: Sequence[FunctionReport]) -> str:
+def write_page(
+    title: str, reports: Sequence[FunctionReport], loops: LoopReport | None = None
+) -> str:
     parts = [
         f"{_HEAD}<title>{escape(title)}: lanefit explain</title>",
         f"<style>\n{Path(__file__).with_name('page.css').read_text()}</style>",
         f"<h1>{escape(title)}</h1><p>{_LEGEND if reports else NO_VECTORS}</p>",
+        loops._repr_html_() if loops else "",
         *(line for report in reports for line in _section(report)),
     ]
     return "\n".join(parts) + "\n"

@@ -12,14 +12,14 @@ def write_table(reports: Sequence[FunctionReport]) -> str:
 
 
 def _lines(report: FunctionReport) -> Iterator[str]:
-    rows = [(_printable(each.place), str(each.type), each.pieces) for each in report.vectors]
-    rows += [(_printable(each.place), each.kind.value, each.text) for each in report.notes]
+    rows = [(printable(each.place), str(each.type), each.pieces) for each in report.vectors]
+    rows += [(printable(each.place), each.kind.value, each.text) for each in report.notes]
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-    yield f"@{_printable(report.name)}, for {report.target}"
+    yield f"@{printable(report.name)}, for {report.target}"
     for place, subject, text in rows:
         yield f"  {f'{place:{first}}  ' if first else ''}{subject:{second}}  {text}"
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """A name from the input must not drive the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
