@@ -105,7 +105,7 @@ def test_an_exception_is_at_most_one_line(run, capfd, monkeypatch, fault, status
     def fail(*_):
         raise fault
 
-    monkeypatch.setattr(api, "fit_module", fail)
+    monkeypatch.setattr(api, "build_module", fail)
     assert run("legalize k.ll -o out.ll") == status
     printed = capfd.readouterr().err
     assert printed.startswith(message)
