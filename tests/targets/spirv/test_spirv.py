@@ -196,6 +196,11 @@ def test_the_older_spir_triple():
             "",
             "in @f, a shader needs to know which variable",
         ),
+        (
+            WORDS,
+            "%p = load $P, $P @g\nstore i32 0, $P %p",
+            "in @kernel, a shader",
+        ),
     ],
 )
 def test_what_a_shader_cannot_do_is_named(declarations, body, cause):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError
 from lanefit.ir import traits
+from lanefit.ir.constants import number
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
 from lanefit.ir.scanner import NAME
@@ -41,10 +42,7 @@ def emit(text: str, triple: str, machine: Machine, *, assembly: bool) -> bytes:
     generate = partial(client.emit, text, triple, "", target.features, level=0 if shader else 3)
     binary = Binary(generate())
     if shader and (name := binary.function_with_addresses()) is not None:
-        raise LanefitError(
-            f"in @{name}, a shader needs to know which variable a pointer leads into: it cannot"
-            " load, cast or index any other, or copy memory of a long or unknown length"
-        )
+        raise _untraced_pointer(name)
     if assembly:
         return generate(assembly=True)
     binary.spell_out_zeros()
@@ -67,6 +65,15 @@ def _refuse_what_has_no_form(functions: list[Function], target: Target, *, shade
         for inst in function.instructions() if shader else ():
             if inst.op in _SINGLE_PRECISION_ONLY and inst.type.element is f64:
                 raise LanefitError(f"in @{function.name}, a shader has no {inst.op} of a double")
+            if inst.op == "getelementptr" and inst.operands[1:] and number(inst.operands[1]) != 0:
+                raise _untraced_pointer(function.name)
+
+
+def _untraced_pointer(function: str) -> LanefitError:
+    return LanefitError(
+        f"in @{function}, a shader needs to know which variable a pointer leads into: it cannot"
+        " load, cast or index any other, or copy memory of a long or unknown length"
+    )
 
 
 def _with_distinct_resource_names(text: str) -> str:
