@@ -102,7 +102,7 @@ def test_the_input_may_be_the_output(run, tmp_path):
     ],
 )
 def test_an_exception_is_at_most_one_line(run, capfd, monkeypatch, fault, status, message):
-    def fail(*_):
+    def fail(*_, **__):
         raise fault
 
     monkeypatch.setattr(api, "build_module", fail)
