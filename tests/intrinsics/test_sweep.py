@@ -17,7 +17,14 @@ def test_calls_that_llvm_alone_cannot_select(target, lanes):
     assert not list(failures(list(calls(ONCE_REFUSED, [lanes]))[:: 1 + lanes // 30], target))
 
 
-@pytest.mark.parametrize(("target", "names"), [("hvx", "fence|bitreverse"), ("neon", "clmul")])
+@pytest.mark.parametrize(
+    ("target", "names"),
+    [
+        ("hvx", "fence|bitreverse"),
+        ("neon", "clmul"),
+        ("wasm", "canonical|fcmps|sdiv.fix.sat|llvm.llround"),
+    ],
+)
 def test_calls_that_one_back_end_cannot_select(target, names):
     assert not list(failures(list(calls(names, [7])), target))
 

@@ -52,6 +52,7 @@ class Target:
 
     # How instructions behave, where a result depends on it.
     dot_saturates: bool = False  # a pair of byte products is clamped to 16 signed bits
+    strict_floats: bool = True  # LLVM keeps constrained operations apart from plain ones
     plain_nans: bool = True  # arithmetic adds no payload of its own to a NaN
     widens_scalars: bool = False  # an i24 must be computed in an i32 even outside a vector
 

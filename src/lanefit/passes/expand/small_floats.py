@@ -18,7 +18,17 @@ _SIGN, _INFINITY = 0x8000, 0x7F800000
 _THROUGH_FLOAT = opcodes.FLOAT_BINARY | traits.ROUNDINGS | traits.FLOAT_EXTREMES | {"llvm.sqrt"}
 _TWO_RESULTS = {"llvm.frexp", "llvm.sincos", "llvm.sincospi", "llvm.modf"}
 _THROUGH_FLOAT |= traits.LIBRARY_MATH - _TWO_RESULTS | {"llvm.canonicalize"}
-_TO_OTHER_TYPES = ("fcmp", "fptosi", "fptoui", "llvm.fptosi.sat", "llvm.fptoui.sat")
+_TO_OTHER_TYPES = (
+    "fcmp",
+    "fptosi",
+    "fptoui",
+    "llvm.fptosi.sat",
+    "llvm.fptoui.sat",
+    "llvm.lrint",
+    "llvm.llrint",
+    "llvm.lround",
+    "llvm.llround",
+)
 COMPUTING = (*_THROUGH_FLOAT, *_TO_OTHER_TYPES, "fpext", "fptrunc")
 
 

@@ -31,9 +31,9 @@ def on_pieces(inst: Instruction, fitter: Fitter, layout: Layout) -> list[Value]:
 
 def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     """What the target would do a lane at a time anyway must not be done for padding too."""
-    if inst.op == f"{traits.CONSTRAINED}ldexp":  # LLVM cannot pad its vector of exponents
-        return True
-    if inst.op == "llvm.clmul" and inst.type.bits == 64:  # nor expand this on every target
+    # LLVM's expansions of these fail on some vectors.
+    is_carryless = inst.op == "llvm.clmul" and inst.type.bits in (8, 64)
+    if is_carryless or "div.fix" in inst.op or inst.op == f"{traits.CONSTRAINED}ldexp":
         return True
     return (inst.op in traits.LIBRARY_MATH or inst.op in opcodes.DIVISIONS) and fitter.lacks(inst)
 

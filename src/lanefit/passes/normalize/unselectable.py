@@ -2,7 +2,7 @@
 
 import math
 
-from lanefit.ir import build, traits
+from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import real
 from lanefit.ir.types import bfloat, f32, f64, half, i1, i32, metadata
 from lanefit.ir.values import Instruction, Number, Symbol, Value
@@ -16,10 +16,37 @@ _STRICT_ARITHMETIC = (
     " cosh tanh exp exp2 log log2 log10 rint nearbyint ceil floor round roundeven trunc maxnum"
     " minnum fcmp fcmps"
 ).split()
+_STRICT_OTHERS = "maximum minimum fpext fptrunc fptosi fptoui sitofp uitofp".split()
 
 
 def _strict(name: str) -> str:
     return traits.CONSTRAINED + name
+
+
+@RULES.on(*map(_strict, (*_STRICT_ARITHMETIC, *_STRICT_OTHERS)))
+def plainly_where_llvm_is_never_strict(inst: Instruction, context: Rewriter) -> Value | None:
+    """Those back ends drop the constraints of the operations that they can select at all."""
+    if context.target.strict_floats or not inst.type.count:
+        return None
+    name = inst.op.removeprefix(traits.CONSTRAINED)
+    operands = [each for each in inst.operands if each.type is not metadata]
+    if name.startswith("fcmp"):
+        predicate = inst.operands[2]
+        assert isinstance(predicate, Symbol)
+        return build.compare(predicate.text.strip('!"'), *operands)
+    is_opcode = name in opcodes.FLOAT_BINARY | opcodes.CASTS - {"trunc"}
+    return Instruction(name if is_opcode else f"llvm.{name}", inst.type, operands)
+
+
+@RULES.on("llvm.canonicalize")
+def quieten_by_the_bits(inst: Instruction, context: Rewriter) -> Value | None:
+    """Other back ends multiply by one, strictly."""
+    (x,), element = inst.operands, inst.type.element
+    if context.target.strict_floats or not x.type.count or element not in _USUAL:
+        return None
+    quiet_bit = real(element, math.nan).value ^ real(element, math.inf).value
+    quiet = build.bitcast(build.as_integers(x) | quiet_bit, x.type)
+    return build.select(build.compare("uno", x, x), quiet, x)
 
 
 @RULES.on("llvm.ldexp", _strict("ldexp"))

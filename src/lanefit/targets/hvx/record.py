@@ -41,6 +41,7 @@ def _with_registers(size: int, floats: frozenset[str] = frozenset()) -> Target:
         slice_registers=2,
         most_fused_iterations=16,
         plain_nans=False,
+        strict_floats=False,
         elements=frozenset({i1, *INTEGERS}),
         extending_loads=False,
         packs_to_truncate=True,
@@ -80,6 +81,7 @@ def left_to_llvm(bits: int) -> Target:
         smallest_register_bits=bits,
         elements=frozenset(_LANES),
         plain_nans=False,
+        strict_floats=False,
         fuses_loops=False,
         lacks={**RARELY_NATIVE, **dict.fromkeys(_FUNNELS, (i8, i16))},
     )

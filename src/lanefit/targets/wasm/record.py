@@ -22,6 +22,7 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     "wasm",
     shuffles=_SHUFFLES,
     parallel_chains=8,
+    strict_floats=False,
     gathers_by_scalars=True,
     stages_accesses=True,
     longest_straight_code=160,
