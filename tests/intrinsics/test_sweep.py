@@ -96,3 +96,19 @@ def test_a_strict_fused_product_of_bfloats_rounds_once():
     call = f"@llvm.experimental.constrained.fma(V %x0, V %x1, V %x2, {modes}) strictfp"
     got = applied(call, "<4 x bfloat>", "bfloat", data, np.zeros(4, "u2"), "strictfp")
     assert list(got) == list(bfloats([290, 288, 288, 296]))
+
+
+def test_a_strict_conversion_to_bfloat_rounds_once():
+    tie = (1 << 60) + (1 << 52)
+    data = np.array([[tie, tie + 1, -tie - 1, 3]], "i8")
+    modes = 'metadata !"round.dynamic", metadata !"fpexcept.strict"'
+    call = f"@llvm.experimental.constrained.sitofp(V %x0, {modes}) strictfp"
+    got = applied(call, "<4 x bfloat>", "i64", data, np.zeros(4, "u2"), "strictfp")
+    above = 2.0**60 + 2.0**53
+    assert list((got.astype("u4") << 16).view("f4")) == [2.0**60, above, -above, 3]
+
+
+def test_frexp_fills_long_exponents():
+    pair, x = "{ <4 x double>, <4 x i64> }", np.array([[0.1, 8, -0.03, 1e300]])
+    fractions, exponents = applied("@llvm.frexp(V %x0)", pair, "double", x, np.zeros((2, 4)))
+    assert np.array_equal([fractions, exponents.view("i8")], np.frexp(x[0]))

@@ -23,3 +23,11 @@ def test_optimization_records_have_the_passes_of_both_stages(flags, tmp_path):
         passes.append((record.name, set(re.findall(r"Pass: +(\S+)", record.read_text()))))
     assert passes[0][0] == passes[1][0]
     assert {"loop-vectorize", "asm-printer"} <= passes[0][1] & passes[1][1]
+
+
+def test_a_vector_library_is_called_for_a_vector_that_fits():
+    source = "typedef float V __attribute__((ext_vector_type(8)));"
+    source += "void f(V *p) { *p = __builtin_elementwise_exp(*p); }"
+    command = tool("clang-22"), "-O2", "-march=x86-64-v3", "-S", "-xc", "-", "-o", "-"
+    code = run(*LAUNCHER, "--veclib", "libmvec", *command, stdin=source)
+    assert re.findall(r"call\w*\s+(\w+)", code) == ["_ZGVdN8v_expf"]

@@ -33,7 +33,13 @@ def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     """What the target would do a lane at a time anyway must not be done for padding too."""
     # LLVM's expansions of these fail on some vectors.
     is_carryless = inst.op == "llvm.clmul" and inst.type.bits in (8, 64)
-    if is_carryless or "div.fix" in inst.op or inst.op == f"{traits.CONSTRAINED}ldexp":
+    is_generic_frexp = inst.op == "llvm.frexp" and not fitter.target.family
+    if (
+        is_carryless
+        or is_generic_frexp
+        or "div.fix" in inst.op
+        or inst.op == f"{traits.CONSTRAINED}ldexp"
+    ):
         return True
     return (inst.op in traits.LIBRARY_MATH or inst.op in opcodes.DIVISIONS) and fitter.lacks(inst)
 

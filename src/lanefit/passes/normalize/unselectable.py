@@ -4,7 +4,7 @@ import math
 
 from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import real
-from lanefit.ir.types import bfloat, f32, f64, half, i1, i32, metadata
+from lanefit.ir.types import bfloat, f32, f64, half, i1, i32, metadata, struct
 from lanefit.ir.values import Instruction, Number, Symbol, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -58,6 +58,17 @@ def scale_by_a_word(inst: Instruction, context: Rewriter) -> Value | None:
     if exponent.type.bits > 32:
         exponent = build.smax(build.smin(exponent, (1 << 31) - 1), -(1 << 31))
     return inst.remade(inst.type, [x, build.resize(exponent, 32, signed=True), *modes])
+
+
+@RULES.on("llvm.frexp")
+def split_off_a_word(inst: Instruction, context: Rewriter) -> Value | None:
+    """The library writes an int."""
+    fractions, exponents = inst.type.members()
+    if not fractions.count or exponents.element is i32:
+        return None
+    both = inst.remade(struct(fractions, exponents.of(i32)), inst.operands)
+    exponent = build.resize(build.extract_value(both, 1), exponents.bits, signed=True)
+    return build.aggregate_of(inst.type, [build.extract_value(both, 0), exponent])
 
 
 @RULES.on("llvm.lrint", "llvm.llrint", "llvm.lround", "llvm.llround")
@@ -144,6 +155,30 @@ def round_to_bfloats_by_adding(inst: Instruction, context: Rewriter) -> Value | 
     signed = build.bitcast(rounded & (1 << 63) - 1 | sign, doubles)
     floats = inst.remade(x.type.of(f32), [signed, *modes])
     return build.bitcast(build.resize(build.as_integers(floats) >> 16, 16), inst.type)
+
+
+@RULES.on(_strict("fptosi"), _strict("fptoui"))
+def convert_bfloats_as_floats(inst: Instruction, context: Rewriter) -> Value | None:
+    x, exceptions = inst.operands
+    if not x.type.count or x.type.element is not bfloat:
+        return None
+    floats = build.call(_strict("fpext"), x.type.of(f32), x, exceptions)
+    return inst.remade(inst.type, [floats, exceptions])
+
+
+@RULES.on(_strict("sitofp"), _strict("uitofp"))
+def convert_to_bfloats_through_doubles(inst: Instruction, context: Rewriter) -> Value | None:
+    """The bits that a double has no room for become one sticky bit, so that it is exact."""
+    x, *modes = inst.operands
+    if not x.type.count or inst.type.element is not bfloat or x.type.bits > 64:
+        return None
+    if x.type.bits > 53:
+        size = build.absolute(x) if "sitofp" in inst.op else x
+        sticky = (x | (x & 2047) + 2047) & ~2047
+        x = build.select(build.compare("ult", size, 1 << 53), x, sticky)
+    return build.call(
+        _strict("fptrunc"), inst.type, inst.remade(x.type.of(f64), [x, *modes]), *modes
+    )
 
 
 def _within_reach(*terms: Value) -> list[Value]:
