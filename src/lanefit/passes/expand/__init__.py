@@ -7,6 +7,7 @@ from lanefit.ir import portable
 from lanefit.ir.function import Function
 from lanefit.passes.expand import (
     arithmetic,
+    assembled,
     bit_twiddling,
     booleans,
     conversions,
@@ -28,7 +29,8 @@ from lanefit.targets.target import Target
 _ELEMENTS = booleans.RULES + packed.RULES + odd_integers.RULES + small_floats.RULES
 _PROMOTING = BASICS + arithmetic.COMPOSITES + lane_by_lane.RULES + _ELEMENTS
 _OPERATIONS = (
-    arithmetic.RULES
+    assembled.RULES
+    + arithmetic.RULES
     + bit_twiddling.RULES
     + conversions.RULES
     + division.RULES

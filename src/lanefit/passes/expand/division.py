@@ -4,7 +4,7 @@ A quotient is found unsigned or through floats; remainders and signs follow from
 """
 
 from lanefit.analysis.ranges import fits_in, signed_range, unsigned_range, value_range
-from lanefit.ir import build, opcodes, portable
+from lanefit.ir import build, edit, opcodes, portable
 from lanefit.ir.build import ashr, compare, resize
 from lanefit.ir.constants import lane_numbers, numbers, real
 from lanefit.ir.types import Type, f32, f64, i16, i32, i64, is_power_of_two
@@ -218,9 +218,17 @@ def _resized(x: Value, bits: int, *, signed: bool) -> Value:
     return resize(x, bits, signed=signed)
 
 
+def _is_invariant(divisor: Value, context: Rewriter) -> bool:
+    """In a loop of one block, whose reciprocal is then worked out before it."""
+    block = context.block
+    loops = any(block in phi.incoming for phi in block.phis())
+    return loops and divisor.block is not block and not edit.is_detached(divisor)
+
+
 def _has_cheap_reciprocal(inst: Instruction, context: Rewriter) -> bool:
     y = inst.operands[1]
-    uniform = y.op == portable.SPLAT and inst.type.count >= _FEWEST_LANES_FOR_A_RECIPROCAL
+    is_long = inst.type.count >= _FEWEST_LANES_FOR_A_RECIPROCAL
+    uniform = y.op == portable.SPLAT and (is_long or _is_invariant(y.operands[0], context))
     return (uniform or all(lane_numbers(y) or [0])) and _multiplies_well(inst.type, context)
 
 

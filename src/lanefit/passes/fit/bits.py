@@ -21,6 +21,12 @@ def _assembled(parts: Iterable[tuple[int, Value]], start: int, width: int) -> Va
     return build.tree(Value.__or__, fields)
 
 
+def freezes(fitter: Fitter, mask: Value) -> bool:
+    """Whether `bits_of` reads this mask from frozen pieces, so that no bit of it is poison."""
+    in_pieces = fitter.policy.holds(mask.type) and not fitter.data_layout.big_endian
+    return in_pieces and not fitter.fitted(mask).bits
+
+
 def bits_of(fitter: Fitter, value: Value, *, frozen: bool = False) -> BitField:
     """Positions count from the least significant bit of the value bitcast to an integer."""
     type_, big_endian = value.type, fitter.data_layout.big_endian
@@ -29,7 +35,7 @@ def bits_of(fitter: Fitter, value: Value, *, frozen: bool = False) -> BitField:
         return lambda start, width: build.resize(whole >> start, width)
     if known := fitter.fitted(value).bits:
         return known
-    if type_.element is i1 and fitter.policy.holds(type_) and not big_endian:
+    if type_.element is i1 and freezes(fitter, value):
         runs = list(masks.bit_runs(fitter, value))
         return lambda start, width: _assembled(runs, start, width)
 

@@ -191,6 +191,7 @@ def bitcast(inst: Instruction, fitter: Fitter) -> Result | None:
     if not type_.count:
         return build.bitcast(field(0, type_.bits), type_)
     whole_pieces = not source.type.count or source.type.bits % (type_.bits * type_.count) == 0
+    whole_pieces |= source.type.element is i1 and bits.freezes(fitter, source)
     return bits.from_bits(fitter, field, type_, lane_by_lane=not whole_pieces)
 
 

@@ -104,7 +104,14 @@ class Planner:
         plans = [self._one_by_one(wants, self._direct, limit)]
         if any(map(_reads_memory, wants)):
             plans.append(self._one_by_one(wants, partial(windows.on_grid, shuffler), limit))
-        return shuffler.cheapest([*filter(None, plans), *networks])
+        best = shuffler.cheapest([*filter(None, plans), *networks])
+        if joined := windows.with_blocks_in_place(shuffler, wants):
+            # A near tie goes to the plan whose loads do the work of the scarcer shuffle unit.
+            limit = shuffler.cost(best) + 0.1 * len(wants)
+            for plan in Network(shuffler, self._direct).plans(joined):
+                if shuffler.cost(plan) < limit:
+                    best, limit = plan, shuffler.cost(plan)
+        return best
 
     def _one_by_one(
         self, wants: list[Want], way: Callable[[Want], Value], limit: float

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from lanefit.ir import build
 from lanefit.ir.constants import numbers, poison
@@ -207,6 +207,43 @@ def _block_by_block(shuffler: Shuffler, want: Want) -> Value:
             if (lane := blocks[n // size][n % size]) and lane[0] == parts[n // size]:
                 lanes[n] = register, n - n % size + lane[1]
     return shuffler.in_blocks(tuple(lanes))
+
+
+def with_blocks_in_place(shuffler: Shuffler, wants: Sequence[Want]) -> list[Want] | None:
+    """The wants, from registers into whose blocks the loads put just what those blocks need.
+
+    Splitting four channels then takes a network within blocks, and no move across them.
+    """
+    size, length = shuffler.block_lanes, len(wants[0])
+    lanes = [lane for want in wants for lane in want]
+    memory = lanes[0] and lanes[0][0]
+    if (
+        length != 2 * size
+        or shuffler.costs.join_load > 1
+        or len(wants) < 3
+        or not isinstance(memory, Memory)
+    ):
+        return None
+    if len(lanes) != length * len(wants) or any(not x or x[0] is not memory for x in lanes):
+        return None
+    positions = [lane[1] for lane in lanes if lane]
+    cells = [grid_cell(memory, position, size) for position in positions]
+    low, high = (
+        sorted({cell for n, cell in enumerate(cells) if n % length // size == side})
+        for side in (0, 1)
+    )
+    if len(low) != len(high) or any(memory.span_around(n)[1] < n + size for n in low + high):
+        return None
+    registers: dict[tuple[int, int], Value] = {}
+    for pair in zip(low, high, strict=True):
+        halves = [memory.window(vector(size, memory.element), cell) for cell in pair]
+        register = shuffler.shuffle(tuple((half, n) for half in halves for n in range(size)))
+        registers |= dict.fromkeys(enumerate(pair), register)
+    moved = [
+        (registers[n % length // size, cell], n % length // size * size + position - cell)
+        for n, (position, cell) in enumerate(zip(positions, cells, strict=True))
+    ]
+    return [tuple(moved[n : n + length]) for n in range(0, len(moved), length)]
 
 
 def _lane_by_lane(shuffler: Shuffler, want: Want) -> Value:

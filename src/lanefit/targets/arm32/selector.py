@@ -13,13 +13,14 @@ from lanefit.passes.select import common, scalarizing
 from lanefit.passes.select.common import Selector, dealt_registers, vector_bits
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.arm32.record import FLUSHING, MAY_FLUSH
-from lanefit.targets.neon.selector import SHARED, NeonPolicy
+from lanefit.targets.neon import selector as neon
 from lanefit.targets.shuffles import coarsened
 from lanefit.targets.target import Target
 
 RULES, WHOLE = Rules(), Rules()
 _AARCH64 = "llvm.aarch64.neon."
 _NAMES = {
+    "sqdmulh": "vqdmulh",
     "sqrdmulh": "vqrdmulh",
     "urhadd": "vrhaddu",
     "srhadd": "vrhadds",
@@ -171,8 +172,8 @@ def _refine(function: Function, target: Target) -> Target:
 
 
 SELECTOR = Selector(
-    policy=NeonPolicy,
+    policy=neon.NeonPolicy,
     refine=_refine,
-    whole=WHOLE,
-    pieces=RULES + SHARED + common.WIDENING,
+    whole=neon.WHOLE + WHOLE,
+    pieces=RULES + neon.SHARED + common.WIDENING,
 )

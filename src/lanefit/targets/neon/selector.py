@@ -22,7 +22,7 @@ from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
 
-RULES = Rules()
+RULES, WHOLE = Rules(), Rules()
 SHARED = Rules()  # for the instructions that 32-bit Arm has too, under other names
 
 _LANEWISE = {
@@ -69,6 +69,36 @@ def _narrowed(kind: str, type_: Type, x: Value) -> Value:
     return _call(_NARROWS[kind], type_, x)
 
 
+@WHOLE.on("udiv")
+def divide_by_all_ones(inst: Instruction, context: Rewriter) -> Value | None:
+    """1 / 255 is 1 / 256 + 1 / 256**2 + ..., and a shift that accumulates is one instruction."""
+    x, divisor = inst.operands[0], number(inst.operands[1]) or 0
+    shift, largest = divisor.bit_length(), value_range(x, signed=False)[1] if divisor else 0
+    if not inst.type.count or divisor < 3 or divisor & divisor + 1:
+        return None
+    if largest >= (1 << 2 * shift) - 1 or largest + 1 + (largest + 1 >> shift) >> inst.type.bits:
+        return None
+    above = x + 1
+    return above + (above >> shift) >> shift
+
+
+@SHARED.on(portable.UMULH, portable.SMULH)
+def half_of_doubled_product(inst: Instruction, context: Rewriter) -> Value | None:
+    """sqdmulh takes signed factors, and saturates only if both are the least number."""
+    (x, y), signed = inst.operands, inst.op == portable.SMULH
+    if inst.type.count < 2 or inst.type.bits not in (16, 32):
+        return None
+    least, most = limits(inst.type.bits, signed=True)
+    factor = y.signed if signed and isinstance(y, Number) else number(y)
+    is_even = factor is not None and factor % 2 == 0
+    y = Number(y.type, factor // 2) if factor is not None and is_even else y
+    ranges = [value_range(each, signed=signed) for each in (x, y)]
+    if any(high > most for _, high in ranges) or all(low == least for low, _ in ranges):
+        return None
+    doubled = in_registers(inst.type, (x, y), 64, lambda *each: _call("sqdmulh", *each))
+    return doubled if is_even else doubled.combine("ashr" if signed else "lshr", 1)
+
+
 @SHARED.on(portable.NARROW)
 def narrow(inst: Instruction, context: Rewriter) -> Value | None:
     if not inst.type.count:
@@ -105,6 +135,10 @@ def accumulate(inst: Instruction, context: Rewriter) -> Value:
     name, feature = _DOTS[kind]
     if x.type.bits == 8 and feature in context.target.extensions:
         return _call(name, sums.type, sums, x, y)
+    if kind == "us" and "dotprod" in context.target.extensions:  # x is (x - 128) + 64 + 64
+        for part in (x ^ 0x80, Number(x.type, 64), Number(x.type, 64)):
+            sums = _call("sdot", sums.type, sums, part, y)
+        return sums
     halves = (
         extended_halves(each, signed=sign == "s") for each, sign in zip((x, y), kind, strict=True)
     )
@@ -246,6 +280,7 @@ def _tune_for_large_cores(function: Function, target: Target) -> None:
 
 SELECTOR = Selector(
     policy=NeonPolicy,
+    whole=WHOLE,
     finish=_tune_for_large_cores,
     pieces=SHARED + RULES + common.WIDENING + vector_math.RULES,
 )

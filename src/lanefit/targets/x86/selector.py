@@ -134,9 +134,17 @@ def accumulate(inst: Instruction, context: Rewriter) -> Value:
         pairs = [_instruction(_BYTE_PAIRS, i16, x & bits, y) for bits in (0x7F, 0x80)]
         low, high = (_instruction(_WORD_PAIRS, i32, each, Number(each.type, 1)) for each in pairs)
         return sums + (low + high)
-    halves = zip(even_and_odd_bytes(x, kind[0]), even_and_odd_bytes(y, kind[1]), strict=True)
+    halves = zip(_as_words(x, kind[0], context), _as_words(y, kind[1], context), strict=True)
     even, odd = (_instruction(_WORD_PAIRS, i32, *factors) for factors in halves)
     return sums + (even + odd)
+
+
+def _as_words(x: Value, sign: str, context: Rewriter) -> tuple[Value, Value]:
+    """The even bytes and the odd ones. Multiplying by one extends a sign in a single step."""
+    even, odd = even_and_odd_bytes(x, sign)
+    if sign == "s" and "ssse3" in context.target.extensions:
+        even = _instruction(_BYTE_PAIRS, i16, build.bitcast(Number(odd.type, 1), x.type), x)
+    return even, odd
 
 
 def _byte_quads(sums: Value, x: Value, y: Value, kind: str) -> Value:
