@@ -35,7 +35,7 @@ Lanes = dict[Variable, Value]  # what each variable stands for, perhaps still in
 
 # The operations that can spell each operator.
 _SPELLINGS = {
-    "+": ("add", "or"),
+    "+": ("add", "or", "sub"),
     "-": ("sub", "add"),
     "*": ("mul",),
     "&": ("and",),
@@ -77,7 +77,7 @@ class Idioms:
         self._add(Idiom(meaning, op, widths, True, only_native, _clues(meaning)))
 
     def rewrite(self, pattern: Formula, op: str, *, only_native: bool = False) -> None:
-        """Finds an operation by another formula, on the same variables as its meaning."""
+        """Finds an operation by a formula that equals its meaning, on the same variables."""
         self._add(Idiom(pattern, op, WIDTHS, False, only_native, _clues(pattern)))
 
     def _add(self, idiom: Idiom) -> None:
@@ -139,7 +139,10 @@ class _Matcher:
     """Matches one idiom in lanes of one width. Its generators yield each way that works."""
 
     def __init__(self, idiom: Idiom, bits: int) -> None:
-        self._pattern, self._op, self._bits = at_width(idiom.pattern, bits), idiom.op, bits
+        meaning = OPERATIONS[idiom.op].meaning
+        assert meaning
+        self._pattern, self._meaning = at_width(idiom.pattern, bits), at_width(meaning, bits)
+        self._op, self._bits = idiom.op, bits
 
     def replacement(self, root: Value) -> Value | None:
         if self._pattern.op == ">>":
@@ -152,14 +155,12 @@ class _Matcher:
         return None
 
     def _built(self, lanes: Lanes) -> Value:
-        meaning = OPERATIONS[self._op].meaning
-        assert meaning
-        operands = [build.resize(lanes[each], self._bits) for each in meaning.variables()]
+        operands = [build.resize(lanes[each], self._bits) for each in self._meaning.variables()]
         return build.portable(self._op, operands[0].type, *operands)
 
     def _extended(self, lanes: Lanes, bits: int) -> Value | None:
         """The operation in lanes of `bits`, unless its result could have wrapped."""
-        bounds = self._bounds(self._pattern, lanes)
+        bounds = self._bounds(self._meaning, lanes)
         for signed in (False, True):
             if bits == self._bits or is_within(bounds, limits(self._bits, signed=signed)):
                 return build.resize(self._built(lanes), bits, signed=signed)

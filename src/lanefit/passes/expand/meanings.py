@@ -31,16 +31,17 @@ def by_meaning(inst: Instruction) -> Value:
         variable: build.resize(operand, wide, signed=variable.signed)
         for variable, operand in zip(variables, inst.operands, strict=True)
     }
-    return build.resize(_computed(formula, lanes, signed), bits)
+    return build.resize(computed(formula, lanes, signed), bits)
 
 
-def _computed(formula: Formula, lanes: dict[Variable, Value], signed: bool) -> Value:
+def computed(formula: Formula, lanes: dict[Variable, Value], signed: bool) -> Value:
+    """A formula for one width as IR, on lanes that are wide enough for all its parts."""
     if isinstance(formula, Variable):
         return lanes[formula]
     if isinstance(formula, Literal):
         return Number(next(iter(lanes.values())).type, formula.value)
     op, sign = formula.op, "s" if signed else "u"
-    x, *others = (_computed(each, lanes, signed) for each in formula.operands)
+    x, *others = (computed(each, lanes, signed) for each in formula.operands)
     if op == "abs":
         return build.absolute(x) if signed else x
     if op == "<":

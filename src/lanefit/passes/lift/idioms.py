@@ -26,7 +26,10 @@ IDIOMS.recognize(operations.SSUB_SAT)
 # No target has an instruction for the high product of bytes.
 IDIOMS.recognize(portable.UMULH, widths=(16, 32, 64), only_native=True)
 IDIOMS.recognize(portable.SMULH, widths=(16, 32, 64), only_native=True)
+
+# Without an instruction, these are no cheaper than wider lanes.
 IDIOMS.recognize(portable.SATURATED_MULH, only_native=True)
+IDIOMS.recognize(portable.HALVING_SUBTRACT, only_native=True)
 
 # The ways to write them without wider lanes.
 IDIOMS.rewrite((X | Y) - ((X ^ Y) >> 1), portable.AVERAGE)

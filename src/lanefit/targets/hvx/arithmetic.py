@@ -28,6 +28,7 @@ _DIRECT = {
     portable.SIGNED_AVERAGE: ("vavg{}rnd", "bhw"),
     portable.HALVING_ADD: ("vavgu{}", "bhw"),
     portable.SIGNED_HALVING_ADD: ("vavg{}", "bhw"),
+    portable.HALVING_SUBTRACT: ("vnavg{}", "bhw"),
     portable.SIGNED_DIFFERENCE: ("vabsdiff{}", "hw"),
     portable.ABSOLUTE_DIFFERENCE: ("vabsdiffu{}", "bh"),
 }

@@ -58,6 +58,7 @@ def _with_registers(size: int, floats: frozenset[str] = frozenset()) -> Target:
             **dict.fromkeys((traits.MASKED_LOAD, traits.MASKED_STORE), (*INTEGERS, f32, half)),
             **dict.fromkeys((portable.UMULH, portable.SMULH), (i16, i32, i64)),
             **dict.fromkeys(portable.AVERAGES, _LANES),
+            portable.HALVING_SUBTRACT: _LANES,
             portable.SIGNED_DIFFERENCE: (i16, i32),
             portable.ABSOLUTE_DIFFERENCE: (i8, i16),
             portable.COUNT_TRUE: (i1,),

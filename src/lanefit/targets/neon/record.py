@@ -53,6 +53,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
         f"{portable.NARROW}:{portable.WRAPPING}": (i16, i32, i64),
         **dict.fromkeys((portable.UMULH, portable.SMULH, *portable.AVERAGES), _SMALL),
         **dict.fromkeys((portable.ABSOLUTE_DIFFERENCE, portable.SIGNED_DIFFERENCE), _SMALL),
+        portable.HALVING_SUBTRACT: _SMALL,
         portable.SATURATED_MULH: (i16, i32),
         **{f"{portable.NARROW}:{kind}": (i16, i32, i64) for kind in ("ss", "su", "uu")},
         f"{portable.ACCUMULATE}:us": (i8,),

@@ -31,6 +31,7 @@ _LANEWISE = {
     portable.SIGNED_AVERAGE: "srhadd",
     portable.HALVING_ADD: "uhadd",
     portable.SIGNED_HALVING_ADD: "shadd",
+    portable.HALVING_SUBTRACT: "shsub",
     portable.ABSOLUTE_DIFFERENCE: "uabd",
     portable.SIGNED_DIFFERENCE: "sabd",
 }
