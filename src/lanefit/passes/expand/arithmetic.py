@@ -82,8 +82,9 @@ def three_way_compare(inst: Instruction, context: Rewriter) -> Value | None:
 @COMPOSITES.on("llvm.fshl", "llvm.fshr")
 def funnel_shift(inst: Instruction, context: Rewriter) -> Value | None:
     """Shifting by one first keeps the other amount below the width."""
-    is_llvms = inst.type.bits > 64 and is_power_of_two(inst.type.bits)  # it crashes on an i130
-    if not (inst.type.count and context.lacks(inst)) or is_llvms:
+    # LLVM 22 does an i128 well, but crashes on an odd width such as i130.
+    is_left_to_llvm = inst.type.bits > 64 and is_power_of_two(inst.type.bits)
+    if not (inst.type.count and context.lacks(inst)) or is_left_to_llvm:
         return None
     (high, low, amount), bits = inst.operands, inst.type.bits
     if bits == 1:

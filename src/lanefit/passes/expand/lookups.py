@@ -53,7 +53,7 @@ def look_up_in_registers(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("extractelement", "insertelement")
 def index_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
-    """Given a lane of a widened vector as an index, LLVM's x86 back end can drop both its bounds
+    """Given a lane of a widened vector as an index, LLVM 22's x86 back end can drop both its bounds
     mask and the zeros of the widening. The narrow lane is the same wherever it is in range.
     """
     *others, index = inst.operands

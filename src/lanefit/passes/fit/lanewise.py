@@ -31,7 +31,7 @@ def on_pieces(inst: Instruction, fitter: Fitter, layout: Layout) -> list[Value]:
 
 def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     """What the target would do a lane at a time anyway must not be done for padding too."""
-    # LLVM's expansions of these fail on some vectors.
+    # LLVM 22's expansions of these fail on some vectors.
     is_carryless = inst.op == "llvm.clmul" and inst.type.bits in (8, 64)
     is_generic_frexp = inst.op == "llvm.frexp" and not fitter.target.family
     if (

@@ -176,7 +176,7 @@ def funnel_shift(inst: Instruction, unit: Unit) -> Value | None:
 
 
 def _by_two_shifts(funnel: Instruction) -> Value:
-    """Of an `or`, LLVM would make a scalar funnel shift, and forget to reduce the amount."""
+    """Of an `or`, LLVM 22 would make a scalar funnel shift, and forget to reduce the amount."""
     (high, low, amount), last = funnel.operands, funnel.type.bits - 1
     amount &= last
     if funnel.op == "llvm.fshl":

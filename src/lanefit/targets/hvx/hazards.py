@@ -15,7 +15,7 @@ _END_OF_PACKET = Symbol(ptr, 'asm sideeffect "", "~{memory}"')
 
 
 def has_small_objects(function: Function) -> bool:
-    """LLVM takes an access that is longer than a variable to be apart from that variable."""
+    """LLVM 22 takes an access that is longer than a variable to be apart from that variable."""
 
     def has_known_size(value: Value) -> bool:
         if isinstance(value, Argument):
@@ -43,7 +43,7 @@ def keep_in_order(inst: Instruction, context: Rewriter) -> Value | None:
 
 @WORD_INDICES.on("getelementptr")
 def index_by_words(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM subtracts the indices of neighbouring accesses, and crashes if their widths differ."""
+    """LLVM 22 subtracts the indices of nearby accesses, and crashes if their widths differ."""
     base, *indices = inst.operands
     if inst.type.count or all(each.type.bits == 32 for each in indices):
         return None
@@ -51,7 +51,7 @@ def index_by_words(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 def separate_stores(function: Function) -> None:
-    """LLVM packs a vector store with a later scalar one, which in a packet goes first."""
+    """LLVM 22 packs a vector store with a later scalar one, which in a packet goes first."""
     flow = Flow(function)
     writes = {
         inst: access
@@ -82,7 +82,7 @@ def separate_stores(function: Function) -> None:
 
 @FENCES.on("llvm.arithmetic.fence")
 def fence_through_memory(inst: Instruction, context: Rewriter) -> Value:
-    """LLVM's Hexagon back end never finishes a function that has the intrinsic."""
+    """LLVM 22's Hexagon back end never finishes a function that has the intrinsic."""
     slot = context.slot(inst.type)
     context.emit(build.store(inst.operands[0], slot, slot.align))
     load = Instruction("ordered.load", inst.type, [slot])

@@ -28,8 +28,8 @@ def _block_at(unit: Unit, pointer: Value) -> Value:
 def _load(unit: Unit, origin: Instruction, pointer: Value, align: int, kind: str = "") -> Value:
     """The words are loaded as pointers, which makes no difference to the instruction.
 
-    LLVM regroups neighbouring accesses to integer vectors into aligned ones, and may then read the
-    block after the last byte. It leaves vectors of pointers alone.
+    LLVM 22 regroups neighbouring accesses to integer vectors into aligned ones, and may then read
+    the block after the last byte. It leaves vectors of pointers alone.
     """
     load = build.load(vector(unit.size // 4, ptr), pointer, max(1, min(align, unit.size)))
     load.metadata, load.name = origin.remade(void, ()).metadata, kind

@@ -105,7 +105,7 @@ def for_machine(triple: str, cpu: str, features: str) -> Target:
         return _with_registers(size, frozenset(floats if version >= 68 and size == 128 else ()))
     if version and size:
         return left_to_llvm(8 * size)
-    # LLVM miscompiles some scalar SIMD, so the rules are given no lanes to keep in vectors.
+    # LLVM 22 miscompiles some scalar SIMD, so the rules are given no lanes to keep in vectors.
     return replace(left_to_llvm(64), family="hvx", elements=frozenset())
 
 

@@ -40,7 +40,7 @@ def _variant(target: Target, float_elements: frozenset[Type], **changes: bool) -
 
 
 def _has_a_scalar_form(inst: Instruction) -> bool:
-    """LLVM miscompiles others, such as a shift of halfwords by a register."""
+    """LLVM 22 miscompiles others, such as a shift of halfwords by a register."""
     if any(type_.element is i1 for type_ in vector_types(inst)):
         return False
     if inst.op in opcodes.SHIFTS:

@@ -10,7 +10,7 @@ RULES = Rules()
 
 @RULES.on("llvm.lrint", "fptosi")
 def round_without_folding_a_load(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM folds even an unaligned load into `cvtps2dq`, which only AVX permits."""
+    """LLVM 22 folds even an unaligned load into `cvtps2dq`, which only AVX permits."""
     (x,) = inst.operands
     if inst.op == "fptosi":
         if x.op not in ("llvm.rint", "llvm.nearbyint"):
@@ -24,7 +24,7 @@ def round_without_folding_a_load(inst: Instruction, context: Rewriter) -> Value 
 
 @RULES.on("fdiv")
 def divide_a_pair_twice(inst: Instruction, context: Rewriter) -> Value | None:
-    """An integer division must raise no exception, but LLVM would divide by the register's other
+    """An integer division must raise no exception, but LLVM 22 would divide by the register's other
     two lanes as well. The fence keeps it from undoing the repeat.
     """
     x, y = inst.operands
