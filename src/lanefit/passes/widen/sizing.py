@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from fractions import Fraction
 from math import gcd
 
@@ -15,6 +16,7 @@ from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.flatten import DeclinedError
 
+WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
 _MOST_WORK = 600  # registers that a step computes, before lanes are narrowed
 _MOST_TRAFFIC = 16  # registers that a step loads and stores
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
@@ -54,6 +56,8 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
             raise DeclinedError(
                 f"{inst.op.removeprefix('llvm.')} has no vector form under these flags"
             )
+    if WIDENS_ALL:
+        return
     kinds = dict.fromkeys(body.carried.values())
     serial = [each for each in kinds if isinstance(each, recurrences.Serial)]
     work = sum(

@@ -12,6 +12,9 @@ from pathlib import Path
 from lanefit.errors import LanefitError
 from lanefit.tools.fuzz.c import subjects as c
 from lanefit.tools.fuzz.c.generate import source_for
+from lanefit.tools.fuzz.c.scalar import running as loops
+from lanefit.tools.fuzz.c.scalar.generate import generate as generate_loops
+from lanefit.tools.fuzz.c.scalar.program import source_of
 from lanefit.tools.fuzz.program import Program
 from lanefit.tools.fuzz.shrink import shrink
 from lanefit.tools.fuzz.subjects import INTERPRETED, Batch, generator_for
@@ -19,6 +22,7 @@ from lanefit.verifier import Status, Verdict
 
 CASES = 7  # so many inputs go through every style of value that the verifier has
 _PROGRAMS_A_BATCH = 100
+_LOOPS_A_FILE = 25  # few, so that a short run meets every CPU
 _FAULTS = (Status.DIFFERS, Status.FAILED)
 
 
@@ -45,6 +49,7 @@ class Finding:
 class Outcome:
     counts: Counter[tuple[str, Status]] = field(default_factory=Counter)
     findings: list[Finding] = field(default_factory=list)
+    loops: Counter[tuple[str, bool]] = field(default_factory=Counter)  # by whether widened
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Campaign:
     subjects: Sequence[str]
     cases: int = CASES
     optimize: bool = False
+    is_eager: bool = True  # loops are widened whether that pays or not
 
     def run(self, seeds: range, jobs: int = 1) -> Iterator[Outcome]:
         """The outcome of each batch, in the order of the seeds."""
@@ -71,7 +77,10 @@ class Campaign:
                 outcome.counts[subject, verdict.status] += 1
                 if verdict.status in _FAULTS:
                     outcome.findings.append(Finding(seed, subject, verdict, source_for([seed])))
-        on_ir = (each for each in self.subjects if each not in c.SUBJECTS)
+        for subject in (each for each in self.subjects if each in loops.SUBJECTS):
+            for _, part in groupby(seeds, lambda seed: seed // _LOOPS_A_FILE):
+                self._check_loops(subject, list(part), outcome)
+        on_ir = (each for each in self.subjects if each not in c.SUBJECTS | loops.SUBJECTS)
         for generate, subjects in groupby(on_ir, generator_for):
             programs = list(map(generate, seeds))
             batch = self._batch(programs, self.cases)
@@ -83,6 +92,18 @@ class Campaign:
                     if verdict.status in _FAULTS:
                         outcome.findings.append(Finding(seed, subject, verdict, program))
         return outcome
+
+    def _check_loops(self, subject: str, seeds: list[int], outcome: Outcome) -> None:
+        programs = list(map(generate_loops, seeds))
+        flags = loops.flags_for(subject, seeds[0] // _LOOPS_A_FILE)
+        results = loops.check(subject, programs, flags, is_eager=self.is_eager)
+        for seed, program, result in zip(seeds, programs, results, strict=True):
+            outcome.counts[subject, result.verdict.status] += 1
+            outcome.loops[subject, True] += result.widened
+            outcome.loops[subject, False] += len(result.remarks) - result.widened
+            if result.verdict.status in _FAULTS:
+                source = source_of([program])
+                outcome.findings.append(Finding(seed, subject, result.verdict, source))
 
     def _batch(self, programs: Sequence[Program], cases: int) -> Batch:
         return Batch({each.name: str(each) for each in programs}, cases, optimize=self.optimize)

@@ -10,6 +10,11 @@ from typing import TypeVar
 Choice = TypeVar("Choice")
 INTEGERS = ("u8", "u8", "u8", "s8", "u16", "s16", "s16", "u32", "s32", "u64", "s64")
 FLOATS = ("float", "double")
+TYPES = """\
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
+typedef signed char s8; typedef short s16; typedef int s32;
+typedef unsigned long long u64; typedef long long s64;
+"""
 _INT_BITS = 31
 
 

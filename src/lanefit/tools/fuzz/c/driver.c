@@ -5,7 +5,7 @@
 #include <string.h>
 
 typedef unsigned long long u64;
-struct program { void *function; int seed, size_of_a, size_of_b, has_floats, may_overlap; };
+struct program { void *function; int size_of_a, size_of_b, has_floats, may_overlap; };
 typedef u64 Function(void *o, const void *a, const void *b, int n, int k);
 extern const struct program programs[];
 
@@ -52,7 +52,7 @@ int main(int count, char **arguments) {
       digest += seen;
       for (int i = 0; i < WORDS; i++) digest = (digest ^ digest >> 31 ^ memory[0][i]) * 1000003;
     }
-    printf("%d %llx\n", p->seed, digest);
+    printf("%llx\n", digest);
     fflush(stdout);
   }
 }

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 from lanefit.tools.fuzz.c import loops
-from lanefit.tools.fuzz.c.draft import Draft
+from lanefit.tools.fuzz.c.draft import TYPES, Draft
 from lanefit.tools.fuzz.c.vectors import Vectors
 
-_PRELUDE = """\
-typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
-typedef signed char s8; typedef short s16; typedef int s32;
-typedef unsigned long long u64; typedef long long s64;
+_PRELUDE = (
+    TYPES
+    + """\
 #define ANY(bits) typedef u##bits any##bits __attribute__((may_alias, aligned(1)));
 ANY(8) ANY(16) ANY(32) ANY(64)
 extern const u8 table[256];
@@ -17,8 +16,9 @@ extern long long back[];
 int _setjmp(void *) __attribute__((returns_twice));
 void jump(int);
 static inline int clamp(int x, int low, int high) { return x < low ? low : x > high ? high : x; }
-struct program { void *function; int seed, size_of_a, size_of_b, has_floats, may_overlap; };
+struct program { void *function; int size_of_a, size_of_b, has_floats, may_overlap; };
 """
+)
 
 
 def _program(seed: int) -> tuple[str, str]:
@@ -34,7 +34,7 @@ def _program(seed: int) -> tuple[str, str]:
     lines = [*d.helpers, head, "  u64 r = 0;", *(f"  {{ {each} }}" for each in blocks)]
     may_overlap = not (d.is_restricted or d.has_floats) and d.types["o"] == d.types["a"]
     sizes = f"sizeof({d.types['a']}), sizeof({d.types['b']})"
-    entry = f"{{ {d.name}, {seed}, {sizes}, {d.has_floats:d}, {may_overlap:d} }}"
+    entry = f"{{ {d.name}, {sizes}, {d.has_floats:d}, {may_overlap:d} }}"
     return "\n".join([*lines, "  return r;", "}"]), entry
 
 

@@ -1,0 +1,129 @@
+"""Statements by which one iteration hands a value to the next."""
+
+from lanefit.tools.fuzz.c.draft import of_type
+from lanefit.tools.fuzz.c.scalar.loop import Loop
+
+
+def _seen(loop: Loop, name: str, type_: str, update: str, probability: float) -> str:
+    """The running value may be stored, before or after its update, or used by what follows."""
+    d = loop.draft
+    if not d.chance(probability):
+        return update
+    if d.chance(0.3):
+        loop.values.append(of_type(name, type_))
+        return update
+    store = f"{loop.at('o')} = {d.one_of(name, loop.value(of_type(name, type_)))};"
+    return " ".join([update, store][:: d.one_of(1, -1)])
+
+
+def _unsigned(type_: str) -> str:
+    return "u64" if type_.endswith("64") else "u32"
+
+
+def total(loop: Loop, probability_seen: float = 0.05) -> str:
+    d, type_ = loop.draft, loop.narrow_type()
+    s, wide = loop.variable(type_, d.one_of(0, 0, "k", -1)), _unsigned(type_)
+    x, y = (f"({d.one_of('u8', 's8', 's16')}){loop.load()}" for _ in "xy")
+    term = d.one_of(loop.value(), x, f"{x} * {y}", f"__builtin_abs({x} - {y})", f"({x} & 3)")
+    update = d.one_of(
+        *[f"{s} = ({wide}){s} {d.one_of(*'+++-*')} ({wide})({term});"] * 4,
+        f"{s} {d.one_of('^', '|', '&')}= {term};",
+        f"if ({loop.test()}) {s} = ({wide}){s} + {d.one_of(1, 1, 3, -1, 200)};",
+        f"{s} = ({wide}){s} + !!({loop.test()});",
+        f"if ({loop.test()}) {s} = ({wide}){s} + ({term}); else {s} = ({wide}){s} - 1;",
+        f"if (({type_})({term}) {d.one_of('<', '>')} {s}) {s} = {term};",
+        f"if ({loop.test()}) {s} = !{s};",
+        f"{s} = ({wide})({term}) - {s};",
+        f"if ({s} < 100) {s} = ({wide}){s} + ({term});",
+    )
+    return _seen(loop, s, type_, update, probability_seen)
+
+
+def scan(loop: Loop) -> str:
+    return total(loop, 1)
+
+
+def float_total(loop: Loop) -> str:
+    """Its order must be kept."""
+    d = loop.draft
+    if not d.has_floats or d.has_special_floats:
+        return extreme(loop)
+    return f"{loop.variable(d.types['a'], 0)} += {loop.stored()};"
+
+
+def extreme(loop: Loop) -> str:
+    """Perhaps with its place or a companion, under a test, or twice for the same candidate."""
+    d = loop.draft
+    if d.has_floats:
+        type_, x = d.types["a"], loop.at("a")
+        x = d.one_of(x, x, f"__builtin_fabs{'f' * (type_ == 'float')}({x})")
+        first = d.one_of("0", "-0.0", "a[0]", "b[0]", "-1000", "1000")
+    else:
+        type_ = d.one_of(d.types["a"], loop.narrow_type())
+        x, first = str(d.one_of(loop.load("a"), loop.value())), d.one_of("0", "k", "-1", "a[0]")
+    relation, updates = d.one_of("<", ">", "<=", ">="), []
+    for _ in range(d.one_of(1, 1, 1, 2)):
+        best = loop.variable(type_, first)
+        wins = d.one_of(*[f"x {relation} {best}"] * 3, f"!(x {relation} {best})")
+        if d.chance(0.35):
+            wins = " && ".join([f"({loop.test()})", wins][:: d.one_of(1, 1, -1)])
+        kept = [f"{best} = {d.one_of(*['x'] * 9, 'x / 2' if not d.has_floats else '-x')};"]
+        if d.chance(0.6):
+            place = loop.variable(d.one_of("int", "int", "s64", "u8"), -1)
+            kept.append(f"{place} = {d.one_of('i', 'i', 'i', '3 * i + k', loop.value())};")
+        updates.append(f"if ({wins}) {{ {' '.join(kept)} }}")
+    return f"{{ {type_} x = {x}; {' '.join(updates)} }}"
+
+
+def last_value(loop: Loop) -> str:
+    d = loop.draft
+    name, value = loop.variable(loop.narrow_type(), -1), d.one_of("i", "k", loop.value())
+    guard = d.one_of("", f"if ({loop.test()})", f"if ({loop.rare_test()})", f"if ({name} == -1)")
+    return f"{guard} {name} = {value};"
+
+
+def hashing(loop: Loop) -> str:
+    d, x = loop.draft, loop.value()
+    type_ = d.one_of("u32", "u32", "u64", "u16", "u8")
+    h = loop.variable(type_, d.one_of(0, 5381, "k"))
+    wide = f"({_unsigned(type_)}){h}"
+    update = d.one_of(
+        f"{h} = {wide} * {d.one_of(31, 33, 2, 65599, -3)} + {x};",
+        f"{h} = ({wide} << 5) - {h} + {x};",
+        f"{h} = ({wide} + {x}) * 16777619;",
+        f"{h} = ({wide} ^ {x}) * 16777619;",
+        f"{h} = ({wide} >> 1) + {x};",
+        f"{h} += {x}; {loop.variable(type_, 0)} += {h};",
+    )
+    return _seen(loop, h, type_, update, 0.2)
+
+
+def previous(loop: Loop) -> str:
+    """It may start from the element before the first, as a compiler's own does."""
+    d = loop.draft
+    type_ = d.one_of(loop.narrow_type(), "u32" if d.has_floats else d.types["a"])
+    is_plain = d.chance(0.4) and not d.has_floats
+    first, value = ("a[-1]", "a[i]") if is_plain else (d.one_of("k", "-k", "0"), loop.value())
+    names = [loop.variable(type_, first, is_result=d.chance(0.5)) for _ in range(d.one_of(1, 1, 2))]
+    moves = (f"{to} = {x};" for to, x in zip(names, [*names[1:], "x"], strict=True))
+    use = f"{loop.at('o')} = {loop.value(*(of_type(each, type_) for each in (*names, 'x')))};"
+    return f"{{ {type_} x = {value}; {use} {' '.join(moves)} }}"
+
+
+def counter(loop: Loop) -> str:
+    """A second induction variable, which may wrap, and may be an index if it is a byte."""
+    d = loop.draft
+    type_ = d.one_of("u8", "s8", "u16", "u32", "u32", "u64")
+    name = loop.variable(type_, d.one_of("k", "250", "0x7fffffa0 + k", "0xffffff90 + k"))
+    step = d.one_of("1", "1", "-1", "3", "k", "0x12345679")
+    mask = d.one_of("", "", "", " & 63", " & 0x7fffffff", " & 0xffffffff")
+    update = f"{name} = (({_unsigned(type_)}){name} + {step}){mask};"
+    if type_.endswith("8") and d.chance(0.5):
+        return f"{loop.at('o')} = {loop.integer_of('b', f'b[{name}]')}; {update}"
+    return _seen(loop, name, type_, update, 0.8)
+
+
+STATEMENTS = (
+    *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
+    *(previous, previous, counter),
+)

@@ -1,0 +1,143 @@
+"""Statements that are about where a loop reads and writes."""
+
+from lanefit.tools.fuzz.c.draft import Expression, of_type
+from lanefit.tools.fuzz.c.scalar.loop import Loop
+from lanefit.tools.fuzz.c.scalar.program import size_of
+
+
+def store(loop: Loop) -> str:
+    return f"{loop.at('o')} = {loop.stored()};"
+
+
+def update(loop: Loop) -> str:
+    """It reads the output: in place, or where another iteration writes."""
+    d = loop.draft
+    if d.has_floats:
+        return store(loop)
+    place = loop.at("o", 0)
+    old = d.one_of(place, place, loop.at("o", str(d.one_of(-1, 1, -4, 5, -16, -40, 64, "k"))))
+    return f"{place} = {loop.value(loop.integer_of('o', old))};"
+
+
+def channels(loop: Loop) -> str:
+    """Some get the same arithmetic, and one may be left out."""
+    d = loop.draft
+    count = d.one_of(2, 3, 3, 4, 4, 6)
+    written = d.one_of(count, count, count, 2, 4, -count)
+    own = [loop.integer_of("a", loop.at("a", "@", count))]
+    pixel = [loop.integer_of("a", loop.at("a", c, count)) for c in range(count)]
+    alike, skipped = d.integer([*own, *own, pixel[-1]], 2), d.rng.randrange(3 * count)
+    values = (
+        str(alike if d.chance(0.7) else d.integer(pixel, 1)).replace("@", str(c % count))
+        for c in range(abs(written))
+    )
+    stores = [f"{loop.at('o', c, written)} = {x};" for c, x in enumerate(values) if c != skipped]
+    return " ".join(stores[:: d.one_of(1, 1, -1)])
+
+
+def block(loop: Loop) -> str:
+    """A short inner loop, which the compiler unrolls."""
+    d = loop.draft
+    size = d.one_of(3, 4, 5, 8, 8, 16, 32)
+    x = loop.integer_of("a", loop.at("a", "c", d.one_of(size, size, 1, 2)))
+    y = loop.integer_of("b", d.one_of("b[c]", loop.at("b", "c", size)))
+    term = d.one_of(d.integer([x, y, Expression("c", 5)], 2), f"(s8){x} * (s8){y}")
+    each = f"for (int c = 0; c < {size}; c++)"
+    if d.chance(0.3):
+        return f"{each} {loop.at('o', 'c', size)} = {term};"
+    fold = d.one_of(
+        *[f"s += {term};"] * 3,
+        f"s ^= {term};",
+        f"s |= (u32)({x} > {y}) << c;",
+        f"s = s << 1 | ({x} & 1);",
+        f"if ((u32){term} > s) s = {term};",
+    )
+    use = f"{loop.at('o')} = s;" if d.chance(0.6) else f"{loop.variable('u32', 0)} += s;"
+    return f"{{ u32 s = {d.one_of(0, 0, 128)}; {each} {fold} {use} }}"
+
+
+def copy(loop: Loop) -> str:
+    """Bytes are moved, or taken as a wider number."""
+    d = loop.draft
+    if d.has_floats:
+        return store(loop)
+    type_, size = d.one_of(("u16", 2), ("u32", 3), ("u32", 4), ("u64", 6), ("u64", 8))
+    source, place = (loop.at(x, 0, -(-size // size_of(d.types[x])) + d.chance(0.3)) for x in "ao")
+    change = f"w = {loop.value(of_type('w', type_))};" * d.chance(0.6)
+    return f"{{ {type_} w = 0; COPY(&w, &{source}, {size}); {change} COPY(&{place}, &w, {size}); }}"
+
+
+def lookup(loop: Loop) -> str:
+    """In a constant or in the caller's table. Only a test may keep the index within it."""
+    d = loop.draft
+    table, type_, count = "t", d.types["t"], d.one_of(4, 16, 16, 32, 64, 256, 256, 1024)
+    if d.chance(0.5):
+        table, type_ = d.fresh("table"), d.one_of("u8", "u8", "s8", "u16", "s32", "u64")
+        entries = ", ".join(str(d.rng.getrandbits(8 * size_of(type_) - 1)) for _ in range(count))
+        d.helpers.append(f"static const {type_} {table}[] = {{ {entries} }};")
+    x = d.one_of(loop.load(), loop.load(), loop.value())
+    entry = d.one_of(
+        *[f"{table}[{x} & {count - 1}]"] * 3,
+        f"{table}[(u32){x} % {count - 1}]",
+        f"{table}[2 * ({x} & {count // 2 - 1}) + {d.one_of(0, 1)}]",
+        f"({table} + {count // 2})[(s8){x} % {count // 2}]",
+        f"((u32){x} < {count} ? {table}[(u32){x}] : ({type_})7)",
+        f"({loop.test()} ? {table}[{x} & {count - 1}] : ({type_})0)",
+        f"{table}[{table}[{x} & {count - 1}] & {count - 1}]",
+    )
+    return _use(loop, of_type(entry, type_))
+
+
+def guarded_load(loop: Loop) -> str:
+    d = loop.draft
+    x, y = loop.load("b"), loop.load("b")
+    chosen = d.one_of(x, x, f"({x} > 2 ? {y} : 1)", loop.integer_of("b", "b[k]"), "*t")
+    other = d.one_of("0", "k", loop.load())
+    return _use(loop, of_type(f"(u32)({loop.test()} ? {chosen} : {other})", "u32"))
+
+
+def division(loop: Loop) -> str:
+    """The test is all that keeps it from a trap."""
+    d, type_ = loop.draft, loop.narrow_type()
+    x, y = f"({type_}){loop.load()}", f"({type_}){d.one_of(loop.load(), loop.load(), '(k - 2)')}"
+    is_safe = d.one_of(f"{y} > 0", f"{y} != 0 && {y} != -1")
+    return _use(loop, of_type(f"({type_})({is_safe} ? {x} {d.one_of('/', '%')} {y} : 0)", type_))
+
+
+def compress(loop: Loop) -> str:
+    d, test, value = loop.draft, loop.test(), loop.stored()
+    if d.chance(0.3):
+        end = loop.variable(f"{d.types['o']} *", "o", is_result=False)
+        loop.after.append(f"r = r * 31 + ({end} - o);")
+        return f"if ({test}) *{end}++ = {value};"
+    type_ = d.one_of("int", "int", "long", "u32", "u64", "u8", "s8", "short")
+    kept = loop.variable(type_, d.one_of(0, 0, "k", 100))
+    return d.one_of(
+        *[f"if ({test}) o[{kept}++] = {value};"] * 3,
+        f"o[{kept}] = {value}; {kept} += !!({test});",
+        f"if ({test}) o[++{kept}] = {value};",
+        f"if ({test}) o[{kept}] = {value}; if ({loop.test()}) {kept}++;",
+        f"if ({test}) o[{kept}++] = {value}, o[{kept}++] = 1;",
+        f"if ({test}) o[{kept}++] = i;",
+    )
+
+
+def expand(loop: Loop) -> str:
+    taken = loop.variable(loop.draft.one_of("int", "long", "u32", "s8"), 0)
+    element = loop.integer_of("b", f"b[{taken}++]")
+    return f"{loop.at('o')} = {loop.test()} ? {element} : 0;"
+
+
+def _use(loop: Loop, value: Expression) -> str:
+    d = loop.draft
+    if d.chance(0.25):
+        return f"{loop.variable('u64', 0)} += {value};"
+    if d.chance(0.15):
+        return f"if ((u8){value} == 77) break;"
+    return f"{loop.at('o')} = {value if d.chance(0.6) else loop.value(value)};"
+
+
+STATEMENTS = (
+    *(store, store, store, update, update, channels, channels, block, block, copy, lookup, lookup),
+    *(guarded_load, guarded_load, division, compress, compress, expand),
+)
