@@ -22,7 +22,7 @@ from lanefit.ir.values import Number, Value
 
 Monomial = tuple[int, ...]  # the numbers of the atoms that are multiplied, in order
 ITERATION = 0
-_DEEPEST, _MOST_TERMS = 24, 12  # these keep the analysis linear
+_DEEPEST, _MOST_TERMS, _HIGHEST_DEGREE = 24, 12, 6  # these keep the analysis linear
 
 
 @dataclass(frozen=True, order=True)
@@ -70,6 +70,11 @@ class Polynomial:
     @property
     def atoms(self) -> set[int]:
         return {atom for monomial, _ in self.terms for atom in monomial}
+
+    @property
+    def is_small(self) -> bool:
+        degrees = [len(monomial) for monomial, _ in self.terms]
+        return len(degrees) <= _MOST_TERMS and max(degrees, default=0) <= _HIGHEST_DEGREE
 
     def without(self, atoms: Iterable[int]) -> Polynomial:
         """With these atoms at zero."""
@@ -124,7 +129,9 @@ class Evolution:
         for phi, (start, following) in self._phis.items():
             if not phi.type.count and (phi.type is ptr or (phi.type.is_int and phi.type.bits > 1)):
                 step = self.of(following) - self._atom(phi)
-                if step.terms and not self.changing(step):
+                # A step that holds only while the phi is small says nothing of its later values.
+                parts = (step, *(premise.value for premise in step.premises))
+                if step.terms and not any(map(self.changing, parts)):
                     found[phi] = _Counter(start, step, following)
         self.counters, self._known = found, {}
 
@@ -157,7 +164,7 @@ class Evolution:
             return constant(value.signed)
         if (key := (value, None)) not in self._known:
             found = self._looked_into(value, depth - 1) if depth else None
-            is_usable = found is not None and len(found.terms) <= _MOST_TERMS
+            is_usable = found is not None and found.is_small
             self._known[key] = self._wrapped(found) if found and is_usable else self._atom(value)
         return self._known[key]
 
@@ -232,7 +239,7 @@ class Evolution:
                 narrow = self.of(value, depth)
                 if self._can_be_tested(narrow):
                     found = narrow.given(*limits(value.type.bits, signed=signed))
-            if found is None or len(found.terms) > _MOST_TERMS:
+            if found is None or not found.is_small:
                 is_same = signed or signed_range(value)[0] >= 0
                 found = self._atom(value if is_same else build.resize(value, self.index_type.bits))
             self._known[key] = found

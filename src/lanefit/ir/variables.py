@@ -28,5 +28,9 @@ def global_variable(module: Module, name: str) -> Global | None:
     """None for any other symbol, or where the size is not known."""
     if not (match := _definitions(module).get(name)):
         return None
-    size = module.data_layout.size(module.scanner(match[3]).type())
+    type_ = module.scanner(match[3]).type()
+    # Programs declare a scalar, a header or one element where they mean the start of more.
+    if "external" in match[0].split() and not re.match(r"\[(?!1 x)", type_.text):
+        return None
+    size = module.data_layout.size(type_)
     return Global(size, match[2] == "constant") if size else None

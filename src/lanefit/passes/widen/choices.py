@@ -81,7 +81,7 @@ class Choice(Carried):
         if not contest:
             found = build.reduce("or", entered)
             return build.select(found, self._at(step, entered, last=True), state)
-        key = contest.candidate, contest.op
+        key = Contest, contest.best  # all who are held against one phi have the same winners
         extreme, winners = step.once(key, lambda: _extreme(contest, entered, step))
         found = build.compare(contest.predicate, extreme, step.states[contest.best])
         if self.entered != TRUE or contest.best.type.is_float:

@@ -80,7 +80,7 @@ class Entry:
         """Returns whether at least so many iterations can be taken from the scalar loop."""
         counts = [self._trips_within(each, leaves_last) for each in self.body.bounds]
         if counts:
-            self.trips = self.place(build.freeze(reduce(build.umin, counts)))
+            self.trips = self.place(reduce(build.umin, map(build.freeze, counts)))
         if counts and is_clamped:
             self.trips = self.place(build.umin(self.trips, self.most_trips))
         enough = self.place(build.compare("uge", self.trips, least))

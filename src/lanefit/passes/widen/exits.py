@@ -25,16 +25,21 @@ def read_exit(body: Body, exit_: Exit) -> None:
 
 def alternatives(condition: Value, wanted: bool) -> Iterator[tuple[Value, bool]]:
     """Conditions, each with a truth value, of which any gives this one the wanted value."""
-    operands, settling = condition.operands, TRUE if wanted else FALSE
-    if condition.op == "xor" and operands[1] == TRUE:
-        yield from alternatives(operands[0], not wanted)
-    elif condition.op == ("or" if wanted else "and") or (
-        condition.op == "select" and operands[1 if wanted else 2] == settling
-    ):
-        for each in operands:
-            yield from alternatives(each, wanted) if each != settling else ()
-    else:
-        yield condition, wanted
+    waiting, seen = [(condition, wanted)], set[tuple[Value, bool]]()
+    while waiting:  # a switch makes a chain that is longer than Python's stack
+        if (pair := waiting.pop()) in seen:
+            continue
+        seen.add(pair)
+        condition, wanted = pair
+        operands, settling = condition.operands, TRUE if wanted else FALSE
+        if condition.op == "xor" and operands[1] == TRUE:
+            waiting.append((operands[0], not wanted))
+        elif condition.op == ("or" if wanted else "and") or (
+            condition.op == "select" and operands[1 if wanted else 2] == settling
+        ):
+            waiting += [(each, wanted) for each in operands[::-1] if each != settling]
+        else:
+            yield pair
 
 
 def _bound(body: Body, exit_: Exit, test: Value, leaves_if: bool) -> Bound | None:

@@ -96,7 +96,8 @@ class _Packer:
 
     def _form(self, value: Value) -> _Form:
         if table := self._body.tables.get(value):
-            place = f"{table.stream.origin.terms} {table.count} {table.stride}"
+            is_certain = self._body.flat.guards[value] is ALWAYS
+            place = f"{table.stream.origin.terms} {table.count} {table.stride} {is_certain}"
             return _Form(portable.LOOKUP, place, [table.index.resolved()])
         operands = [each.resolved() for each in value.operands]
         if value.op == "zext" and operands[0].type is i1:
@@ -261,7 +262,7 @@ class _Packer:
             if form and _is_alike(form, wanted):
                 rows.append(form.operands)
                 flags &= set(value.flags) if value.op == wanted.op else set()
-            elif is_poison(value) and not traits.may_trap(model):
+            elif is_poison(value) and not (traits.may_trap(model) or model in self._body.tables):
                 rows.append([poison(each.type) for each in wanted.operands])
             elif wanted.op in _NEUTRAL and isinstance(wanted.operands[1], Number):
                 rows.append([value, Number(value.type, _NEUTRAL[wanted.op])])

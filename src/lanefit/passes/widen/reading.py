@@ -18,7 +18,7 @@ _LONGEST_BODY = 2000  # instructions; a block of 32 weights, unrolled, has about
 
 
 def read_body(function: Function, target: Target, loop: Loop, entering: Block) -> Body:
-    if sum(len(block.instructions) for block in loop.blocks) > _LONGEST_BODY:
+    if sum(len(b.instructions) + len(b.terminator.operands) for b in loop.blocks) > _LONGEST_BODY:
         raise DeclinedError("it is too long")
     body = Body(function, target, flatten(loop, entering))
     streams.hoist_loads(body)
@@ -32,6 +32,7 @@ def read_body(function: Function, target: Target, loop: Loop, entering: Block) -
     data = body.data()
     if not data:
         raise DeclinedError("it computes nothing in lanes")
+    _check_order(data, body)
     for inst in data:
         _check_lanes(inst, body)
     _check_premises(body)
@@ -100,6 +101,15 @@ def _settle_phis(body: Body) -> None:
         else:
             body.carried[phi] = reduction = folds.Reduction(kind)
             reduction.flags = kind.flags
+
+
+def _check_order(data: list[Instruction], body: Body) -> None:
+    """The guard of a load is one of its inputs, and may close a cycle."""
+    waiting = set[Value](data)
+    for inst in data:
+        if not waiting.isdisjoint(body.inputs(inst)):
+            raise DeclinedError("whether a load happens depends on what it loads")
+        waiting.remove(inst)
 
 
 def _check_premises(body: Body) -> None:

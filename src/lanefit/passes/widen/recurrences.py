@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry
     from lanefit.passes.widen.step import Step
 
+_LONGEST_RECIPE = 32  # values; more cost more to compute again than to keep
+
 
 class Previous(Carried):
     """The state is the last step's lanes, in which the first iteration finds its value."""
@@ -88,6 +90,8 @@ class Reloaded(Carried):
 def reload(body: Body, phi: Value) -> Reloaded | None:
     loads: list[Instruction] = []
     start, following = body.flat.phis[phi]
+    if _size_as_a_tree(body, following) > _LONGEST_RECIPE:
+        return None
     value = _one_earlier(body, following.resolved(), start, loads)
     if not (value and loads):
         return None
@@ -95,6 +99,16 @@ def reload(body: Body, phi: Value) -> Reloaded | None:
         body.flat.events.insert(0, load)
         body.flat.guards[load] = ALWAYS
     return Reloaded(body, phi, value)
+
+
+def _size_as_a_tree(body: Body, root: Value) -> int:
+    """A value counts each time that it is used. The count stops soon after the limit."""
+    waiting, size = [root], 0
+    while waiting and size <= _LONGEST_RECIPE:
+        value, size = waiting.pop().resolved(), size + 1
+        if value.op != "load" and not body.is_invariant(value):
+            waiting += value.operands
+    return size
 
 
 def _one_earlier(body: Body, value: Value, start: Value, loads: list[Instruction]) -> Value | None:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from itertools import combinations, product
 
 from lanefit.analysis.dependence import Span, distances, nearest
-from lanefit.analysis.evolution import ITERATION, Polynomial
+from lanefit.analysis.evolution import ITERATION, Polynomial, variable
 from lanefit.analysis.memory import Access as Footprint
 from lanefit.analysis.memory import objects_behind, pointer_of
-from lanefit.ir import traits
-from lanefit.ir.types import ptr
+from lanefit.analysis.ranges import limits
+from lanefit.ir import build, traits
+from lanefit.ir.constants import zero
+from lanefit.ir.types import i8, ptr, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
 from lanefit.passes.widen.exits import read_exit
-from lanefit.passes.widen.flatten import ALWAYS, DeclinedError, Exit, sources
+from lanefit.passes.widen.flatten import ALWAYS, DeclinedError, Exit, both, sources
 from lanefit.passes.widen.tables import constant_object, read_lookup
 
 _MOST_CHECKS = 16  # each costs about four instructions on every entry to the loop
@@ -32,6 +35,8 @@ def read_events(body: Body) -> None:
         if event in body.hoisted and constant_object(body, pointer_of(event), event):
             continue
         address = body.rely_on(body.evolution.of(pointer_of(event)))
+        if body.hoisted.get(event) and body.requirements:
+            _divert_unless_required(body, event)
         span = Span(address.offset, address.offset + body.size(event))
         access = Access(event, span, body.flat.guards[event], order)
         if stream := streams.get(key := address - address.offset) or _stream(body, key, access):
@@ -39,6 +44,13 @@ def read_events(body: Body) -> None:
         else:
             read_lookup(body, address, access)
     body.streams += streams.values()
+
+
+def _divert_unless_required(body: Body, load: Instruction) -> None:
+    """An exit that never changes may be all that guards a load, which is done beside its test."""
+    blank = body.module.constant_table(zero(vector(body.size(load), i8)))
+    is_reached = build.freeze(reduce(both, body.requirements))
+    load.operands[0], load.align = build.select(is_reached, load.operands[0], blank), 1
 
 
 def _stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
@@ -52,6 +64,8 @@ def _stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
     atom, factor = changing[0], address.factor_of(changing[0]).number
     cursor = body.carried.get(phi := evolution.atoms[atom])
     if len(changing) == 1 and cursor and cursor.step and factor and ITERATION not in address.atoms:
+        if phi.type.is_int and phi.type.bits < 32:  # a wider one has its premise already
+            body.rely_on(variable(atom).given(*limits(phi.type.bits, signed=True)))
         origin = address.without([atom]) + evolution.of(body.flat.phis[phi][0]) * factor
         return Stream(body.rely_on(origin), factor * cursor.step, phi)
     if access.writes:

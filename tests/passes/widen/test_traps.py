@@ -1,0 +1,64 @@
+"""Loops that look like a kind that is widened, and differ from it in what is easily missed."""
+
+import pytest
+from loop_programs import program, results_of
+
+from lanefit.verifier import Status
+
+_MIX = "x ^= x >> 3; x *= 77;" * 30
+_CASES = " ".join(f"case {n * n}:" for n in range(1200))
+PROGRAMS = [
+    program(
+        "counter_that_is_masked",
+        "u32 h = k; EACH { h = (h + 0x12345679) & 0x7fffffff; o[i] = h ^ a[i]; } r = h;",
+        "u32",
+    ),
+    program(
+        "wide_counter_that_wraps_as_a_narrow_one",
+        "u64 h = 0xffffff90 + k; EACH { h = (u32)(h + 1); o[i] = h + a[i]; } r = h;",
+        "u64",
+    ),
+    program("cursor_that_wraps", "s8 at = 100; EACH if (a[i] & 1) o[at++] = a[i]; r = at;"),
+    program(
+        "two_contests_of_one_candidate",
+        "int x = 0, y = 0, p = 0, q = 0; EACH { int v = a[i], c = b[i];"
+        " if (c & 1 && v > x) x = v, p = i; if (c & 2 && v > y) y = v, q = i; } r = p * 1000 + q;",
+        "u8 s32",
+    ),
+    program(
+        "load_behind_an_exit_that_never_changes",
+        "EACH { o[i] = a[i]; if (k == 2) break; if (t[0] == 9) return 1; o[i] += t[0]; }",
+    ),
+    program(
+        "load_that_guards_its_neighbour",
+        "EACH if (a[i] & 1 && b[2 * i] > 2) o[i] = b[2 * i + 1];",
+    ),
+    program("load_guarded_by_its_own_sum", "u32 s = 0; EACH if (s < 900) s += b[i]; r = s;"),
+    program("many_squarings", f"u64 x = k; EACH {{ x += a[i]; {'x *= x;' * 40} }} r = x;"),
+    program(
+        "previous_value_of_many_rounds",
+        f"u32 x = a[-1]; {_MIX} EACH {{ u32 last = x; x = a[i]; {_MIX} o[i] = x - last; }}",
+        "u32 u32",
+    ),
+    program(
+        "exit_by_a_long_switch",
+        f"EACH {{ switch (a[i]) {{ {_CASES} return i; }} o[i] = 1 + a[i]; }}",
+        "u8 u32",
+    ),
+    program(
+        "table_that_is_longer_than_its_declaration",
+        "EACH o[i] = ((const u8 *)&start)[a[i] & 63];",
+        helpers='extern const u32 start __asm__("table");',
+        is_restricted=True,
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def results():
+    return results_of(PROGRAMS, flags=["-O2", "-march=x86-64-v2"])
+
+
+@pytest.mark.parametrize("name", [each.name for each in PROGRAMS])
+def test_it_does_what_it_did(name, results):
+    assert results[name].verdict.status is Status.SAME, results[name]
