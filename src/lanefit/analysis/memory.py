@@ -102,7 +102,7 @@ def objects_behind(pointer: Value) -> frozenset[Value]:
         elif value.op in ("getelementptr", "lane.splat", "llvm.ptrmask"):
             work.append(value.operands[0])
         elif value.op in ("phi", "select"):
-            work += value.operands[value.op == "select" :]
+            work += value.operands[1:] if value.op == "select" else value.operands
         else:
             found.add(value)
     return frozenset(found)
@@ -161,7 +161,7 @@ class Access:
 
 def pointer_of(inst: Instruction) -> Value:
     """The address operand of a read or write."""
-    return inst.operands[inst.op in traits.WRITES]
+    return inst.operands[1] if inst.op in traits.WRITES else inst.operands[0]
 
 
 def accessed_value(inst: Instruction) -> Value:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lanefit.analysis.ranges import fits_in, signed_range, unsigned_range
 from lanefit.ir import build, opcodes, portable, traits
+from lanefit.ir.definitions import operand
 from lanefit.ir.values import Constant, Value
 
 WIDTHS = (8, 16, 32, 64)
@@ -76,7 +77,7 @@ def form_in(inst: Value, bits: int, demanded: int) -> Form | None:
 
 def _longest_shift(inst: Value) -> int:
     """A shift by the lane's width or more gives poison."""
-    return min(unsigned_range(inst.operands[1])[1], inst.type.bits - 1)
+    return min(unsigned_range(operand(inst, "amount"))[1], inst.type.bits - 1)
 
 
 def _right_shift_in(inst: Value, bits: int, demanded: int) -> Form | None:
@@ -98,7 +99,7 @@ def demand_on(inst: Value, position: int, bits: int, demanded: int) -> int:
         if position:
             return bits
         if op == "shl":
-            return max(1, needed - unsigned_range(inst.operands[1])[0])
+            return max(1, needed - unsigned_range(operand(inst, "amount"))[0])
         return min(bits, needed + _longest_shift(inst))
     if op == "and" and isinstance(mask := inst.operands[1 - position], Constant):
         return max(1, min(needed, unsigned_range(mask)[1].bit_length()))

@@ -77,7 +77,9 @@ class DataLayout:
         bits = self.bits(type_)
         if isinstance(type_, IntType):
             known = self._alignments["i"]
-            return known[min((width for width in known if width >= bits), default=max(known))]
+            if bits not in known:  # it takes that of the next wider integer, or of the widest
+                bits = min((width for width in known if width >= bits), default=max(known))
+            return known[bits]
         natural = ceil_power_of_two(max(1, (bits + 7) // 8))
         return self._alignments["v" if type_.count else "f"].get(bits, natural)
 

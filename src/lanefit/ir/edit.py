@@ -14,8 +14,12 @@ def detached_operations(root: Value) -> Iterator[Instruction]:
         inst = stack[-1]
         if not is_detached(inst):
             stack.pop()
-        elif waiting := [each for each in inst.operands if is_detached(each.resolved())]:
-            stack += [each.resolved() for each in reversed(waiting)]
+        elif waiting := [
+            current
+            for each in reversed(inst.operands)
+            if (each.block is None or each.replacement) and is_detached(current := each.resolved())
+        ]:
+            stack += waiting
         else:
             assert isinstance(inst, Instruction)
             yield inst

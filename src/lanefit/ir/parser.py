@@ -161,7 +161,7 @@ class Parser(Scanner):
     def _listed(self, op: str) -> Instruction:
         """Instructions whose operands are all typed, and may be followed by indices."""
         flags, operands = self._flags(), self._typed_list()
-        type_ = operands[op == "select"].type
+        type_ = operands[1 if op == "select" else 0].type
         indices = tuple(map(int, self.text[self.at :].split(", "))) if "value" in op else ()
         if op == "extractvalue":
             type_ = types.member(type_, *indices)

@@ -154,7 +154,9 @@ class _Writer:
             fields.append(f"align {inst.align}")
         if op == "alloca" and isinstance(inst.type, PointerType) and inst.type.space:
             fields.append(f"addrspace({inst.type.space})")
-        return f"{head} {', '.join(fields) or 'void' * (op == 'ret')}".rstrip()
+        if op == "ret" and not fields:
+            return "ret void"
+        return f"{head} {', '.join(fields)}".rstrip()
 
     def _declared(self, inst: Instruction) -> str:
         parameters = tuple(operand.type for operand in inst.operands)

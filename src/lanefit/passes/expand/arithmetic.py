@@ -119,7 +119,7 @@ def high_half_of_product(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.lowers(portable.SATURATED_MULH)
 def saturated_product(x: Value, y: Value) -> Value:
-    """One below, the product that wrapped is the largest number, and stays that."""
+    """Subtracting one turns the product that wrapped into the largest, which then saturates."""
     return (build.portable(portable.ROUNDED_MULH, x.type, x, y) - 1).combine("llvm.sadd.sat", 1)
 
 
@@ -189,7 +189,7 @@ def clamp_then_truncate(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on(portable.COUNT_TRUE)
 def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
-    """Without mask registers, adding up the lanes of compare results is one step a register."""
+    """A compare gives -1 in each true lane, so counting takes one addition for each register."""
     (mask,), target = inst.operands, context.target
     maker = compare_behind(mask)
     bits = maker.operands[0].type.bits if maker else 0

@@ -30,7 +30,7 @@ def _finish(inst: Instruction, quotient: Value) -> Value:
 
 
 def _may_use(float_: Type, context: Rewriter) -> bool:
-    """Not where the program watches the floating-point flags."""
+    """Whether floats may do the work: not if the program watches the floating-point flags."""
     function = context.function
     strict = "strictfp" in function.module.attribute_text(function.suffix)
     return context.target.has("fdiv", float_) and context.target.holds(float_) and not strict
@@ -77,7 +77,7 @@ def by_powers_of_two(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 def _estimates_pay(inst: Instruction, context: Rewriter) -> bool:
-    """Lanes too wide for one exact division in floats of their own width."""
+    """Whether to estimate, for lanes too wide to divide exactly in floats of their width."""
     (x, y), target = inst.operands, context.target
     if inst.type.bits == 64:
         return _may_use(f64, context) and _has_long_lanes(context)
@@ -130,7 +130,7 @@ def by_estimates(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 def _corrected(inst: Instruction, quotient: Value, remainder: Value) -> Value:
-    """From a quotient that may be one too small."""
+    """The result, from a quotient that may be one too small and its remainder."""
     y = inst.operands[1]
     if inst.op == "urem":
         return build.umin(remainder, remainder - y)
@@ -249,7 +249,7 @@ def by_a_reciprocal(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("sdiv", "srem")
 def by_magnitudes(inst: Instruction, context: Rewriter) -> Value | None:
-    """Where the unsigned division is fast. As unsigned, every magnitude is right."""
+    """Divides the magnitudes where that is fast. Even the least number's fits as unsigned."""
     if not _is_ours(inst, context):
         return None
     by_estimating = _estimates_pay(inst, context) and (

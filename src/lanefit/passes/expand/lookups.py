@@ -82,7 +82,7 @@ def _as_bytes(indices: Value, table: Value) -> Value:
 
 
 def _planes_pay(inst: Value, context: Rewriter) -> bool:
-    """Against about two instructions a lane through memory."""
+    """Whether byte tables beat going through memory, at about three instructions a lane."""
     indices, table = inst.operands
     if table.type.count > _longest_table(i8, context) or context.data_layout.big_endian:
         return False

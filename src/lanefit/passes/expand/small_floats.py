@@ -196,7 +196,7 @@ def _rounded_to_odd(x: Value) -> Value:
 
 
 def _rounded_shift(bits: Value, dropped: int) -> Value:
-    """To nearest, and from a tie to even."""
+    """Shifts right, and rounds to nearest with ties to even."""
     return bits + ((1 << dropped - 1) - 1) + (bits >> dropped & 1) >> dropped
 
 

@@ -145,7 +145,7 @@ def insert(inst: Instruction, fitter: Fitter) -> Result:
 
 
 def _insert_in_each_piece(inst: Instruction, fitter: Fitter) -> Fitted:
-    """For more lanes than a lane can count."""
+    """Inserts into a vector that has more lanes than one of its lanes can number."""
     source, scalar, index = inst.operands
     layout, index = fitter.plain_layout(source), fitter.emit(_wide_enough(index, inst.type.count))
     pieces = []

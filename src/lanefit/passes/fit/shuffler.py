@@ -38,7 +38,7 @@ class Shuffler:
         return known
 
     def cost(self, plan: Value | Iterable[Value]) -> float:
-        """Of the steps that are not in the function yet; shared ones count once."""
+        """The cost of the steps that are not in the function yet. Shared ones count once."""
         total, seen = 0.0, set()
         work = [plan] if isinstance(plan, Value) else list(plan)
         while work:

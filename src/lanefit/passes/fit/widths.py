@@ -18,7 +18,7 @@ LayoutAt = Callable[[int], Layout]  # the layout to use for lanes of a width
 
 
 def extend(fitter: Fitter, source: Fitted, layout_at: LayoutAt, bits: int, op: str) -> Fitted:
-    """In natural order, with the target's own extensions."""
+    """Extends lanes in natural order, with the target's own extensions."""
     if not fitter.target.extending_loads and bits > 2 * source.type.bits:
         source = extend(fitter, source, layout_at, bits // 2, op)
     elif not fitter.target.extending_loads:
@@ -31,7 +31,7 @@ def extend(fitter: Fitter, source: Fitted, layout_at: LayoutAt, bits: int, op: s
 def extend_in_place(
     fitter: Fitter, source: Fitted, layout_at: LayoutAt, bits: int, *, signed: bool
 ) -> Fitted:
-    """In any order, by pairing each lane with a zero: below it, if it is then shifted down."""
+    """Extends in any order, by pairing each lane with a zero. A signed one is then shifted down."""
     narrow, layout = bits // 2, layout_at(bits)
     if source.type.bits < narrow:
         source = extend_in_place(fitter, source, layout_at, narrow, signed=signed)

@@ -131,7 +131,7 @@ def _covered(want: Want, cover: Cover) -> Want:
 
 
 def grid_cell(memory: Memory, position: int, lanes: int) -> int:
-    """Where the register starts that holds a position, if all is loaded in order."""
+    """The start of the register that would hold a position, if memory were loaded in order."""
     low, high = memory.span_around(position)
     return position - (position - low) % min(lanes, floor_power_of_two(high - low))
 

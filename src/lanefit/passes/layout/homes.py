@@ -21,7 +21,7 @@ _SELECTS_WORTH_A_HOME = 12  # an insert without a home is a compare and a select
 
 
 def give_homes(function: Function, policy: Policy) -> None:
-    homes = _Homes(function, policy)
+    homes = _IndexedVectors(function, policy)
     if homes.indexed:
         homes.run()
         remove_dead_code(function)
@@ -39,7 +39,7 @@ def _is_indexed(inst: Instruction) -> bool:
     )
 
 
-class _Homes:
+class _IndexedVectors:
     def __init__(self, function: Function, policy: Policy) -> None:
         self._function, self._policy, self._layout = function, policy, function.data_layout
         self.indexed = [

@@ -58,7 +58,7 @@ class Layout:
 
     @cached_property
     def filled(self) -> Layout:
-        """With a real lane in place of all padding, for operations that could trap on it."""
+        """This layout with a real lane in place of all padding, for operations that could trap."""
         if not any(PADDING in group for group in self.groups):
             return self
         groups = (tuple(max(group) if n < 0 else n for n in group) for group in self.groups)
@@ -66,7 +66,7 @@ class Layout:
 
     @cached_property
     def once(self) -> Layout:
-        """With padding in place of each repeated lane."""
+        """This layout with padding in place of each repeated lane."""
         groups = tuple(
             tuple(
                 n if self.places.get(n) == (piece, place) else PADDING for place, n in enumerate(g)
@@ -106,7 +106,7 @@ class Policy:
         return self.target.fits(type_, bits)
 
     def piece_lengths(self, type_: Type, bits: int) -> list[int]:
-        """Of the pieces in which a vector travels between functions."""
+        """The lengths of the pieces in which a vector travels between functions."""
         layout = self.plain(type_.count, bits) if self.holds(type_) else scalars(type_.count)
         return [len(group) for group in layout.groups]
 
@@ -175,11 +175,11 @@ class Policy:
         return low, high
 
     def deals(self, web: list[Instruction], resizing: list[Instruction], crossings: int) -> bool:
-        """For a target whose own instructions widen and narrow in dealt order."""
+        """Whether a web takes dealt order because the target's instructions resize in it."""
         return False
 
     def preferred_order(self, dealt_gain: int, blocks_gain: int) -> Order:
-        """Given the shuffles that each order would save a web, a narrow register."""
+        """The best order. A gain is how many shuffles an order saves for each narrow register."""
         if dealt_gain > 0:
             return Order.DEALT
         has_blocks = 0 < self.target.shuffles.block_bits < self.target.register_bits

@@ -19,7 +19,6 @@ from lanefit.ir.values import Constant, Instruction, Value
 from lanefit.passes.layout.layout import Layout, Order, Policy, scalars
 
 _NARROWING = ("trunc", portable.NARROW, portable.HIGH_HALF)
-_RESIZING = (*_NARROWING, "zext", "sext", portable.ANY_EXTEND, portable.DOT)
 _ALIGNED = (traits.READS | traits.WRITES) - {"load"} | {"phi"}
 
 
@@ -131,7 +130,7 @@ class Layouts:
         narrow = min(every_width)
         resizing = [inst for inst in web if len(widths[inst]) > 1]
         order = Order.NATURAL
-        if all(inst.op in _RESIZING and i1 not in _elements(inst) for inst in resizing):
+        if all(inst.op in traits.RESIZING and i1 not in _elements(inst) for inst in resizing):
             crossings = sum(self._crossings(inst, narrow) for inst in web)
             order = self.policy.preferred_order(*self._gains(resizing, crossings))
             if self.policy.deals(web, resizing, crossings):

@@ -91,7 +91,7 @@ def _pair(
 def _in_cheap_order(
     pairs: list[tuple[Lane, Lane]], bases: list[Value], context: Rewriter
 ) -> list[tuple[Lane, Lane]]:
-    """In the order of the first lanes. Where two registers fill one, their blocks take turns."""
+    """Sorts pairs by their first lanes. Where two registers fill one, their blocks take turns."""
     target, bits = context.target, max(8, bases[0].type.bits)
     lanes = target.register_bits // bits
     block = target.shuffles.block_bits // bits or lanes

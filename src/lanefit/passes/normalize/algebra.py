@@ -27,7 +27,9 @@ def with_zero(inst: Instruction, context: Rewriter) -> Value | None:
 @_RULES.on("mul")
 def times_one_or_zero(inst: Instruction, context: Rewriter) -> Value | None:
     x, y = inst.operands
-    return {1: x, 0: y, None: None}.get(number(y))
+    if number(y) == 1:
+        return x
+    return y if number(y) == 0 else None
 
 
 @_RULES.on("and")
@@ -111,10 +113,13 @@ def _recast_constant(x: Value, inst: Instruction, big_endian: bool) -> Value | N
     values = [lane.value for lane in lanes if isinstance(lane, Number)]
     if len(values) < max(1, x.type.count):
         return None
-    direction = 1 if big_endian else -1
-    digits = "".join(f"{value:0{x.type.bits}b}" for value in values[::direction])
-    starts = range(0, len(digits), type_.bits)[::direction]
+    # The digits of one long number. On a little-endian machine its first lane comes last.
+    ordered = values if big_endian else reversed(values)
+    digits = "".join(f"{value:0{x.type.bits}b}" for value in ordered)
+    starts = range(0, len(digits), type_.bits)
     items = [Number(type_.element, int(digits[n : n + type_.bits], 2)) for n in starts]
+    if not big_endian:
+        items.reverse()
     return vector_of(items) if type_.count else items[0]
 
 

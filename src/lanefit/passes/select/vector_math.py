@@ -24,7 +24,7 @@ def call_library(inst: Instruction, context: Rewriter) -> Value | None:
         for x in inst.operands
     ]
     letter = _X86_LETTERS[bits] if target.family == "x86" else "n"
-    function = inst.op.removeprefix("llvm.") + "f" * (type_.element is f32)
+    function = inst.op.removeprefix("llvm.") + ("f" if type_.element is f32 else "")
     name = f"@_ZGV{letter}N{type_.count}{'v' * len(operands)}_{function}"
     parameters = ", ".join([type_.text] * len(operands))
     context.function.module.declare(

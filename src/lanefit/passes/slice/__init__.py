@@ -11,7 +11,7 @@ from lanefit.ir.values import Block
 from lanefit.passes.normalize import BASICS
 from lanefit.passes.slice import sizing
 from lanefit.passes.slice.carried import slice_with_loop
-from lanefit.passes.slice.grains import FOLDS, Web, find_webs
+from lanefit.passes.slice.grains import FOLDS, Cluster, find_clusters
 from lanefit.passes.slice.homes import Homes, in_step
 from lanefit.passes.slice.straight import BlockSlicer
 from lanefit.passes.slice.streams import load_streams
@@ -48,52 +48,58 @@ def _interchange_one(function: Function, target: Target) -> bool:
     flow = Flow(function)
     if not any(phi.type.count for loop in flow.loops for phi in loop.header.phis()):
         return False
-    web_of = {inst: web for web in find_webs(function) for inst in web.members}
+    cluster_of = {inst: cluster for cluster in find_clusters(function) for inst in cluster.members}
     for loop in reversed(flow.loops):
-        for web in dict.fromkeys(web_of[phi] for phi in loop.header.phis() if phi in web_of):
+        for cluster in dict.fromkeys(
+            cluster_of[phi] for phi in loop.header.phis() if phi in cluster_of
+        ):
             body = (inst for block in loop.blocks for inst in block.instructions)
-            inside = [inst for inst in body if web_of.get(inst) is web]
-            pressure = sizing.carried_registers(web, inside, target) * web.grains
+            inside = [inst for inst in body if cluster_of.get(inst) is cluster]
+            pressure = sizing.carried_registers(cluster, inside, target) * cluster.grains
             spills = pressure > target.registers - target.spare_registers
-            smaller = 2 * sizing.grains_per_carried_slice(web, inside, target) <= web.grains + 1
+            smaller = (
+                2 * sizing.grains_per_carried_slice(cluster, inside, target) <= cluster.grains + 1
+            )
             homes = pressure > target.spill_threshold
-            gains = spills and smaller and sizing.has_chains_to_spare(web, inside, target)
-            if gains and slice_with_loop(function, target, web, flow, loop, homes):
+            gains = spills and smaller and sizing.has_chains_to_spare(cluster, inside, target)
+            if gains and slice_with_loop(function, target, cluster, flow, loop, homes):
                 return True
     return False
 
 
-def _chosen_webs(function: Function, target: Target) -> list[Web]:
+def _chosen_clusters(function: Function, target: Target) -> list[Cluster]:
     users, chosen = function.users(), []
-    for web in find_webs(function):
-        inputs = (each for inst in web.members for each in web.sliced_operands(inst))
+    for cluster in find_clusters(function):
+        inputs = (each for inst in cluster.members for each in cluster.sliced_operands(inst))
         outputs = (
             user
-            for inst in web.members
+            for inst in cluster.members
             if inst.type.count and inst.op not in FOLDS
             for user in users.get(inst, ())
         )
-        crosses_blocks = any(inst.op == "phi" for inst in web.members)
-        through_stack = crosses_blocks or any(each not in web.grain for each in (*inputs, *outputs))
-        guarded = web.grains > 1 and _may_overlap(web, function)
-        needs_homes = through_stack or guarded or len({inst.block for inst in web.members}) > 1
-        if needs_homes and sizing.fits_without_stack(web, target):
+        crosses_blocks = any(inst.op == "phi" for inst in cluster.members)
+        through_stack = crosses_blocks or any(
+            each not in cluster.grain for each in (*inputs, *outputs)
+        )
+        guarded = cluster.grains > 1 and _may_overlap(cluster, function)
+        needs_homes = through_stack or guarded or len({inst.block for inst in cluster.members}) > 1
+        if needs_homes and sizing.fits_without_stack(cluster, target):
             continue
-        if web.grains > 1 and sizing.is_worth_slicing(
-            web, target, through_stack=through_stack, guarded=guarded
+        if cluster.grains > 1 and sizing.is_worth_slicing(
+            cluster, target, through_stack=through_stack, guarded=guarded
         ):
-            chosen.append(web)
+            chosen.append(cluster)
     return chosen
 
 
-def _may_overlap(web: Web, function: Function) -> bool:
+def _may_overlap(cluster: Cluster, function: Function) -> bool:
     accesses = {
         inst: access
-        for inst in web.members[:256]
+        for inst in cluster.members[:256]
         if (access := access_of(inst, function.data_layout))
     }
     return any(
-        access.overlaps(accesses[write]) and not in_step(inst, write, web, function)
+        access.overlaps(accesses[write]) and not in_step(inst, write, cluster, function)
         for write in accesses
         if write.op in traits.WRITES
         for inst, access in accesses.items()
@@ -101,11 +107,11 @@ def _may_overlap(web: Web, function: Function) -> bool:
     )
 
 
-def _demote_phis(function: Function, target: Target, webs: list[Web]) -> None:
+def _demote_phis(function: Function, target: Target, clusters: list[Cluster]) -> None:
     """A phi that stays too wide for registers becomes stores before it and a load in its place."""
     homes = Homes(function, target)
-    for web in webs:
-        for phi in [inst for inst in web.members if inst.op == "phi"]:
+    for cluster in clusters:
+        for phi in [inst for inst in cluster.members if inst.op == "phi"]:
             slot, block = homes.slot(phi.type, carried=True), phi.block
             assert block
             for source, value in dict(zip(phi.incoming, phi.operands, strict=True)).items():
@@ -116,24 +122,26 @@ def _demote_phis(function: Function, target: Target, webs: list[Web]) -> None:
 
 
 def _slice_blocks(function: Function, target: Target) -> bool:
-    webs = _chosen_webs(function, target)
-    if any(inst.op == "phi" for web in webs for inst in web.members):
-        _demote_phis(function, target, webs)
-        webs = [
-            web for web in _chosen_webs(function, target) if all(i.op != "phi" for i in web.members)
+    clusters = _chosen_clusters(function, target)
+    if any(inst.op == "phi" for cluster in clusters for inst in cluster.members):
+        _demote_phis(function, target, clusters)
+        clusters = [
+            cluster
+            for cluster in _chosen_clusters(function, target)
+            if all(i.op != "phi" for i in cluster.members)
         ]
-    if not webs:
+    if not clusters:
         return False
-    web_of = {inst: web for web in webs for inst in web.members}
+    cluster_of = {inst: cluster for cluster in clusters for inst in cluster.members}
     homes, additions = Homes(function, target), dict[Block, list[Block]]()
     busy = {
         inst.block
         for inst in function.instructions()
-        if inst in web_of or not web_of.keys().isdisjoint(inst.operands)
+        if inst in cluster_of or not cluster_of.keys().isdisjoint(inst.operands)
     }
     for block in Flow(function).order:
         if block in busy:
-            slicer = BlockSlicer(function, target, web_of, homes, block)
+            slicer = BlockSlicer(function, target, cluster_of, homes, block)
             slicer.run()
             additions[block] = slicer.added
     edit.insert_blocks(function, additions)

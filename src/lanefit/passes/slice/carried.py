@@ -1,4 +1,4 @@
-"""Slices a web together with the loop that carries it.
+"""Slices a cluster together with the loop that carries it.
 
     for step:                      for slice:
         for all lanes: ...   ->        for step: ...
@@ -18,7 +18,7 @@ from lanefit.ir import build, edit, portable, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.slice import sizing
-from lanefit.passes.slice.grains import FOLDS, Period, Web
+from lanefit.passes.slice.grains import FOLDS, Cluster, Period
 from lanefit.passes.slice.homes import Homes, same_pace
 from lanefit.passes.slice.loop import Region, emit_slices
 from lanefit.targets.target import Target
@@ -27,14 +27,19 @@ _MOST_ACCESSES = 256
 
 
 def slice_with_loop(
-    function: Function, target: Target, web: Web, flow: Flow, loop: Loop, may_use_stack: bool
+    function: Function,
+    target: Target,
+    cluster: Cluster,
+    flow: Flow,
+    loop: Loop,
+    may_use_stack: bool,
 ) -> bool:
-    """Returns whether it was done. The flow and the webs are stale afterwards."""
+    """Returns whether it was done. The flow and the clusters are stale afterwards."""
     entering, exits = flow.entering_block(loop), loop.exits()
     if not entering or len(exits) != 1 or exits[0][0].terminator.op != "br":
         return False
     inside = [inst for block in loop.blocks for inst in block.instructions]
-    interchange = _Interchange(function, target, web, loop)
+    interchange = _Interchange(function, target, cluster, loop)
     if not all(interchange.can_repeat(inst) and inst.op not in FOLDS for inst in inside):
         return False
     leaving, beyond = exits[0]
@@ -51,19 +56,19 @@ def slice_with_loop(
 
 
 class _Interchange:
-    def __init__(self, function: Function, target: Target, web: Web, loop: Loop) -> None:
-        self._function, self._target, self._web, self._loop = function, target, web, loop
+    def __init__(self, function: Function, target: Target, cluster: Cluster, loop: Loop) -> None:
+        self._function, self._target, self._cluster, self._loop = function, target, cluster, loop
         self._layout = function.data_layout
-        self._inputs = {each for inst in web.members for each in web.sliced_operands(inst)}
+        self._inputs = {each for inst in cluster.members for each in cluster.sliced_operands(inst)}
 
     def _is_lanes(self, value: Value) -> bool:
-        return value in self._web.grain and value.op not in FOLDS
+        return value in self._cluster.grain and value.op not in FOLDS
 
     def can_repeat(self, inst: Instruction) -> bool:
         if inst.op == "#dbg":
             return True
-        if inst in self._web.grain:
-            pairs = zip(inst.operands, self._web.grain[inst].operands, strict=True)
+        if inst in self._cluster.grain:
+            pairs = zip(inst.operands, self._cluster.grain[inst].operands, strict=True)
             return not any(self._is_lanes(each) and not lanes for each, lanes in pairs)
         if inst in self._inputs:  # it is made whole, so a slice of it needs a home outside
             return False
@@ -73,18 +78,18 @@ class _Interchange:
         return not is_wide or inst.op in (portable.SPLAT, "load")
 
     def lead_in(self, block: Block) -> list[Instruction]:
-        """The end of the block before the loop, from the first of the web's operations there."""
+        """The end of the block before the loop, from the cluster's first operation there."""
         run: list[Instruction] = []
         for inst in reversed(block.instructions[edit.first_free_position(block) : -1]):
             if not self.can_repeat(inst) or inst.op in FOLDS:
                 break
             run.append(inst)
-        while run and run[-1] not in self._web.grain:
+        while run and run[-1] not in self._cluster.grain:
             run.pop()
         return run[::-1]
 
     def lead_out(self, block: Block) -> list[Instruction]:
-        """The start of the block after the loop, up to the last of the web's operations there."""
+        """The start of the block after the loop, up to the cluster's last operation there."""
         run: list[Instruction] = []
         folds: set[Value] = set()
         for inst in block.instructions[:-1]:
@@ -101,16 +106,16 @@ class _Interchange:
             if inst.op in FOLDS:
                 folds.add(inst)
             run.append(inst)
-        while run and run[-1] not in self._web.grain:
+        while run and run[-1] not in self._cluster.grain:
             run.pop()
         return run
 
     def needs_homes(self, instructions: Sequence[Instruction]) -> bool:
         """Whether lanes would have to enter or leave these instructions through the stack."""
         inside, users = set[Value](instructions), self._function.users()
-        homes, members = Homes(self._function, self._target), inside & self._web.grain.keys()
+        homes, members = Homes(self._function, self._target), inside & self._cluster.grain.keys()
         for inst in (each for each in instructions if each in members):
-            entering = (each for each in self._web.sliced_operands(inst) if each not in inside)
+            entering = (each for each in self._cluster.sliced_operands(inst) if each not in inside)
             leaves = self._is_lanes(inst) and not inside.issuperset(users.get(inst, ()))
             if leaves or not all(map(homes.reads_in_place, entering)):
                 return True
@@ -136,7 +141,7 @@ class _Interchange:
         ):
             return True
         distance = first.address.distance_to(second.address)
-        if distance is None or other not in self._web.grain or strides[0] is None:
+        if distance is None or other not in self._cluster.grain or strides[0] is None:
             return False
         # Steps of the loop move both by multiples of the stride.
         size = max(first.size, second.size)
@@ -144,7 +149,7 @@ class _Interchange:
         if strides[0] and size > strides[0]:
             return False
         if distance == 0:
-            return same_pace(write, other, self._web, self._function)
+            return same_pace(write, other, self._cluster, self._function)
         return bool(strides[0]) and first.size <= distance <= strides[0] - second.size
 
     def _stride(self, address: Address) -> int | None:
@@ -161,7 +166,7 @@ class _Interchange:
         beyond: Block,
         tail: list[Instruction],
     ) -> None:
-        function, web, loop = self._function, self._web, self._loop
+        function, cluster, loop = self._function, self._cluster, self._loop
         homes, users = Homes(function, self._target), function.users()
         first, last = (
             edit.split_edge(entering, loop.header, "start"),
@@ -174,23 +179,27 @@ class _Interchange:
         blocks = [first, *loop.blocks, last]
         inside = {inst: None for block in blocks for inst in block.instructions}
         region = Region(
-            blocks, {inst: web.grain[inst] for inst in inside if inst in web.grain}, web.grains
+            blocks,
+            {inst: cluster.grain[inst] for inst in inside if inst in cluster.grain},
+            cluster.grains,
         )
         for inst in region.grain:
             region.stand_ins |= {
-                each: homes.load(each) for each in web.sliced_operands(inst) if each not in inside
+                each: homes.load(each)
+                for each in cluster.sliced_operands(inst)
+                if each not in inside
             }
         escaping = [
             inst for inst in inside if any(user not in inside for user in users.get(inst, ()))
         ]
         for inst in filter(self._is_lanes, escaping):
             last.instructions.append(store := homes.store(inst))
-            region.grain[store] = Period(0, (web.grain[inst].result, 0))
+            region.grain[store] = Period(0, (cluster.grain[inst].result, 0))
 
         in_loop = [
-            inst for block in loop.blocks for inst in block.instructions if inst in web.grain
+            inst for block in loop.blocks for inst in block.instructions if inst in cluster.grain
         ]
-        step = sizing.grains_per_carried_slice(web, in_loop, self._target)
+        step = sizing.grains_per_carried_slice(cluster, in_loop, self._target)
         before = Block("sliced")
         edit.redirect(entering, first, before)
         added, results = emit_slices(function, region, step, before)

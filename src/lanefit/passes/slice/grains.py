@@ -2,7 +2,7 @@
 
 An operation repeats in *periods*: so many lanes of its result need so many of each operand. A
 lane-wise one has periods of one lane; a shuffle that drops every fourth byte turns four lanes into
-three. Connected operations form a web, whose *grain* is the least that all of them can do whole.
+three. Connected operations form a cluster. Its *grain* is the least that they can all do whole.
 """
 
 from __future__ import annotations
@@ -110,7 +110,7 @@ def _is_featureless(value: Value) -> bool:
 
 
 @dataclass(eq=False)
-class Web:
+class Cluster:
     """`grain` gives each member's lanes in one grain; `grains` is how many whole ones there are."""
 
     members: list[Instruction]
@@ -137,7 +137,7 @@ class Web:
         return list(dict.fromkeys(pairs))
 
 
-def find_webs(function: Function) -> list[Web]:
+def find_clusters(function: Function) -> list[Cluster]:
     big_endian = function.data_layout.big_endian
     periods = {
         inst: period for inst in function.instructions() if (period := period_of(inst, big_endian))
@@ -154,15 +154,15 @@ def find_webs(function: Function) -> list[Web]:
                 partition.join(inst, operand)
                 links.setdefault(inst, []).append((operand, Fraction(lanes, made.result)))
                 links.setdefault(operand, []).append((inst, Fraction(made.result, lanes)))
-    webs = (_solved(members, periods, links) for members in partition.groups(periods).values())
-    return [web for web in webs if web]
+    clusters = (_solved(members, periods, links) for members in partition.groups(periods).values())
+    return [cluster for cluster in clusters if cluster]
 
 
 def _solved(
     members: list[Instruction],
     periods: dict[Instruction, Period],
     links: dict[Instruction, list[tuple[Instruction, Fraction]]],
-) -> Web | None:
+) -> Cluster | None:
     """None if two paths disagree on how fast lanes are consumed."""
     rates, work = {members[0]: Fraction(1)}, [members[0]]
     while work:
@@ -174,6 +174,8 @@ def _solved(
             if rates.setdefault(other, rate) != rate:
                 return None
     scale = lcm(*(rate.denominator for rate in rates.values()))
-    web = Web(members, {inst: periods[inst].times(int(rates[inst] * scale)) for inst in members})
-    web.grains = min(type_.count // lanes for type_, lanes in web.vectors)
-    return web
+    cluster = Cluster(
+        members, {inst: periods[inst].times(int(rates[inst] * scale)) for inst in members}
+    )
+    cluster.grains = min(type_.count // lanes for type_, lanes in cluster.vectors)
+    return cluster

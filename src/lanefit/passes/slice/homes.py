@@ -7,28 +7,28 @@ from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type
 from lanefit.ir.values import Instruction, Value
-from lanefit.passes.slice.grains import Web
+from lanefit.passes.slice.grains import Cluster
 from lanefit.targets.target import Target
 
 
-def same_pace(one: Instruction, other: Instruction, web: Web, function: Function) -> bool:
+def same_pace(one: Instruction, other: Instruction, cluster: Cluster, function: Function) -> bool:
     """Whether two accesses move through memory by the same number of bytes a slice."""
 
     def bits(inst: Instruction) -> int:
-        lanes = web.grain[inst].result or web.grain[inst].operands[0]
+        lanes = cluster.grain[inst].result or cluster.grain[inst].operands[0]
         return lanes * function.data_layout.lane_bits(accessed_value(inst).type)
 
     return bits(one) == bits(other)
 
 
-def in_step(one: Instruction, other: Instruction, web: Web, function: Function) -> bool:
+def in_step(one: Instruction, other: Instruction, cluster: Cluster, function: Function) -> bool:
     """Whether each slice of one access touches only what the same slice of the other does."""
     if any(
         pointer_of(each).type.count or each.op == traits.COMPRESS_STORE for each in (one, other)
     ):
         return False
     first, second = (address_of(pointer_of(each), function.data_layout) for each in (one, other))
-    return first.distance_to(second) == 0 and same_pace(one, other, web, function)
+    return first.distance_to(second) == 0 and same_pace(one, other, cluster, function)
 
 
 class Homes:

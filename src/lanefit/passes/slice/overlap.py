@@ -12,7 +12,7 @@ from lanefit.analysis.memory import accessed_value, address_of, pointer_of
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Value
-from lanefit.passes.slice.grains import FOLDS, Web
+from lanefit.passes.slice.grains import FOLDS, Cluster
 from lanefit.passes.slice.homes import Homes, same_pace
 from lanefit.passes.slice.loop import Region, emit_slices
 
@@ -21,9 +21,9 @@ Hazard = tuple[Instruction, Instruction]  # a load, and a store that may overlap
 
 class GuardedSlices:
     def __init__(
-        self, function: Function, web: Web, homes: Homes, region: Region, step: int
+        self, function: Function, cluster: Cluster, homes: Homes, region: Region, step: int
     ) -> None:
-        self._function, self._web, self._homes = function, web, homes
+        self._function, self._cluster, self._homes = function, cluster, homes
         self._region, self._step, self._layout = region, step, function.data_layout
         self._added: list[Block] = []
         self._writes: dict[Instruction, list[Instruction]] = {}
@@ -110,7 +110,7 @@ class GuardedSlices:
 
     def _keeps_pace(self, load: Instruction, write: Instruction) -> bool:
         return write.op != traits.COMPRESS_STORE and same_pace(
-            write, load, self._web, self._function
+            write, load, self._cluster, self._function
         )
 
     def _known_lead(self, load: Instruction, write: Instruction) -> int:

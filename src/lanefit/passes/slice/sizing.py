@@ -1,4 +1,4 @@
-"""Whether slicing a web pays, and how large a slice should be."""
+"""Whether slicing a cluster pays, and how large a slice should be."""
 
 from collections.abc import Iterable, Sequence
 from math import gcd
@@ -7,7 +7,7 @@ from lanefit.ir import traits
 from lanefit.ir.types import Type, i1
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.expand import math
-from lanefit.passes.slice.grains import Web
+from lanefit.passes.slice.grains import Cluster
 from lanefit.targets.target import Target
 
 _LONGEST_BODY = 96  # instructions; past that, unrolling saves nothing
@@ -23,26 +23,28 @@ def registers(type_: Type, lanes: int, target: Target) -> float:
     return lanes * _lane_bits(type_) / target.register_bits if target.holds(type_) else lanes
 
 
-def _grain_registers(web: Web, values: Iterable[Instruction], target: Target) -> float:
-    return sum(registers(each.type, web.grain[each].result, target) for each in values)
+def _grain_registers(cluster: Cluster, values: Iterable[Instruction], target: Target) -> float:
+    return sum(registers(each.type, cluster.grain[each].result, target) for each in values)
 
 
-def _widest(web: Web, target: Target) -> float:
-    return max(registers(type_, lanes, target) for type_, lanes in web.vectors)
+def _widest(cluster: Cluster, target: Target) -> float:
+    return max(registers(type_, lanes, target) for type_, lanes in cluster.vectors)
 
 
-def fits_without_stack(web: Web, target: Target) -> bool:
-    return _widest(web, target) * web.grains <= target.spill_threshold
+def fits_without_stack(cluster: Cluster, target: Target) -> bool:
+    return _widest(cluster, target) * cluster.grains <= target.spill_threshold
 
 
-def is_worth_slicing(web: Web, target: Target, *, through_stack: bool, guarded: bool) -> bool:
+def is_worth_slicing(
+    cluster: Cluster, target: Target, *, through_stack: bool, guarded: bool
+) -> bool:
     """Straight code in a good order needs few registers too, so a loop must come for free."""
-    widest = _widest(web, target) * web.grains
-    weight = _grain_registers(web, web.members, target) * web.grains
-    for inst in web.members:
+    widest = _widest(cluster, target) * cluster.grains
+    weight = _grain_registers(cluster, cluster.members, target) * cluster.grains
+    for inst in cluster.members:
         if math.applies_to(inst, target):
             length = math.instructions(inst.op, inst.type)
-            weight += length * _grain_registers(web, [inst], target) * web.grains
+            weight += length * _grain_registers(cluster, [inst], target) * cluster.grains
     if through_stack:
         return widest > target.registers and weight > _LONGEST_UNSLICED
     if weight <= target.longest_straight_code and widest <= 2 * target.registers:
@@ -60,54 +62,61 @@ def _whole_registers(vectors: Iterable[tuple[Type, int]], target: Target) -> lis
     return counts or [target.register_bits // 64 if type_.element is i1 else 1]
 
 
-def grains_per_slice(web: Web, body: Sequence[Instruction], target: Target) -> int:
+def grains_per_slice(cluster: Cluster, body: Sequence[Instruction], target: Target) -> int:
     """Enough registers side by side to hide latency and the loop's own instructions."""
-    step = max(_whole_registers(web.vectors, target))
-    weight, widest = _grain_registers(web, body, target), _widest(web, target)
+    step = max(_whole_registers(cluster.vectors, target))
+    weight, widest = _grain_registers(cluster, body, target), _widest(cluster, target)
     float_sums = sum(traits.REDUCTIONS.get(inst.op) in ("fadd", "fmul") for inst in body)
     wanted = min(8, target.registers // (2 * float_sums)) if float_sums else target.slice_registers
     while (
         widest * step < wanted
         and 2 * weight * step <= max(_LONGEST_BODY, target.longest_straight_code * 2 // 3)
-        and 4 * step <= web.grains
+        and 4 * step <= cluster.grains
     ):
         step *= 2
     return step
 
 
-def carried_registers(web: Web, loop: Sequence[Instruction], target: Target) -> float:
+def carried_registers(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> float:
     """What one grain keeps in registers round a loop: its phis, and a vector on its way in."""
     phis: dict[object, float] = {}  # by block: those of an inner loop or a join replace the others
     for phi in (inst for inst in loop if inst.op == "phi"):
-        phis[phi.block] = phis.get(phi.block, 0) + _grain_registers(web, [phi], target)
+        phis[phi.block] = phis.get(phi.block, 0) + _grain_registers(cluster, [phi], target)
     loads = (
-        registers(inst.type, web.grain[inst].result, target) for inst in loop if inst.op == "load"
+        registers(inst.type, cluster.grain[inst].result, target)
+        for inst in loop
+        if inst.op == "load"
     )
     return max(phis.values(), default=0) + max(loads, default=0)
 
 
-def grains_per_carried_slice(web: Web, loop: Sequence[Instruction], target: Target) -> int:
+def grains_per_carried_slice(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> int:
     """As much as stays in registers, or more if the units would wait on too few chains."""
-    per_grain, chains = carried_registers(web, loop, target), _parallelism(web, loop, target)
-    step = min(_whole_registers(web.vectors, target))
+    per_grain, chains = (
+        carried_registers(cluster, loop, target),
+        _parallelism(cluster, loop, target),
+    )
+    step = min(_whole_registers(cluster.vectors, target))
     room = target.registers - target.spare_registers
-    while 2 * step < web.grains and (
+    while 2 * step < cluster.grains and (
         2 * step * per_grain <= room or 2 * step * chains <= target.parallel_chains
     ):
         step *= 2
     return step
 
 
-def has_chains_to_spare(web: Web, loop: Sequence[Instruction], target: Target) -> bool:
+def has_chains_to_spare(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> bool:
     """If not, spills cost less than the waiting that smaller slices would bring."""
-    return web.grains * _parallelism(web, loop, target) > target.parallel_chains
+    return cluster.grains * _parallelism(cluster, loop, target) > target.parallel_chains
 
 
-def _parallelism(web: Web, loop: Sequence[Instruction], target: Target) -> float:
+def _parallelism(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> float:
     """A grain's operations for each step of the longest chain that leads round the loop."""
     depth: dict[Value, int] = {inst: 0 for inst in loop if inst.op == "phi"}
     for inst in loop:
         if inst.op != "phi" and (known := [depth[each] for each in inst.operands if each in depth]):
             depth[inst] = 1 + max(known)
-    work = _grain_registers(web, (inst for inst in loop if inst.op not in ("phi", "load")), target)
+    work = _grain_registers(
+        cluster, (inst for inst in loop if inst.op not in ("phi", "load")), target
+    )
     return work / max(1, *depth.values())

@@ -1,4 +1,4 @@
-"""Slices webs within one block.
+"""Slices clusters within one block.
 
 Pure operations and loads wait until a store or a fold needs them. Stores and folds queue up, and
 become one loop when something depends on them. A value that a later loop needs too is computed
@@ -16,7 +16,7 @@ from lanefit.ir.function import Function
 from lanefit.ir.types import pointer, void
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.slice import sizing
-from lanefit.passes.slice.grains import FOLDS, Period, Web
+from lanefit.passes.slice.grains import FOLDS, Cluster, Period
 from lanefit.passes.slice.homes import Homes, in_step
 from lanefit.passes.slice.loop import Region
 from lanefit.passes.slice.overlap import GuardedSlices, Hazard
@@ -32,11 +32,16 @@ class BlockSlicer:
         self,
         function: Function,
         target: Target,
-        webs: dict[Instruction, Web],
+        clusters: dict[Instruction, Cluster],
         homes: Homes,
         block: Block,
     ) -> None:
-        self._function, self._target, self._webs, self._homes = function, target, webs, homes
+        self._function, self._target, self._clusters, self._homes = (
+            function,
+            target,
+            clusters,
+            homes,
+        )
         self._original = self._block = block
         self.added: list[Block] = []
         self._position = {inst: n for n, inst in enumerate(block.instructions)}
@@ -57,7 +62,7 @@ class BlockSlicer:
                 self._flush()
             if inst.op == "#dbg":
                 self._block.append(inst)
-            elif inst in self._webs:
+            elif inst in self._clusters:
                 self._member(inst)
             else:
                 self._other(inst)
@@ -88,7 +93,7 @@ class BlockSlicer:
         for n, operand in enumerate(inst.operands):
             if operand in self._folding:
                 self._flush()
-            is_lanes = operand in self._webs and operand.type.count and operand.op not in FOLDS
+            is_lanes = operand in self._clusters and operand.type.count and operand.op not in FOLDS
             if is_lanes and not (sliced and sliced[n]):
                 if operand in self._waiting:
                     self._save([operand])
@@ -105,9 +110,9 @@ class BlockSlicer:
         self._block.append(inst)
 
     def _member(self, inst: Instruction) -> None:
-        web = self._webs[inst]
-        sliced = web.sliced_operands(inst)
-        self._whole_operands(inst, web.grain[inst].operands)
+        cluster = self._clusters[inst]
+        sliced = cluster.sliced_operands(inst)
+        self._whole_operands(inst, cluster.grain[inst].operands)
         loads = frozenset[Instruction]().union(*(self._waiting.get(each, ()) for each in sliced))
         if inst.type is void or inst.op in FOLDS:
             self._enqueue(inst)
@@ -130,8 +135,8 @@ class BlockSlicer:
             self._save([inst])
 
     def _in_step(self, one: Instruction, other: Instruction) -> bool:
-        return self._webs[one] is self._webs[other] and in_step(
-            one, other, self._webs[one], self._function
+        return self._clusters[one] is self._clusters[other] and in_step(
+            one, other, self._clusters[one], self._function
         )
 
     def _before_write(self, inst: Instruction) -> None:
@@ -142,18 +147,18 @@ class BlockSlicer:
                 self._save([value for value in self._needed if stale & self._waiting[value]])
 
     def _enqueue(self, sink: Instruction) -> None:
-        web = self._webs[sink]
+        cluster = self._clusters[sink]
         self._consume(sink.operands)
         self._before_write(sink)
         is_long = len(self._queue) + len(self._queued_loads) > 2 * _MOST_WAITING_LOADS
-        other_web = self._queue and self._webs[self._queue[0]] is not web
+        other_cluster = self._queue and self._clusters[self._queue[0]] is not cluster
         if (
             is_long
-            or other_web
+            or other_cluster
             or any(not self._in_step(sink, each) for each in self._conflicts(sink, self._queue))
         ):
             self._flush()
-        operands = web.sliced_operands(sink)
+        operands = cluster.sliced_operands(sink)
         own = sorted(self._loads_under(operands), key=self._position.__getitem__)
         endangered = self._conflicts(sink, list({**self._queued_loads, **dict.fromkeys(own)}))
         endangered = [load for load in endangered if not self._in_step(load, sink)]
@@ -183,8 +188,8 @@ class BlockSlicer:
             assert isinstance(value, Instruction)
             if self._homes.has(value) or self._homes.reads_in_place(value):
                 continue
-            web = self._webs[value]
-            if self._queue and self._webs[self._queue[0]] is not web:
+            cluster = self._clusters[value]
+            if self._queue and self._clusters[self._queue[0]] is not cluster:
                 self._flush()
                 if self._homes.has(value):
                     continue
@@ -194,8 +199,11 @@ class BlockSlicer:
             self._queue.append(self._home_store(value))
 
     def _home_store(self, value: Instruction) -> Instruction:
-        store, web = self._homes.store(value), self._webs[value]
-        self._webs[store], web.grain[store] = web, Period(0, (web.grain[value].result, 0))
+        store, cluster = self._homes.store(value), self._clusters[value]
+        self._clusters[store], cluster.grain[store] = (
+            cluster,
+            Period(0, (cluster.grain[value].result, 0)),
+        )
         self._position[store] = self._position[value]
         self._needed.pop(value, None)
         return store
@@ -209,25 +217,29 @@ class BlockSlicer:
             if value in self._waiting and value not in found:
                 assert isinstance(value, Instruction)
                 found[value] = None
-                work += self._webs[value].sliced_operands(value)
+                work += self._clusters[value].sliced_operands(value)
         return list(found)
 
     def _flush(self) -> None:
         if not self._queue:
             return
-        web = self._webs[self._queue[0]]
-        cone = self._cone([each for sink in self._queue for each in web.sliced_operands(sink)])
+        cluster = self._clusters[self._queue[0]]
+        cone = self._cone([each for sink in self._queue for each in cluster.sliced_operands(sink)])
         dear = [each for each in cone if each in self._needed and self._cost[each] > _CHEAP]
         sinks = [*self._queue, *map(self._home_store, dear)]
         body = Block("pattern")
         body.instructions = sorted([*cone, *sinks], key=self._position.__getitem__)
-        region = Region([body], {inst: web.grain[inst] for inst in body.instructions}, web.grains)
+        region = Region(
+            [body], {inst: cluster.grain[inst] for inst in body.instructions}, cluster.grains
+        )
         for inst in body.instructions:
-            outside = (each for each in web.sliced_operands(inst) if each not in region.grain)
+            outside = (each for each in cluster.sliced_operands(inst) if each not in region.grain)
             region.stand_ins |= {each: self._homes.load(each) for each in outside}
             inst.operands = [each.resolved() for each in inst.operands]
-        step = min(web.grains, sizing.grains_per_slice(web, body.instructions, self._target))
-        slices = GuardedSlices(self._function, web, self._homes, region, step)
+        step = min(
+            cluster.grains, sizing.grains_per_slice(cluster, body.instructions, self._target)
+        )
+        slices = GuardedSlices(self._function, cluster, self._homes, region, step)
         blocks, results = slices.emit(self._guards, self._block)
         self.added += blocks
         self._block = blocks[-1]

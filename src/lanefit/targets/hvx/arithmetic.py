@@ -186,7 +186,7 @@ def _by_two_shifts(funnel: Instruction) -> Value:
 
 @FUNNELS.on("llvm.fshl", "llvm.fshr")
 def other_funnel_shift(inst: Instruction, context: Rewriter) -> Value | None:
-    """Of i64 lanes, and of lanes that end up as scalars."""
+    """Takes apart the funnel shifts of i64 lanes, and of lanes that end up as scalars."""
     is_vector = inst.type.count > 1 and context.target.holds(inst.type)
     if inst.type.bits not in (32, 64) or (is_vector and inst.type.bits == 32):
         return None

@@ -213,7 +213,7 @@ def saturate(inst: Instruction, x: Words) -> Value:
 
 @_splits("llvm.ctpop", "llvm.ctlz", "llvm.cttz")
 def count_bits(inst: Instruction, x: Words, *_: Value) -> Words:
-    flag = [Number(i1, 0)] * (inst.op != "llvm.ctpop")
+    flag = [] if inst.op == "llvm.ctpop" else [Number(i1, 0)]
     first, second = (
         build.call(inst.op, word.type, word, *flag)
         for word in (x[::-1] if "ctlz" in inst.op else x)

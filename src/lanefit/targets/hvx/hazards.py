@@ -30,7 +30,7 @@ def has_small_objects(function: Function) -> bool:
 
 @OPAQUE_BLOCKS.on("load", traits.MASKED_STORE)
 def keep_in_order(inst: Instruction, context: Rewriter) -> Value | None:
-    """Of these intrinsics LLVM knows no size, so it moves no access past them."""
+    """LLVM does not know how much these intrinsics touch, so it moves no access past them."""
     if inst.name != BLOCK:
         return None
     unit, pointer = Unit(context), pointer_of(inst)

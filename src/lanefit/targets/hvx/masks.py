@@ -123,14 +123,14 @@ def predicate_of(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.selects("icmp")
 def compare(inst: Instruction, unit: Unit) -> Value | None:
-    """Only `equal` and `greater` exist."""
+    """HVX tests only for equal and greater, so other relations swap or negate."""
     (x, y), bits, relation = inst.operands, inst.operands[0].type.bits, inst.predicate
     if bits not in LETTERS:
         return None
     if relation in ("eq", "ne"):
         name, negated = "veq", relation == "ne"
     else:
-        name, negated = "vgt" + "u" * (relation[0] == "u"), relation[2] == "e"
+        name, negated = "vgtu" if relation[0] == "u" else "vgt", relation[2] == "e"
         if relation[1:] in ("lt", "ge"):
             x, y = y, x
     test = unit.test(name + LETTERS[bits], unit.register(x), unit.register(y))

@@ -17,7 +17,7 @@ BLOCK = "hvx.block"  # the name of an access that may reach past the object it i
 
 
 def _bits_of(pointer: Value) -> Value:
-    """Frozen, or LLVM's strength reduction would keep a second counter for it."""
+    """The result is frozen, or LLVM's strength reduction would keep a second counter for it."""
     return build.cast("ptrtoint", build.freeze(pointer), i32)
 
 
@@ -112,7 +112,7 @@ def _store_bytes(
 
 
 def _length(unit: Unit, piece: Value, count: Value | None) -> Value:
-    """In bytes, of at most `count` lanes."""
+    """The length in bytes of at most `count` lanes."""
     lanes, count = piece.type.count, count or build.word(piece.type.count)
     if unsigned_range(count)[1] > lanes:
         count = build.umin(count, lanes)

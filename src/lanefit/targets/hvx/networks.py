@@ -77,7 +77,7 @@ def _two_passes(moves: Moves, size: int, name: str) -> list[Pass] | None:
 
 
 def passes(moves: Moves, size: int) -> list[Pass]:
-    """At most two for a permutation, and four where bytes are also copied."""
+    """A permutation takes at most two passes, and four where bytes are also copied."""
     if all(place == source for place, source in moves.items()):
         return []
     if single := one_pass(moves, size):

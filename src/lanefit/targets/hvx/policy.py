@@ -46,7 +46,9 @@ class HvxPolicy(Policy):
     def deals(
         self, web: Sequence[Instruction], resizing: Sequence[Instruction], crossings: int
     ) -> bool:
-        """In order, each change of width is a move across lanes. Dealt, each crossing is one."""
+        """Natural order costs a permutation for each change of width. Dealt order costs one
+        wherever wide lanes enter or leave the web.
+        """
         fuses = any(
             (inst.op in _WIDENING_FOR_FREE and any(each in resizing for each in inst.operands))
             or (inst.op == portable.NARROW and inst.indices)

@@ -245,7 +245,8 @@ class _Widening:
         if plain and weight == other == 1:
             return self._add(f"vadd{plain}", x.register, y.register)
         if plain and {weight, other} == {1, -1} and not self._pair:
-            return self._add(f"vsub{plain}", *[x.register, y.register][::weight])
+            added, subtracted = (x, y) if weight > 0 else (y, x)
+            return self._add(f"vsub{plain}", added.register, subtracted.register)
         for sign in "su":
             name = _BY_TWO_BYTES.get((self._bits, x.sign + sign))
             if name and _within(weight, 8, sign) and _within(other, 8, sign):
@@ -308,7 +309,7 @@ def _plus(unit: Unit, bits: int, total: Value | None, term: _Term) -> Value:
     if is_power_of_two(weight % (1 << bits)):
         name, factor = f"vasl{letter}", (weight % (1 << bits)).bit_length() - 1
     elif _within(weight, 8, "s") or (bits == 32 and _within(weight, 8, "u")):
-        name, factor = f"vmpyi{letter}{'u' * (weight > 127)}b", repeated(weight, 8)
+        name, factor = f"vmpyi{letter}{'ub' if weight > 127 else 'b'}", repeated(weight, 8)
     elif bits == 32 and _within(weight, 16, "s"):
         name, factor = "vmpyiwh", repeated(weight, 16)
     else:

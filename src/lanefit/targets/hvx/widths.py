@@ -23,6 +23,11 @@ DEAL = "hvx.deal"  # (piece): its even or odd lanes, extended as the kind says
 MERGE = "hvx.merge"  # (even, odd): narrower lanes; a kind and `indices` are those of a NARROW
 
 
+def _lanes_name(bits: int, *, signed: bool) -> str:
+    """As in the instructions' names: `h` for signed halfwords, `ub` for unsigned bytes."""
+    return LETTERS[bits] if signed else f"u{LETTERS[bits]}"
+
+
 def _is_dealt(inst: Instruction, fitter: Fitter) -> bool:
     widths_ = inst.type.bits, inst.operands[0].type.bits
     in_registers = inst.type.count > 1 and all(bits in LETTERS for bits in widths_)
@@ -126,7 +131,7 @@ def unpack(inst: Instruction, unit: Unit) -> Value | None:
         return build.cast(inst.op, build.cast(inst.op, x, integer(2 * bits)), inst.type.element)
     source = unit.register(x)
     is_upper = source.predicate == "vror" and number(source.operands[1]) == unit.size // 2
-    name = f"vunpack{'u' * (inst.op != 'sext')}{LETTERS[bits]}"
+    name = f"vunpack{_lanes_name(bits, signed=inst.op == 'sext')}"
     pair = unit.pair(name, source.operands[0] if is_upper else source)
     return unit.piece(unit.half(pair, is_upper), inst.type)
 
@@ -161,7 +166,7 @@ def merge(inst: Instruction, unit: Unit) -> Value:
         return unit.piece(_truncated(unit, even, odd, bits), inst.type)
     shift, rounds = inst.indices or (0, 0)
     source, result = (
-        "u" * (sign == "u") + LETTERS[width]
+        _lanes_name(width, signed=sign == "s")
         for sign, width in zip(kind, (2 * bits, bits), strict=True)
     )
     products = even.operands[0] if half_of(even) and odd.operands == even.operands else even
@@ -175,7 +180,9 @@ def merge(inst: Instruction, unit: Unit) -> Value:
     elif not shift and source + result in ("hub", "wh", "uwuh"):
         narrow = unit.vector(f"vsat{source}{result}", odd, even)
     else:
-        narrow = unit.vector(f"vasr{source}{result}{'rnd' * rounds}sat", odd, even, shift)
+        narrow = unit.vector(
+            f"vasr{source}{result}{'rndsat' if rounds else 'sat'}", odd, even, shift
+        )
     return unit.piece(narrow, inst.type)
 
 
@@ -188,7 +195,7 @@ def pack(inst: Instruction, unit: Unit) -> Value | None:
         pieces = [_shifted(inst, *pieces)]
     if kind == "uu":  # no pack reads unsigned lanes
         pieces = [build.umin(each, (1 << bits) - 1) for each in pieces]
-    result = "u" * (kind[1] == "u") + LETTERS[bits]
+    result = _lanes_name(bits, signed=kind[1] == "s")
     return unit.apply(f"vpack{LETTERS[2 * bits]}{result}_sat", inst.type, pieces[-1], pieces[0])
 
 

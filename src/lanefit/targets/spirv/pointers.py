@@ -92,7 +92,7 @@ class Variables:
         while work:
             base, steps = self.unwound(work.pop())
             if base not in found and base.op in through:
-                work += base.operands[base.op == "select" :]
+                work += base.operands[1:] if base.op == "select" else base.operands
             elif base not in found and not self.declared_type(base):
                 return {}
             moves = (scale * (x.signed if isinstance(x, Number) else 1) for x, scale in steps)
