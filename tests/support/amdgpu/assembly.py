@@ -18,7 +18,7 @@ _IGNORED += ("s_sendmsg", "s_barrier_signal", "s_setreg_b32 hwreg(HW_REG_FLAT_SC
 _NEWER_NAMES = {"and_not1": "andn2", "or_not1": "orn2", "_nc_": "_", "_dual_": "_"}
 _NEWER_NAMES |= {"add_co_ci": "addc_co", "sub_co_ci": "subb_co", "subrev_co_ci": "subbrev_co"}
 _NEWER_NAMES |= {"_num_": "_", "mad_co_": "mad_", "s_ctz_": "s_ff1_", "barrier_wait": "barrier"}
-_NEWER_NAMES |= {"_2addr_stride64": "2st64", "_2addr": "2"}
+_NEWER_NAMES |= {"v_s_": "s_", "_2addr_stride64": "2st64", "_2addr": "2"}
 
 
 class EmulationError(Exception):

@@ -240,7 +240,7 @@ class Wave:
         elif name == "set_gpr_idx_off":
             self._indexed = ()
         elif "f32" in name:
-            values = (self.read(each) for each in operands[1:])
+            values = (self.read(each) for each in operands[1:] + operands[:1] * ("fmac" in name))
             self.set_scalar(operands[0], operations.VECTOR[name](*values)[0])
         elif name != "barrier":
             self._scalar_arithmetic(name, operands)
@@ -356,7 +356,9 @@ class Wave:
             chosen = self.scalar(sources[2], 64) if sources[2:] else self.mask(_VCC)
             value = np.where(self.lanes_of(chosen), *self._sources(inst, sources[:2], bits)[::-1])
         else:
-            operands = self._sources(inst, sources + [result] * name.startswith("fmac"), bits)
+            operands = self._sources(
+                inst, sources + [result] * name.startswith(("fmac", "mac")), bits
+            )
             value = operations.VECTOR[name](*operands).astype(U64)
         is_short = (bits == 16 and not name.startswith("pack")) or name.startswith("cvt_f16")
         if is_short and not result.half:

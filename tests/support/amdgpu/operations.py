@@ -52,6 +52,10 @@ def _fused(x, y, z):
     return np.where(inexact_even, np.nextafter(total, np.copysign(np.inf, error)), total)
 
 
+def _unfused(x, y, z):
+    return (x * y).astype(np.float32) + z
+
+
 def _permute_bytes(high, low, selectors):
     both, result = high << 32 | low, 0
     for byte in range(4):
@@ -109,6 +113,7 @@ VECTOR = {
     "cvt_f64_i32": lambda x: _to_float(signed(x), 64),
     "cvt_u32_f32": lambda x: _to_integer(real(x), 0, (1 << 32) - 1),
     "fmamk_f32": _floats(_fused),
+    **dict.fromkeys(("madmk_f32", "mac_f32", "mad_f32"), _floats(_unfused)),
     "fmaak_f32": _floats(_fused),
     "cvt_f16_f32": lambda x: _to_float(real(x), 16),
     "cvt_i32_f64": lambda x: _to_integer(real(x, 64), -(1 << 31), (1 << 31) - 1),
@@ -210,6 +215,7 @@ SCALAR = {
     "min_u32": lambda x, y, _: (min(x, y), x < y),
     "add_u64": lambda x, y, scc: (x + y, scc),
     "sub_u64": lambda x, y, scc: (x - y, scc),
+    "mul_u64": lambda x, y, scc: (x * y, scc),
     "ff1_i32_b32": lambda x, scc: ((x & -x).bit_length() - 1, scc),
     "ff1_i32_b64": lambda x, scc: ((x & -x).bit_length() - 1, scc),
     "sext_i32_i16": lambda x, scc: (signed(x, 16), scc),

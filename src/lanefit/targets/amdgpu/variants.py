@@ -1,7 +1,7 @@
-"""Keeps a kernel that still spills from being worse than LLVM would have made it.
+"""Keeps a function that is short of registers from being worse than LLVM would have made it.
 
-How much a kernel spills is known only once it is scheduled and allocated. So such a kernel is also
-built as it was written, and both forms with LLVM's other schedule.
+Its spills and occupancy are known only once it is scheduled and allocated. So such a function is
+also built as it was written, and both forms with LLVM's other schedule.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from lanefit.targets.amdgpu.regalloc.report import Cost, costs
 
 Builder = Callable[[str], bytes]  # from IR to assembly with LLVM's comments
 _SCHEDULE = "amdgpu-sched-strategy"
-_CALL = re.compile(rf"\bcall [^@\n]*@(?!llvm\.){NAME}\(")
+_FUNCTION = re.compile(rf"@({NAME})\(")
 _MOST_LANES = 512  # no budget holds more dwords, and plain LLVM's time grows steeply with width
 
 
@@ -37,7 +37,7 @@ _OTHERS = (_Variant(True, _FEWEST_REGISTERS), *_PEERS)
 def best_of_each(
     text: str, unfitted: Mapping[str, str], chip: Chip, build: Builder, by_llvm: Builder
 ) -> str:
-    """The module, with each kernel that would lose to LLVM's in a form that does not."""
+    """The module, with each function that would lose to LLVM's in a form that does not."""
 
     def measure(variant: _Variant, names: Collection[str], builder: Builder) -> dict[str, Cost]:
         try:
@@ -46,9 +46,11 @@ def best_of_each(
             return {}
         return costs(code.decode(errors="replace"), dict.fromkeys(names, chip))
 
-    names = [name for name, body in unfitted.items() if _has_variants(body)]
+    names = _swappable(text, unfitted)
     fitted = measure(_FITTED, names, build) if names else {}
-    names = [name for name, cost in fitted.items() if cost.frame]
+    names = [
+        name for name, cost in fitted.items() if cost.frame or cost.occupancy < chip.most_waves
+    ]
     peers = {variant: measure(variant, names, by_llvm) for variant in _PEERS if names}
     bars = {
         name: reduce(Cost.best_of_both, own)
@@ -71,11 +73,20 @@ def best_of_each(
     return _with_variants(text, unfitted, {name: best(name) for name in losers})
 
 
-def _has_variants(definition: str) -> bool:
-    """The functions that a kernel calls may take their vectors in pieces by now."""
-    widest = max(map(int, re.findall(r"<(\d+) x ", definition)), default=0)
-    is_kernel = "amdgpu_kernel" in definition.partition("@")[0]
-    return is_kernel and 0 < widest <= _MOST_LANES and not _CALL.search(definition)
+def _swappable(text: str, unfitted: Mapping[str, str]) -> list[str]:
+    """All but the widest, those that pass vectors in pieces by now, and their callers."""
+
+    def signature(definition: str) -> str:
+        return re.split(r" #\d+|\n", definition, maxsplit=1)[0]
+
+    kept = {signature(each.text) for each in Module(text).definitions()}
+    changed = {name for name, body in unfitted.items() if signature(body) not in kept}
+    return [
+        name
+        for name, body in unfitted.items()
+        if max(map(int, re.findall(r"<(\d+) x ", body)), default=0) <= _MOST_LANES
+        and changed.isdisjoint(map(unquoted, _FUNCTION.findall(body)))
+    ]
 
 
 def _with_variants(text: str, unfitted: Mapping[str, str], chosen: Mapping[str, _Variant]) -> str:
