@@ -313,7 +313,8 @@ def compress_in_registers(inst: Instruction, fitter: Fitter) -> Result | None:
     layout = Layout(tuple(g if len(g) > 1 else (*g, PADDING) for g in plain.groups), type_.bits)
     masks = padded_with_false(fitter, mask, layout)
     for piece, chosen in zip(fitter.take(value, layout), masks, strict=True):
-        wide, count = build.resize(build.as_integers(piece), bits), count_bits(chosen)
+        filling = max(bits, 128 // piece.type.count)  # LLVM crashes on less than a register
+        wide, count = build.resize(build.as_integers(piece), filling), count_bits(chosen)
         packed = build.call(traits.COMPRESS, wide.type, wide, chosen, zero(wide.type))
         lanes = piece.type.count
         if lanes < 64:
