@@ -205,3 +205,17 @@ def truncate_before_splatting(inst: Instruction, context: Rewriter) -> Value | N
     if x.op != portable.SPLAT:
         return None
     return build.splat(build.resize(x.operands[0], inst.type.bits), inst.type.count)
+
+
+@RULES.on("select")
+def clamp_from_zero(inst: Instruction, context: Rewriter) -> Value | None:
+    """`x < 0 ? 0 : umin(x, high)`, which is how LLVM 19 leaves a clamp."""
+    test, below, above = inst.operands
+    limited = above.operands[0] if above.op == "trunc" else above
+    if test.op != "icmp" or test.predicate != "slt" or limited.op != "llvm.umin":
+        return None
+    x, high = limited.operands
+    is_floor = test.operands[0] is x and number(test.operands[1]) == number(below) == 0
+    if not (is_floor and isinstance(high, Number) and high.signed >= 0):
+        return None
+    return build.resize(build.smax(build.smin(x, high), 0), inst.type.bits)
