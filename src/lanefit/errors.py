@@ -1,6 +1,9 @@
 """The errors that lanefit shows to its users."""
 
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 PLEASE_REPORT = "this is a bug in lanefit: please report it, with the input and the command"
@@ -52,3 +55,25 @@ class PlacedError(LanefitError):
 
     def __str__(self) -> str:
         return f"{self.line}:{self.column}: {self.message}" if self.line else self.message
+
+
+@contextmanager
+def leaving_to_llvm(subject: str) -> Iterator[None]:
+    """Turns a fault of lanefit's own into a warning, where LLVM can do without lanefit's work.
+
+    Under `python -X dev`, and when the IR is checked as in the tests, the fault stays an error.
+    """
+    try:
+        yield
+    except (UsageError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        if sys.flags.dev_mode or os.environ.get("LANEFIT_CHECK_IR"):
+            raise
+        cause = str(error).partition("\n")[0].removesuffix(f"; {PLEASE_REPORT}")[:200]
+        cause = cause if isinstance(error, LanefitError) else f"{type(error).__name__}: {cause}"
+        warn(f"{subject} is left to LLVM ({cause}); {PLEASE_REPORT}")
+
+
+def warn(message: str) -> None:
+    print(f"lanefit: warning: {message}", file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from lanefit import parallel
 from lanefit.analysis import cost
 from lanefit.analysis.flow import Flow, Loop
+from lanefit.errors import leaving_to_llvm
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.values import Block
@@ -112,9 +113,16 @@ def widen_loops(module: Module, machine: Machine) -> Widening:
             definition.set_attributes({key: stated.get(key) for key in _MACHINE_KEYS})
         return found
 
+    def widen_or_leave(definition: Definition) -> Widening:
+        original = definition.text
+        with leaving_to_llvm(f"each loop of @{definition.name}"):
+            return widen(definition)
+        definition.text, definition.opened = original, None
+        return Widening()
+
     whole = Widening()
     with collector_paused():
-        for each in parallel.for_each(definitions, widen):
+        for each in parallel.for_each(definitions, widen_or_leave):
             whole.steps += each.steps
             whole.remarks += each.remarks
     return whole

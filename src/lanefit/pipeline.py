@@ -10,7 +10,7 @@ from functools import cache
 
 from lanefit import parallel
 from lanefit.analysis import consistency
-from lanefit.errors import BrokenIRError, UsageError
+from lanefit.errors import BrokenIRError, UsageError, leaving_to_llvm
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.writer import list_function
@@ -142,10 +142,12 @@ def fit_module(
     *,
     must_fit: bool = True,
     is_fitted: Callable[[Definition], bool] = Definition.mentions_vectors,
+    forgives: bool = False,
 ) -> str:
     """Functions without vectors stay text; the others are parsed one at a time.
 
-    Unless all must fit, a function stays as it came if LLVM does better with it so.
+    Unless all must fit, a function stays as it came if LLVM does better with it so. With
+    `forgives`, so does one on which lanefit fails.
     """
     with collector_paused():
         module = _promote_stack_slots(module, is_fitted)
@@ -167,7 +169,14 @@ def fit_module(
             gc.collect(0)
             return witness.fitted
 
-        forms = map(fit_one, targets) if observe else parallel.for_each(list(targets), fit_one)
+        def fit_or_leave(definition: Definition) -> str:
+            with leaving_to_llvm(f"@{definition.name}"):
+                return fit_one(definition)
+            definition.text, definition.opened = originals[definition], None
+            return ""
+
+        work = fit_or_leave if forgives else fit_one
+        forms = map(work, targets) if observe else parallel.for_each(list(targets), work)
         rivals = {
             definition: trial.Rivals(originals[definition], fitted, targets[definition])
             for definition, fitted in zip(targets, forms, strict=True)

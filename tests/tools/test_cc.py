@@ -91,6 +91,8 @@ def test_one_call_compiles_and_links(compiler):
         "-MD -MT target -MF out/named -S kernel.c",
         "-Wp,-MD,out/kernel.deps -c main.c kernel.c start.S",
         "-emit-llvm -S kernel.c",
+        "-ftime-trace -fstack-usage -c main.c -o out/m.o",
+        "-ftime-trace -c kernel.c -o out/k.o",
     ],
 )
 def test_the_files_written_are_those_that_the_compiler_writes(flags, clang, tmp_path):
@@ -101,7 +103,7 @@ def test_the_files_written_are_those_that_the_compiler_writes(flags, clang, tmp_
         (tmp_path / "out").mkdir()
         run(*launcher, clang, "-O1", *flags.split())
         files = [path for path in tmp_path.rglob("*") if path.is_file() and path not in given]
-        binary = ("", ".o", ".s", ".ll", ".dwo")
+        binary = ("", ".o", ".s", ".ll", ".dwo", ".json")
         contents = {path: path.suffix in binary or path.read_bytes() for path in files}
         for path in files:
             path.unlink()
@@ -180,7 +182,7 @@ def test_messages_and_exit_codes_are_the_compilers(flags, clang):
     ("version", "message"),
     [
         ("clang version 23.1.0", "has LLVM 23, which is too new"),
-        ("Debian clang version 14.0.6", "has LLVM 14, which is too old"),
+        ("Debian clang version 13.0.1", "has LLVM 13, which is too old"),
         ("gcc (Debian 12.2.0) 12.2.0", "is not clang or zig cc"),
     ],
 )

@@ -1,15 +1,20 @@
 """The command line. Each command is a module with `add_arguments` and `run`, imported when used."""
 
-import argparse
+from __future__ import annotations
+
 import atexit
 import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from lanefit import __version__
 from lanefit.errors import PLEASE_REPORT, LanefitError, UsageError
+
+if TYPE_CHECKING:
+    import argparse
 
 COMMANDS = {
     "legalize": "write IR whose vectors all fit the target",
@@ -31,8 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     arguments = _with_attached_features(list(sys.argv[1:] if arguments is None else arguments))
     try:
-        options = _parser(arguments).parse_args(arguments)
-        status: int = options.run(options)
+        status = _run(arguments)
         print(end="", flush=True)  # unlike sys.stdout.flush(), harmless if there is no such stream
     except LanefitError as error:
         _complain(str(error))
@@ -54,7 +58,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
+def _run(arguments: list[str]) -> int:
+    match arguments:
+        case ["cc", compiler, *_] if not compiler.startswith("-"):
+            # A build makes this call for every source, and it has no option for argparse to read.
+            from lanefit.tools import cc
+
+            return cc.launch(arguments[1:], {})
+    options = _parser(arguments).parse_args(arguments)
+    return int(options.run(options))
+
+
 def _parser(arguments: list[str]) -> argparse.ArgumentParser:
+    import argparse
+
     parser = argparse.ArgumentParser(
         prog="lanefit", description="Fits LLVM vectors of any width to the registers of a machine."
     )

@@ -16,7 +16,7 @@ from lanefit.tools import cc
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_target(parser)
-    parser.add_argument("compiler", metavar="COMPILER", help="clang, clang++ or zig, with LLVM 22")
+    parser.add_argument("compiler", metavar="COMPILER", help="clang 14 to 22, or zig")
     parser.add_argument(
         "arguments", metavar="ARGS", nargs=argparse.REMAINDER, help="the compiler's arguments"
     ).required = False

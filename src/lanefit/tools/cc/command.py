@@ -5,63 +5,83 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 
 # The options whose value may be the next word, which must then not be taken for an input.
-_TAKES_A_VALUE = re.compile(
-    r"-[ABDFGILTUbeluz]|-M[FJQT]|-X(?:analyzer|arch_\w+|assembler|clang|clangas|linker|preprocessor)"
-    r"|-i(?:dirafter|framework|frameworkwithsysroot|macros|multilib|nclude|nclude-pch|prefix|quote"
-    r"|sysroot|system|system-after|vfsoverlay|withprefix|withprefixbefore|withsysroot|nstall_name)"
-    r"|-(?:arch|cxx-isystem|dependency-dot|dependency-file|dumpdir|mllvm|resource-dir|rpath|target"
-    r"|stdlib\+\+-isystem|meabi|mthread-model|ccc-gcc-name|fdebug-compilation-dir|vfsoverlay"
-    r"|ftrapv-handler|fmodules-user-build-path|fmodule-implementation-of|gen-cdb-fragment-path"
-    r"|framework|weak_framework|filelist|force_load|undefined|bundle_loader|current_version"
-    r"|compatibility_version|exported_symbols_list|unexported_symbols_list)"
-    r"|--?serialize-diagnostics|--(?:config|param|sysroot|std|stdlib|rtlib|prefix|define-macro"
-    r"|undefine-macro|include|imacros|include-directory|library-directory|for-linker|force-link)"
+# These tables are sets, since compiling a long pattern would be a good part of the start-up.
+_TAKES_A_VALUE = frozenset(
+    """
+    -A -B -D -F -G -I -L -T -U -b -e -l -u -z -MF -MJ -MQ -MT -Xanalyzer -Xassembler -Xclang
+    -Xclangas -Xlinker -Xpreprocessor -idirafter -iframework -iframeworkwithsysroot -imacros
+    -imultilib -include -include-pch -iprefix -iquote -isysroot -isystem -isystem-after -ivfsoverlay
+    -iwithprefix -iwithprefixbefore -iwithsysroot -install_name -arch -cxx-isystem -dependency-dot
+    -dependency-file -dumpdir -mllvm -resource-dir -rpath -target -stdlib++-isystem -meabi
+    -mthread-model -ccc-gcc-name -fdebug-compilation-dir -vfsoverlay -ftrapv-handler
+    -fmodules-user-build-path -fmodule-implementation-of -gen-cdb-fragment-path -framework
+    -weak_framework -filelist -force_load -undefined -bundle_loader -current_version
+    -compatibility_version -exported_symbols_list -unexported_symbols_list -serialize-diagnostics
+    -working-directory --serialize-diagnostics --config --param --sysroot --std --stdlib --rtlib
+    --prefix --define-macro --undefine-macro --include --imacros --include-directory
+    --library-directory --for-linker --force-link
+    """.split()
 )
-# Calls that make no code, and those whose output is not one module of IR.
-_NOT_FOR_US = (
-    r"-E|-MM?|-###|-fsyntax-only|-fdriver-only|-cc1\w*|-emit-ast|-rewrite-\S+|--?help\S*|--?print-\S+"
-    r"|-dump(?:machine|version)|--(?:version|analyze|precompile|preprocess|(?:user-)?dependencies)"
-    r"|--offload-arch=\S+|-fopenmp-targets=\S+|-fsycl|-ffat-lto-objects|-fsplit-lto-unit"
-    r"|-fwhole-program-vtables|-fsanitize=(?:\S*,)?cfi\S*|-working-directory\S*"
-    r"|--?save-temps\S*|-fembed-bitcode\S*"
+_MAKES_NO_CODE = frozenset(
+    """
+    -E -M -MM -### -fsyntax-only -fdriver-only -emit-ast -dumpmachine -dumpversion --version
+    --analyze --precompile --preprocess --dependencies --user-dependencies
+    """.split()
+)
+_ONLY_ASKS = ("-cc1", "-rewrite-", "-help", "--help", "-print-", "--print-")
+# How the options begin under which a source is more than one module of IR, or cannot be staged.
+_CANNOT_BE_STAGED = tuple(
+    """
+    --offload-arch= -fopenmp-targets= -fsycl -ffat-lto-objects -fsplit-lto-unit -fembed-bitcode
+    -fwhole-program-vtables -working-directory -save-temps --save-temps -fmodule-output
+    -fthinlto-index= -fthin-link-bitcode=
+    """.split()
+)
+_OTHER_SOURCES = frozenset(
+    ".cppm .ccm .cxxm .c++m .pcm .cu .hip .cl c++-module cuda hip cl".split()
 )
 _SOURCE_SUFFIXES = frozenset(
     ".c .i .cc .cp .cpp .cxx .c++ .C .CC .CPP .CXX .C++ .ii .m .mm".split()
 )
-_SOURCE_LANGUAGES = re.compile(r"(?:objective-)?c(?:\+\+)?(?:-cpp-output)?|cpp-output")
+_SOURCE_LANGUAGES = frozenset(
+    """
+    c c++ objective-c objective-c++ cpp-output c-cpp-output c++-cpp-output objective-c-cpp-output
+    objective-c++-cpp-output
+    """.split()
+)
+_ABOUT_LTO = ("-flto", "-fno-lto")
 _SHORT_FORMS = {"--compile": "-c", "--assemble": "-S", "--output": "-o", "--language": "-x"}
-_WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S)+""", re.DOTALL)
-_QUOTING = re.compile(r"""\\(.)|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""", re.DOTALL)
+_WORD = r"""(?s)(?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S)+"""
+_QUOTING = r"""(?s)\\(.)|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'"""
 
 Option = tuple[str, ...]  # with its value, if that is a word of its own
 
 
-@dataclass(frozen=True, eq=False)
 class Input:
-    path: str
-    language: str = ""  # as -x gave it
+    def __init__(self, path: str, language: str = "") -> None:
+        self.path = path
+        self.language = language  # as -x gave it
+        self.stem, self.suffix = os.path.splitext(os.path.basename(path))
 
     @property
     def is_source(self) -> bool:
         if self.language:
-            return bool(_SOURCE_LANGUAGES.fullmatch(self.language))
-        return Path(self.path).suffix in _SOURCE_SUFFIXES
+            return self.language in _SOURCE_LANGUAGES
+        return self.suffix in _SOURCE_SUFFIXES
 
     @property
     def words(self) -> list[str]:
         return ["-x", self.language, self.path] if self.language else [self.path]
 
 
-@dataclass
 class Command:
-    compiler: list[str]  # more than one word for `zig cc`
-    items: list[Option | Input] = field(default_factory=list)  # in order, which a linker needs
-    output: str = ""
-    stage: str = ""  # -c or -S; empty if the call links
+    def __init__(self, compiler: list[str]) -> None:
+        self.compiler = compiler  # more than one word for `zig cc`
+        self.items: list[Option | Input] = []  # in order, which a linker needs
+        self.output = ""
+        self.stage = ""  # -c or -S; empty if the call links
 
     @staticmethod
     def parse(words: Sequence[str]) -> Command:
@@ -75,7 +95,7 @@ class Command:
                 language = (word[2:] or next(rest, "")).removeprefix("none")
             elif word in ("-c", "-S"):
                 command.stage = "-S" if "-S" in (word, command.stage) else word
-            elif _TAKES_A_VALUE.fullmatch(word):
+            elif word in _TAKES_A_VALUE or word.startswith("-Xarch_"):
                 command.items.append((word, next(rest, "")))
             elif word.startswith("-") and word != "-":
                 command.items.append((word,))
@@ -91,10 +111,13 @@ class Command:
     def sources(self) -> list[Input]:
         return [each for each in self.inputs if each.is_source]
 
+    @property
+    def names(self) -> list[str]:
+        """The options, without their separate values."""
+        return [item[0] for item in self.items if isinstance(item, tuple)]
+
     def named(self, pattern: str) -> list[str]:
-        """The options that match, without their separate values."""
-        names = (item[0] for item in self.items if isinstance(item, tuple))
-        return [name for name in names if re.fullmatch(pattern, name)]
+        return [name for name in self.names if re.fullmatch(pattern, name)]
 
     def last(self, pattern: str) -> str:
         """Of options that override each other, the one that counts."""
@@ -113,12 +136,52 @@ class Command:
     @property
     def makes_code(self) -> bool:
         is_refused = self.stage and self.output and len(self.inputs) > 1
-        is_universal = len(self.named("-arch")) > 1
-        return bool(self.sources) and not (is_refused or is_universal or self.named(_NOT_FOR_US))
+        only_asks = any(
+            each in _MAKES_NO_CODE or each.startswith(_ONLY_ASKS) for each in self.names
+        )
+        return not (is_refused or only_asks)
+
+    @property
+    def is_for_msvc(self) -> bool:
+        program = os.path.basename(self.compiler[-1]).lower()
+        return (
+            f"{program}.".startswith(("clang-cl.", "clang-cl-")) or "--driver-mode=cl" in self.names
+        )
+
+    @property
+    def obstacle(self) -> str:
+        """What keeps lanefit from the sources, if anything does."""
+        for each in self.inputs:
+            if (each.language or each.suffix) in _OTHER_SOURCES:
+                return f"the language of '{each.path}'"
+        if not self.sources:
+            return ""
+        if self.names.count("-arch") > 1:
+            return "more than one -arch"
+        for name in self.names:
+            is_cfi = name.startswith("-fsanitize=") and ",cfi" in name.replace("=", ",")
+            if is_cfi or name.startswith(_CANNOT_BE_STAGED):
+                return name
+        return ""
 
     @property
     def uses_lto(self) -> bool:
-        return self.last(r"-flto(?:=.*)?|-fno-lto").startswith("-flto")
+        return self._lto.startswith("-flto")
+
+    @property
+    def vectorizes_when_linking(self) -> bool:
+        return self._lto == "-flto=thin" or (self.uses_lto and "-funified-lto" in self.names)
+
+    @property
+    def _lto(self) -> str:
+        choices = (each for each in self.names[::-1] if each.partition("=")[0] in _ABOUT_LTO)
+        return next(choices, "")
+
+    @property
+    def level(self) -> str:
+        return next(
+            (each for each in self.names[::-1] if each[:2] == "-O" and each[2:5] != "bjC"), ""
+        )
 
     def output_for(self, source: Input) -> str:
         """Where the compiler puts the code for a source, or the program that it goes into."""
@@ -128,7 +191,7 @@ class Command:
             suffix = ".ll" if self.named("-emit-llvm") else ".s"
         else:
             suffix = ".bc" if self.named("-emit-llvm") else ".o"
-        return Path(source.path).stem + suffix
+        return source.stem + suffix
 
 
 def _compiler_length(words: Sequence[str]) -> int:
@@ -149,12 +212,13 @@ def _expanded(words: Sequence[str], within: tuple[str, ...] = ()) -> Iterator[st
     """With each `@file` replaced by its words. One that cannot be read is left to the compiler."""
     for word in words:
         if word.startswith("@") and word not in within and os.path.isfile(word[1:]):
-            text = os.fsdecode(Path(word[1:]).read_bytes())
-            yield from _expanded(list(map(_unquoted, _WORD.findall(text))), (*within, word))
+            with open(word[1:], "rb") as file:
+                text = os.fsdecode(file.read().removeprefix(b"\xef\xbb\xbf"))
+            yield from _expanded(list(map(_unquoted, re.findall(_WORD, text))), (*within, word))
         else:
             yield word
 
 
 def _unquoted(word: str) -> str:
     """As in GNU response files, where a backslash escapes inside either kind of quotes."""
-    return _QUOTING.sub(lambda m: m[1] or re.sub(r"(?s)\\(.)", r"\1", m[2] or m[3] or ""), word)
+    return re.sub(_QUOTING, lambda m: m[1] or re.sub(r"(?s)\\(.)", r"\1", m[2] or m[3] or ""), word)

@@ -12,8 +12,8 @@ from functools import cache, partial
 from typing import Any, NoReturn
 
 from lanefit.errors import LanefitError
+from lanefit.tools.cc.listing import VERSIONS, stated_version
 
-LLVM_VERSION = 22  # of llvmlite: we cannot read a newer one's IR, and an older one cannot read ours
 _PR_SET_PDEATHSIG = 1
 _LONGEST_COMMAND = 100_000  # bytes; a longer one goes through a response file
 
@@ -24,11 +24,6 @@ def _starting(program: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise LanefitError(f"cannot run '{program}': {error.strerror}") from None
-
-
-def become(words: Sequence[str]) -> NoReturn:
-    with _starting(words[0]):
-        os.execvp(words[0], list(words))
 
 
 class FailedError(Exception):
@@ -45,22 +40,22 @@ def run(
     *,
     given: bytes | None = None,
     captures: bool = False,
-    sift: Callable[[bytes], bytes] | None = None,
+    messages: bytearray | None = None,
 ) -> bytes:
-    """Returns its output if that is captured. Its messages go to the user, through `sift`."""
-    pipes = {"stdin": given is not None, "stdout": captures, "stderr": bool(sift)}
+    """Returns its output if that is captured. What it says goes to `messages`, or to the user."""
+    pipes = {"stdin": given is not None, "stdout": captures, "stderr": messages is not None}
     streams: dict[str, Any] = {name: subprocess.PIPE for name, is_on in pipes.items() if is_on}
     with _starting(compiler[0]), _shortened(arguments) as words:
         # Open files stay open, for inputs such as /dev/fd/3.
         command, prepare = [*compiler, *words], _ending_with_us()
         with subprocess.Popen(command, close_fds=False, preexec_fn=prepare, **streams) as child:  # noqa: PLW1509 - no threads
             try:
-                output, messages = child.communicate(given)
+                output, said = child.communicate(given)
             except BaseException:
                 child.terminate()  # it then removes what it has half written
                 raise
-    if sift and (messages := sift(messages)):
-        os.write(2, messages)
+    if messages is not None:
+        messages += said
     if child.returncode:
         raise FailedError(child.returncode)
     return bytes(output or b"")
@@ -102,20 +97,19 @@ def _shortened(arguments: Sequence[str]) -> Iterator[Sequence[str]]:
         yield [f"@{file.name}"]
 
 
-def require_our_llvm(compiler: Sequence[str]) -> None:
-    with _starting(compiler[0]):
-        answer = subprocess.run([*compiler, "--version"], capture_output=True, check=False).stdout
+def version_of(compiler: Sequence[str], listing: bytes = b"") -> int:
+    """The version of its LLVM. The compiler is only asked if its IR does not say."""
     name = " ".join(compiler)
-    if not (stated := re.search(rb"clang version (\d+)", answer)):
-        raise LanefitError(f"'{name}' is not clang or zig cc, so it cannot give lanefit its IR")
-    if (version := int(stated[1])) > LLVM_VERSION:
+    if not (version := stated_version(listing)):
+        with _starting(compiler[0]):
+            answer = subprocess.run([*compiler, "--version"], capture_output=True, check=False)
+        if not (stated := re.search(rb"clang version (\d+)", answer.stdout)):
+            raise LanefitError(f"'{name}' is not clang or zig cc, so it cannot give lanefit its IR")
+        version = int(stated[1])
+    if version not in VERSIONS:
+        age = "new" if version > VERSIONS[0] else "old"
         raise LanefitError(
-            f"'{name}' has LLVM {version}, which is too new: lanefit reads the IR of LLVM"
-            f" {LLVM_VERSION} and older. Use clang {LLVM_VERSION}"
+            f"'{name}' has LLVM {version}, which is too {age}:"
+            f" lanefit works with clang {VERSIONS[0]} to {VERSIONS[-1]}"
         )
-    if version < LLVM_VERSION:
-        raise LanefitError(
-            f"'{name}' has LLVM {version}, which is too old to read the LLVM {LLVM_VERSION} IR that"
-            f" lanefit writes. Use clang {LLVM_VERSION}, or give `lanefit compile` its -emit-llvm"
-            " output"
-        )
+    return version

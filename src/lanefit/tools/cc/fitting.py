@@ -4,64 +4,137 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from lanefit.ir.module import Definition, Module
+from lanefit.ir.scanner import NAME
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine, Options
 from lanefit.optimizer import Widening, widen_loops
-from lanefit.pipeline import fit_module
-from lanefit.source import Source
+from lanefit.passes.widen.remarks import Remark
+from lanefit.pipeline import Observer, fit_module
+from lanefit.tools.cc import link_time, older
+from lanefit.tools.cc.disjoint import mark_disjoint_ors
 
 if TYPE_CHECKING:
     from lanefit.tools.cc.stages import Stages
 
+_OFF = "no-lanefit"
 _VECTOR = re.compile(r"<\d+ x [^>]+>")
 _INTRINSIC = re.compile(
     r"@(?:llvm\.(?:x86|aarch64|wasm|hexagon|exp|log|sin|cos|tanh|pow)|_ZGV)[\w.]+"
 )
-_NAME = re.compile(r'@("[^"]*"|[^(]*)\(')
 
 
-def improve(stages: Stages, bitcode: bytes, early: bytes, settings: Mapping[str, Any]) -> bytes:
-    """Returns the very bitcode that it was given if there is nothing to gain.
+class Improvement:
+    """A module from before LLVM's vectorizer, on its way to the code generator."""
 
-    Without `early`, the compiler has not vectorized: it is at -O0, or leaves that to the linker.
-    """
-    options = Options(**settings)
-    with Source(stages.source.path, bitcode).reporting():
-        module = Module(early.decode() if early else client.read(bitcode)[0])
+    def __init__(self, text: str, options: Options, *, is_for_lto: bool = False) -> None:
+        self._is_for_lto = is_for_lto
+        self._options, self._module = options, Module(text)
+        self._exempt = _mark_exempt_functions(self._module)
         # What LLVM's vectorizer makes later is already of the machine's size.
-        scalar = {_name(each) for each in module.definitions() if not each.mentions_vectors()}
-        has_vectors = len(scalar) < len(module.definitions())
-        widening = widen_loops(module, Machine(options)) if stages.widens else Widening()
-        _report(stages, widening)
-        if not (widening.steps or has_vectors):
-            return bitcode
-        text = str(module)
-        if early:
-            late = stages.vectorize(client.write(text, bitcode=True)) if widening.steps else bitcode
-            text = client.read(late)[0]
-        if has_vectors:
-            module = Module(text)
-            before = [_vocabulary(each.text) for each in module.definitions()]
-            text = fit_module(
-                module,
-                Machine(options),
-                must_fit=False,
-                is_fitted=lambda each: each.mentions_vectors() and _name(each) not in scalar,
-            )
-            after = [_vocabulary(each.text) for each in Module(text).definitions()]
-            if after == before and not widening.steps:
-                return bitcode
-        return client.write(widening.finish(text), bitcode=True)
+        definitions = self._module.definitions()
+        self._exempt |= {each.name for each in definitions if not each.mentions_vectors()}
+        self.has_vectors = any(map(self._is_fitted, definitions))
+        self.widening = Widening()
+
+    def widen(self) -> None:
+        self.widening = widen_loops(self._module, Machine(self._options))
+        if self._is_for_lto:
+            self.widening.steps = list(map(link_time.protect_step, self.widening.steps))
+
+    @property
+    def text(self) -> str:
+        """For the rest of LLVM's optimizer."""
+        return str(self._module)
+
+    def finish(self, optimized: str, observe: Observer | None = None) -> str:
+        """Nothing if the compiler's own result is as good."""
+        if not self.has_vectors:
+            return self.widening.finish(optimized)
+        module = Module(optimized)
+        before = [_vocabulary(each.text) for each in module.definitions()]
+        machine = Machine(self._options)
+        text = fit_module(
+            module, machine, observe, must_fit=False, is_fitted=self._is_fitted, forgives=True
+        )
+        module = Module(text)
+        after = [_vocabulary(each.text) for each in module.definitions()]
+        if after == before and not self.widening.steps:
+            return ""
+        if self._is_for_lto:
+            for definition in filter(self._is_fitted, module.definitions()):
+                link_time.hide_permutations(definition)
+        return self.widening.finish(str(module))
+
+    def _is_fitted(self, definition: Definition) -> bool:
+        return definition.name not in self._exempt and definition.mentions_vectors()
 
 
-def _name(definition: Definition) -> str:
-    match = _NAME.search(definition.header)
-    assert match
-    return match[1]
+def improve(
+    stages: Stages,
+    report: Callable[[list[Remark]], None] | None = None,
+    observe: Observer | None = None,
+) -> str:
+    """The module for the code generator, or nothing if there is nothing to gain."""
+    settings: dict[str, Any] = dict(stages.settings)
+    improvement = Improvement(
+        _early_text(stages), Options(**settings), is_for_lto=stages.command.uses_lto
+    )
+    if stages.widens and stages.early:
+        improvement.widen()
+    widening = improvement.widening
+    if report:
+        report(widening.remarks)
+    else:
+        _print_remarks(stages, widening.remarks)
+    if not widening.steps:
+        has_vectors = improvement.has_vectors
+        return improvement.finish(_read(stages, stages.untouched), observe) if has_vectors else ""
+    text = improvement.text
+    if stages.command.vectorizes_when_linking:
+        text = _read(stages, text)
+    elif stages.reads_our_ir:
+        text = _read(stages, stages.vectorize(text))
+    else:
+        text = client.optimize(text, Module(text).triple, "", "")
+    return improvement.finish(text, observe)
+
+
+def _early_text(stages: Stages) -> str:
+    if not stages.early:
+        return _read(stages, stages.untouched)
+    if stages.is_current:
+        return stages.early.decode(errors="replace")
+    text = _read(stages, stages.as_bitcode(stages.early))  # LLVM only promises to read old bitcode
+    return mark_disjoint_ors(text) if stages.version < 18 else text
+
+
+def _read(stages: Stages, ir: bytes | str) -> str:
+    return older.with_own_layout(client.read(ir)[0], stages.early)
+
+
+def _mark_exempt_functions(module: Module) -> set[str]:
+    """Those with `__attribute__((annotate("no-lanefit")))` get the attribute of that name."""
+    labels = {match[1] for match in module.lines(rf'(@{NAME}) = .* c"{_OFF}\\00"')}
+    annotated = {
+        function
+        for line in module.lines(r"@llvm\.global\.annotations = .*")
+        for function, label in re.findall(rf"\{{ ptr @({NAME}), ptr (@{NAME}),", line[0])
+        if label in labels
+    }
+    exempt = set()
+    for each in module.definitions():
+        if each.name in annotated:
+            function = each.open()
+            stated = module.attribute_text(function.suffix)
+            function.suffix = module.with_attribute_text(function.suffix, f'{stated} "{_OFF}"')
+            each.close()
+        if _OFF in module.string_attributes(each.header):
+            exempt.add(each.name)
+    return exempt
 
 
 def _vocabulary(function: str) -> set[str]:
@@ -69,15 +142,27 @@ def _vocabulary(function: str) -> set[str]:
     return {*_VECTOR.findall(function), *_INTRINSIC.findall(function)}
 
 
-def _report(stages: Stages, widening: Widening) -> None:
+def _print_remarks(stages: Stages, remarks: Iterable[Remark]) -> None:
     """As clang does, for the passes whose names -Rpass and -Rpass-missed match."""
-    for remark in widening.remarks:
-        option = "-Rpass" if remark.width else "-Rpass-missed"
-        pattern = stages.command.last(f"{option}=.*").partition("=")[2]
-        if pattern and re.search(pattern, "lanefit"):
-            place = (
-                f"{remark.file}:{remark.line}:{remark.column}"
-                if remark.line
-                else stages.source.path
-            )
-            print(f"{place}: remark: {remark} [{option}=lanefit]", file=sys.stderr)
+    asked = {option for option in ("-Rpass", "-Rpass-missed") if _asks_for_remarks(stages, option)}
+    lines = []
+    for remark in remarks:
+        if (option := "-Rpass" if remark.width else "-Rpass-missed") in asked:
+            place = f"{remark.file}:{remark.line}:{remark.column}"
+            place = place if remark.line else stages.source.path
+            lines.append(f"{place}: remark: {remark} [{option}=lanefit]")
+    for line in dict.fromkeys(lines):  # the copies of an inlined loop mostly fare alike
+        print(line, file=sys.stderr)
+
+
+def _asks_for_remarks(stages: Stages, option: str) -> bool:
+    """The pattern is one of POSIX, which the compiler has already found valid."""
+    last = stages.command.last(f"{option}(?:=.*)?|-Rno-{option[2:]}|-R(?:no-)?everything")
+    if not last or last.startswith("-Rno-"):
+        return False
+    pattern = re.sub(r"\[:(?:alpha|alnum|lower|print|graph):\]", "a-z", last.partition("=")[2])
+    pattern = re.sub(r"\[:\w+:\]", "0", pattern)  # the other classes have no letter of the name
+    try:
+        return bool(re.search(pattern, "lanefit"))
+    except re.error:
+        return "lanefit" in pattern

@@ -1,33 +1,30 @@
-"""The runs of the compiler that one source takes. IR goes between them through pipes, so nothing
-but the finished output is ever written.
+"""The runs of the compiler that one source takes. IR goes between them through pipes, so an output
+is whole or absent.
 """
 
 from __future__ import annotations
 
 import os
 import re
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-from lanefit.tools.cc import compiler
+from lanefit.errors import LanefitError, leaving_to_llvm, warn
+from lanefit.tools.cc import compiler, listing, side_files
 from lanefit.tools.cc.command import Command, Input
-from lanefit.tools.cc.records import keeping_records, record_file
+from lanefit.tools.cc.shortcut import is_plain_file
 
-ABOUT_THE_SOURCE = "-M.*|-Wp,.*|--?serialize-diagnostics|--write(?:-user)?-dependencies"
+ABOUT_THE_SOURCE = (
+    "-M.*|-Wp,.*|--?serialize-diagnostics|--write(?:-user)?-dependencies|-ftime-trace.*"
+    "|--?save-stats.*|-gen-cdb-.*"
+)
 _QUIET = "-Qunused-arguments"  # each stage is also given the options of the others
 NO_OPTIMIZER = (_QUIET, "-Xclang", "-disable-llvm-passes")  # it would undo the fitting
 # What -emit-llvm means, said past the driver: under -MD, zig cc takes it to mean no output.
 _EMIT_IR = ("-fintegrated-as", "-Xclang", "-emit-llvm-bc", "-Xclang", "-emit-llvm-uselists")
 _ABOUT_LTO = "-flto.*|-f(?:no-)?unified-lto|--?target.*|-arch|-m.*"
-# This pass runs once, on the whole module, after inlining and just before the vectorizer.
-_LIST_EARLY_IR = ("-mllvm", "-print-before=rpo-function-attrs")
-_EARLY_IR = re.compile(
-    rb"(?s)(?:; )?\*\*\* IR Dump Before ReversePostOrder[^\n]*\n(.*\n!\d+ = [^\n]*\n)"
-)
 # The optimizer has been through the module, so it only repeats what the vectorizer needs.
 _ONLY_THE_LATE_PASSES = (
     "-mllvm",
@@ -35,134 +32,249 @@ _ONLY_THE_LATE_PASSES = (
     ",jump-threading,correlated-propagation,constraint-elimination,reassociate,dse,memcpyopt"
     ",simple-loop-unswitch,loop-idiom,loop-unroll-full,aggressive-instcombine,libcalls-shrinkwrap",
 )
-_ONLY_ONCE = rf"{ABOUT_THE_SOURCE}|-R.*|-W.*|-fprofile.*|-f.*optimization-record.*|-ftime-.*"
-_COVERAGE = "--?coverage|-ftest-coverage|-fprofile-arcs"
+_ONLY_ONCE = (
+    rf"{ABOUT_THE_SOURCE}|-R.*|-W.*|-fprofile.*|-f.*optimization-record.*|-ftime-.*|-fstack-usage"
+    "|-gsplit-dwarf.*|-ftest-coverage"
+)
 _INSTRUMENTS = (
     r"-fsanitize(?:-coverage)?=.*|-f(?:cs-)?profile(?:-instr)?-generate.*|-fprofile-arcs|--?coverage"
     r"|-fmemory-profile.*|-fpass-plugin=.*|-finstrument-function.*"
 )
+# Clang 14 has typed pointers, and cannot be trusted with lanefit's opaque ones. lanefit's own LLVM
+# finishes its work, and knows nothing of these options.
+_TYPED_POINTERS = 14
+_ONLY_FOR_CLANG = (
+    r"-emit-llvm|-gsplit-dwarf.*|-fstack-usage|-fstack-size-section|-femulated-tls|-Wa,.*|-masm=.*"
+    r"|-fno-integrated-as|-fbasic-block-sections=.*|-mllvm|-fxray-instrument|-fsjlj-exceptions"
+    r"|-fwasm-exceptions|-mfloat-abi=.*|-mcmodel=tiny|-fropi|-frwpi|-mtls-size=.*"
+)
 
 
 class Stages:
-    def __init__(self, command: Command, source: Input) -> None:
-        self.command, self.source = command, source
+    def __init__(self, command: Command, source: Input, settings: Mapping[str, str]) -> None:
+        self.command, self.source, self.settings = command, source, settings
         self._output = command.output_for(source)
-        self._untouched = b""
+        self.version = 0  # of the compiler's LLVM
+        self.early = b""  # the listing; there is none if the compiler's passes are turned off
+        self.untouched = b""  # the bitcode that the compiler would generate code from
 
     @property
     def widens(self) -> bool:
         command = self.command
-        level = command.last(r"-O\w*")
         is_off = command.last("-f(?:no-)?(?:tree-)?vectorize").startswith("-fno-")
-        is_for_speed = re.fullmatch("-O(?:[2-9]|fast)", level) or (not level and command.is_zig)
+        is_for_speed = re.fullmatch("-O(?:[2-9]|fast)", command.level)
         return bool(is_for_speed) and not (is_off or command.named(_INSTRUMENTS))
 
-    def improved(self, settings: Mapping[str, str]) -> bytes:
-        """Bitcode, ready for code generation. The engine is only imported if it has work."""
-        self._untouched, early = self._optimized()
-        bitcode = self._untouched
-        has_loops = self.widens and b" = phi " in early
-        if early and not has_loops and not re.search(rb"<\d+ x ", early):
-            return bitcode
+    @property
+    def is_current(self) -> bool:
+        return self.version == listing.VERSIONS[-1]
+
+    @property
+    def reads_our_ir(self) -> bool:
+        return self.version > _TYPED_POINTERS
+
+    def compile(self) -> None:
+        self.optimize()
+        with leaving_to_llvm(f"'{self.source.path}'"):
+            if improved := self._improved():
+                self._generate_improved_code(improved)
+                return
+        if self.command.uses_lto and self.command.stage == "-c" and is_plain_file(self._output):
+            _write_whole(self._output, self.untouched)
+        else:
+            self._generate_code(self.untouched)
+
+    def prepare_for_linking(self, folder: Path) -> Path:
+        """Files that the compiler names after its input, such as a .dwo, keep their names."""
+        self.optimize()
+        suffix, content = ".bc", self.untouched
+        with leaving_to_llvm(f"'{self.source.path}'"):
+            if (improved := self._improved()) and self.reads_our_ir:
+                content = self._for_the_compiler(improved)
+                content = content if self.is_current else self.as_bitcode(content)
+            elif improved:
+                suffix, content = ".o", self._own_code(improved)
+        file = folder / f"{self.source.stem}{suffix}"
+        file.write_bytes(content)
+        return file
+
+    def optimize(self) -> None:
+        """The first stage, which is also the one that has the front end's messages."""
+        command, messages = self.command, bytearray()
+        added = [*listing.colours(), *listing.options_for(command)]
+        if not command.uses_lto:
+            added += _EMIT_IR if command.named("-MM?D|-Wp,-M.*|-MJ.*") else ["-emit-llvm"]
+        if command.is_zig:  # a result from its cache would come without the listing
+            added += [f"-U__lanefit_{os.urandom(8).hex()}"]
+        if not command.stage:
+            added += [_QUIET, *self._linking_options()]
+        options = [*added, *command.options(), "-c", *self.source.words]
+        is_named = command.stage and command.named(side_files.NAMED_AFTER_THE_OUTPUT)
+        try:
+            if is_named and is_plain_file(self._output):
+                self.untouched = self._taken_from(self._output, options, messages=messages)
+            else:
+                options += side_files.naming_options(command, self.source)
+                self.untouched = self._output_of(options, messages=messages)
+        finally:
+            self.early, said = listing.split(bytes(messages))
+            self.version = compiler.version_of(command.compiler, self.early)
+            listing.show(said)
+        side_files.restore_database_entry(command, added)
+
+    def _linking_options(self) -> list[str]:
+        options = side_files.linking_options(self.command)
+        return options if options and compiler.version_of(self.command.compiler) >= 17 else []
+
+    def _improved(self) -> str:
+        """Nothing if there is nothing to gain. The engine is only imported if it has work."""
+        command, has_loops = self.command, self.widens and listing.has_loops(self.early)
+        if self.early and not has_loops and not listing.has_vectors(self.early):
+            return ""
+        obstacle = "-flto" if command.uses_lto else command.last(_ONLY_FOR_CLANG)
+        if obstacle and not self.reads_our_ir:
+            warn(
+                f"'{self.source.path}' is not widened or fitted: {obstacle} needs clang 15 or later"
+            )
+            return ""
         from lanefit.llvm import client
 
         client.start()
         from lanefit.tools.cc.fitting import improve
 
-        return improve(self, bitcode, early, settings)
+        return improve(self)
 
-    def _optimized(self) -> tuple[bytes, bytes]:
-        """The compiler's own result, and as text what it had before it vectorized, if it did."""
+    def as_bitcode(self, ir: bytes) -> bytes:
+        """Has the compiler read text of its own version."""
+        return self._from_ir(ir, [*self.command.options(only="--?target.*|-arch"), *NO_OPTIMIZER])
+
+    def vectorize(self, text: str) -> bytes:
+        """The rest of the compiler's optimizer, on IR from before its vectorizer."""
+        options = [*self.command.options(without=_ONLY_ONCE), _QUIET]
+        options += _ONLY_THE_LATE_PASSES if self.is_current else ()
+        return self._from_ir(self._for_the_compiler(text, is_final=False), options)
+
+    def _from_ir(self, ir: bytes, options: list[str]) -> bytes:
+        with self._reading(ir) as (words, given), _expecting_success() as messages:
+            return self._output_of([*options, "-w", "-emit-llvm", "-c", *words], given, messages)
+
+    def _for_the_compiler(self, text: str, *, is_final: bool = True) -> bytes:
+        from lanefit.llvm import client
+        from lanefit.tools.cc import older
+
+        if self.is_current:
+            return client.write(text, bitcode=True)
+        text = older.rewrite_for(self.version, client.write(text).decode(), self.early)
+        if is_final and (probe := older.probe_of_new_intrinsics(text, self.early)):
+            options = [*NO_OPTIMIZER, "-w", "-S", "-emit-llvm", "-x", "ir", "-"]
+            with _expecting_success() as messages:
+                older.check_intrinsics(self._output_of(options, probe.encode(), messages).decode())
+        return text.encode()
+
+    def _own_code(self, text: str) -> bytes:
+        from lanefit.tools.cc.objects import generate_code
+
+        def is_on(name: str) -> bool:
+            return self.command.last(f"-f(?:no-)?{name}-sections") == f"-f{name}-sections"
+
+        return generate_code(
+            text,
+            function_sections=is_on("function"),
+            data_sections=is_on("data"),
+            assembly=self.command.stage == "-S",
+        )
+
+    def _generate_improved_code(self, text: str) -> None:
+        if not self.reads_our_ir:
+            _write_whole(self._output, self._own_code(text))
+            return
+        ir, messages = self._for_the_compiler(text), bytearray()
+        try:
+            self._generate_code(ir, messages)
+        except compiler.FailedError:
+            # The fault may be the source's, as in inline assembly. Then this fails and says so.
+            self._generate_code(self.untouched)
+            raise _refusal(messages) from None
+        listing.show(messages)
+
+    def _generate_code(self, ir: bytes, messages: bytearray | None = None) -> None:
         command = self.command
-        options = ["-fcolor-diagnostics"] * (sys.stderr is not None and sys.stderr.isatty())
-        options += [*command.options(), *_LIST_EARLY_IR]
-        if not command.uses_lto:
-            options += _EMIT_IR if command.named("-MM?D|-Wp,-M.*") else ["-emit-llvm"]
-        options += self._side_files()
-        early = b""
-
-        def without_listing(messages: bytes) -> bytes:
-            nonlocal early
-            if not (match := _EARLY_IR.search(messages)):
-                return messages
-            early = match[1]
-            return messages[: match.start()] + messages[match.end() :]
-
-        return self._output_of([*options, "-c", *self.source.words], sift=without_listing), early
+        if command.uses_lto:  # only the pass that writes the summary is needed
+            options = [*command.options(only=_ABOUT_LTO), _QUIET, "-O0"]
+        else:
+            options = [
+                *listing.colours(),
+                *command.options(without=ABOUT_THE_SOURCE),
+                *NO_OPTIMIZER,
+            ]
+        options += ["-fno-crash-diagnostics"] * (messages is not None)
+        with (
+            side_files.keeping_records(command, [self.source]),
+            self._reading(ir) as (words, given),
+        ):
+            arguments = [*options, command.stage, *words, "-o", self._output]
+            compiler.run(command.compiler, arguments, given=given, messages=messages)
+        side_files.restore_stack_usage(command, self.source)
 
     def _output_of(
+        self, arguments: list[str], given: bytes | None = None, messages: bytearray | None = None
+    ) -> bytes:
+        if not self.command.is_zig:
+            words = [*arguments, "-o", "-"]
+            return compiler.run(
+                self.command.compiler, words, given=given, captures=True, messages=messages
+            )
+        with tempfile.TemporaryDirectory(prefix="lanefit-") as folder:  # zig writes only to files
+            return self._taken_from(os.path.join(folder, "output.o"), arguments, given, messages)
+
+    def _taken_from(
         self,
+        output: str,
         arguments: list[str],
         given: bytes | None = None,
-        sift: Callable[[bytes], bytes] | None = None,
+        messages: bytearray | None = None,
     ) -> bytes:
-        run = partial(compiler.run, self.command.compiler, given=given, sift=sift)
-        if not self.command.is_zig:
-            return run([*arguments, "-o", "-"], captures=True)
-        with tempfile.TemporaryDirectory(prefix="lanefit-") as folder:  # zig writes only to files
-            output = Path(folder, "output.o")
-            run([*arguments, "-o", os.fspath(output)])
-            return output.read_bytes()
-
-    def _side_files(self) -> list[str]:
-        """Options that name the files beside an output as the compiler would have."""
-        command = self.command
-        options = [] if command.stage else [_QUIET]
-        if records := record_file(command, self.source):
-            options += [f"-foptimization-record-file={records}"]
-        if command.named("-MM?D"):
-            stem = os.path.splitext(command.output)[0] or Path(self.source.path).stem
-            options += [] if command.named("-MF.*") else ["-MF", f"{stem}.d"]
-            options += [] if command.named("-M[QT].*") else ["-MQ", command.output or f"{stem}.o"]
-        stem = os.path.abspath(os.path.splitext(self._output)[0])
-        if not command.stage:
-            if command.named(f"{_COVERAGE}|-gsplit-.*") and not command.named("-dumpdir"):
-                options += ["-dumpdir", f"{command.output or 'a'}-"]
-            return options
-        if command.named("--?coverage|-ftest-coverage"):
-            options += ["-Xclang", f"-coverage-notes-file={stem}.gcno"]
-        if command.named(_COVERAGE) and not command.named("-fprofile-dir=.*"):
-            options += ["-Xclang", f"-coverage-data-file={stem}.gcda"]
-        return options
-
-    def vectorize(self, bitcode: bytes) -> bytes:
-        """The rest of the compiler's optimizer, on IR from before its vectorizer."""
-        options = [*self.command.options(without=_ONLY_ONCE), _QUIET, "-w", *_ONLY_THE_LATE_PASSES]
-        with self._reading(bitcode) as (words, given):
-            return self._output_of([*options, *_EMIT_IR, "-c", *words], given)
-
-    def generate_code(self, bitcode: bytes) -> None:
-        command, output = self.command, self._output
-        if not command.uses_lto:
-            options = [*command.options(without=ABOUT_THE_SOURCE), *NO_OPTIMIZER]
-        elif bitcode is self._untouched and command.stage == "-c" and _is_plain_file(output):
-            _write_whole(output, bitcode)
-            return
-        else:  # only the pass that writes the summary is needed
-            options = [*command.options(only=_ABOUT_LTO), _QUIET, "-O0"]
-        with keeping_records(command, [self.source]), self._reading(bitcode) as (words, given):
-            compiler.run(
-                command.compiler, [*options, command.stage, *words, "-o", output], given=given
-            )
+        words = [*arguments, "-o", output]
+        try:
+            compiler.run(self.command.compiler, words, given=given, messages=messages)
+            return Path(output).read_bytes()
+        finally:
+            Path(output).unlink(missing_ok=True)
 
     @contextmanager
-    def _reading(self, bitcode: bytes) -> Iterator[tuple[list[str], bytes | None]]:
-        """The words that name bitcode as the input, and what goes to standard input."""
+    def _reading(self, ir: bytes) -> Iterator[tuple[list[str], bytes | None]]:
+        """The words that name IR as the input, and what goes to standard input."""
         if not self.command.is_zig:
-            yield ["-x", "ir", "-"], bitcode
+            yield ["-x", "ir", "-"], ir
             return
         with tempfile.TemporaryDirectory(prefix="lanefit-") as folder:  # zig goes by the suffix
-            file = Path(folder, f"{Path(self.source.path).stem}.bc")
-            file.write_bytes(bitcode)
+            file = Path(folder, f"{self.source.stem}.bc")
+            file.write_bytes(ir)
             yield [os.fspath(file)], None
 
 
-def _is_plain_file(name: str) -> bool:
-    is_special = os.path.islink(name) or (os.path.exists(name) and not os.path.isfile(name))
-    return name != "-" and not is_special
+@contextmanager
+def _expecting_success() -> Iterator[bytearray]:
+    """For a run on IR that lanefit wrote, whose failure is no fault of the user's."""
+    messages = bytearray()
+    try:
+        yield messages
+    except compiler.FailedError:
+        raise _refusal(messages) from None
+
+
+def _refusal(messages: bytearray) -> LanefitError:
+    said = messages.decode(errors="replace").strip()
+    if "Stack dump:" in said and "error in backend" not in said:
+        return LanefitError("the compiler crashes on lanefit's IR")
+    return LanefitError(f"the compiler refuses lanefit's IR: {' '.join(said.splitlines()[:2])}")
 
 
 def _write_whole(name: str, data: bytes) -> None:
+    if not is_plain_file(name):
+        with open(os.dup(1) if name == "-" else name, "wb") as stream:
+            stream.write(data)
+        return
     partial_file = Path(f"{name}.{os.getpid()}.tmp")
     try:
         partial_file.write_bytes(data)

@@ -1,0 +1,52 @@
+"""With -flto the linker runs LLVM's optimizer over fitted code, which must come through whole."""
+
+import re
+from itertools import count
+
+from lanefit.analysis.flow import Flow
+from lanefit.ir.module import Definition, Module
+
+_FINAL = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
+_PERMUTATION = re.compile(r"(?m)^  \S+ = .*@llvm\.x86\.[\w.]*(?:pshuf\.b|perm).*")
+_CONSTANT = re.compile(r"(<\d+ x i\d+>) (<[^<>]*>|zeroinitializer|splat \([^()]*\))")
+
+
+def protect_step(step: str) -> str:
+    module = Module(step)
+    options = ", ".join(map(module.metadata_node, _FINAL))
+    for definition in module.definitions():
+        for loop in Flow(definition.open()).loops:
+            node = module.metadata_node(f"distinct !{{!self, {options}}}")
+            for jump in (block.terminator for block in loop.blocks):
+                if loop.header in jump.operands:
+                    others = (each for each in jump.metadata if each[0] != "llvm.loop")
+                    jump.metadata = (*others, ("llvm.loop", node))
+        definition.close()
+        hide_permutations(definition)
+    return str(module)
+
+
+def hide_permutations(definition: Definition) -> None:
+    """The optimizer turns an x86 permutation with constant indices back into a `shufflevector`.
+
+    lanefit chose the instruction since the back end does worse with that shuffle, or never ends.
+    So the indices are loaded from a constant whose value LLVM may not assume.
+    """
+    module, numbers = definition.module, count()
+    names: dict[str, str] = {}
+    loads: list[str] = []
+
+    def load(constant: re.Match[str]) -> str:
+        if constant[0] not in names:
+            name = names[constant[0]] = module.unused_name("lanefit.indices")
+            module.declare(f"@{name} = private externally_initialized constant {constant[0]}")
+        value = f"%lanefit.indices.{next(numbers)}"
+        loads.append(f"  {value} = load {constant[1]}, ptr @{names[constant[0]]}\n")
+        return f"{constant[1]} {value}"
+
+    def rewrite(call: re.Match[str]) -> str:
+        loads.clear()
+        line = _CONSTANT.sub(load, call[0])
+        return "".join(loads) + line
+
+    definition.text = _PERMUTATION.sub(rewrite, definition.text)

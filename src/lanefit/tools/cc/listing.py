@@ -1,0 +1,74 @@
+"""The IR that clang has just before it vectorizes. `-print-before` lists it among the messages."""
+
+import os
+import re
+import sys
+
+from lanefit.tools.cc.command import Command
+
+VERSIONS = range(14, 23)  # the last is llvmlite's, which cannot read a later one's IR
+_HEADING = b"*** IR Dump Before "
+_IDENTITY = b"clang version "
+
+
+def options_for(command: Command) -> list[str]:
+    """Each of these passes runs once, on the whole module."""
+    if command.level == "-O0" or not (command.level or command.is_zig):
+        before = "always-inline"
+    elif command.vectorizes_when_linking:
+        before = "name-anon-globals"  # the last of all
+    else:
+        before = "rpo-function-attrs"  # after inlining, and just before the vectorizer
+    return ["-mllvm", f"-print-before={before}"]
+
+
+def colours() -> list[str]:
+    """The compiler cannot see that its messages will go on to a terminal."""
+    is_wanted = os.environ.get("TERM", "dumb") != "dumb" and not os.environ.get("NO_COLOR")
+    return ["-fcolor-diagnostics"] if is_wanted and os.isatty(2) else []
+
+
+def split(messages: bytes) -> tuple[bytes, bytes]:
+    """The listing, which ends with the module's metadata, and the messages around it."""
+    heading = messages.rfind(b"\n; ModuleID = ")
+    start = messages.rfind(b"\n", 0, max(heading, 0)) + 1
+    last_node = messages.rfind(b"\n!")
+    if last_node < heading or _HEADING not in messages[start : max(heading, 0)]:
+        return b"", messages
+    end = messages.find(b"\n", last_node + 1) + 1 or len(messages)
+    first = messages.index(b"\nsource_filename = ", heading)  # the comment before it is any bytes
+    return messages[first:end], messages[:start] + messages[end:]
+
+
+def show(messages: bytes | bytearray) -> None:
+    if messages and sys.stderr:
+        sys.stderr.buffer.write(messages)
+        sys.stderr.flush()
+
+
+def has_vectors(listing: bytes) -> bool:
+    return bool(re.search(rb"<\d+ x ", listing))
+
+
+def has_loops(listing: bytes) -> bool:
+    """Clang marks its loops, but not those that are made of `goto` or of recursion."""
+    if b", !llvm.loop " in listing:
+        return True
+    if b" = phi " not in listing:
+        return False
+    seen: set[bytes] = set()
+    for start, label, jump in re.findall(rb"\n(?:(define )|([^ \n:]+):|  br (.*))", listing):
+        if start:
+            seen.clear()
+        elif label:
+            seen.add(label)
+        elif not seen.isdisjoint(re.findall(rb"label %([^ ,]+)", jump)):
+            return True
+    return False
+
+
+def stated_version(listing: bytes) -> int:
+    """0 if it does not say. Apple's own numbers are a little below those of the LLVM within."""
+    identity = listing.rpartition(b"\n!llvm.ident = ")[2] if b"\n!llvm.ident" in listing else b""
+    number = identity.partition(_IDENTITY)[2].partition(b".")[0]
+    return int(number) if number.isdigit() else 0
