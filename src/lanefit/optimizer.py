@@ -149,7 +149,7 @@ def _widen(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark)
     price = _Price(version.stages.headers[0])
     fit_function(outlined.function, target, price)
     remark.wide_cost = price.cycles / int(plan.widths[0])
-    if remark.scalar_cost < _LEAST_GAIN * remark.wide_cost:
+    if remark.scalar_cost < _LEAST_GAIN * remark.wide_cost and not sizing.WIDENS_ALL:
         raise DeclinedError("it would not be faster")
     loops.accept(version, outlined.call(host, loop.header.terminator))
     remark.width, remark.text = int(plan.widths[0]), describe(body)

@@ -161,6 +161,9 @@ static int is_right(const struct program *p, const struct call *c, u64 expected,
   if (where == ACROSS) {
     memset(is_protected, 1, sizeof is_protected);
     mprotect(out->given, ROOM, PROT_READ);
+#ifdef __hexagon__ /* qemu does not resume a packet correctly after a signal */
+    for (int page = 0; page < ROOM / PAGE; page++) flip_untouched(page);
+#endif
   }
   volatile u64 result = 0;
   complaint[0] = 0;

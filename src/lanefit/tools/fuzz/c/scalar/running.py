@@ -43,7 +43,7 @@ def check(
 ) -> list[Result]:
     """With `is_eager`, each loop that can be widened is, whether that pays or not."""
     platform = SUBJECTS[subject]
-    switch = {"LANEFIT_WIDEN_ALL": "1" * is_eager}
+    switch = {"LANEFIT_WIDEN_ALL": "1" * is_eager, "LANEFIT_CHECK_IR": "1"}
     compiler = [sys.executable, "-m", "lanefit", "cc", CLANG, *flags, *_REMARKS]
     results = []
     for program, (outcome, remarks) in zip(

@@ -1,0 +1,113 @@
+"""Each kind of loop is widened, and touches only what its -O0 build does, to the same effect."""
+
+import pytest
+from loop_programs import program, results_of
+
+from lanefit.verifier import Status
+
+_DIGITS = 'static const u8 digits[] = "0123456789abcdef";'
+_FIELDS = """struct row { u8 *to; const u8 *from; int n; };
+static __attribute__((noinline, used)) void halve(struct row *s) {
+  for (int i = 0; i < s->n; i++) s->to[i] = s->from[2 * i];
+}"""
+_FLOATS = {"types": "float float float", "has_special_floats": True}
+
+# What the remark must say, and the program.
+KINDS = [
+    ("a load of stride 3", program("strided", "EACH o[i] = a[3 * i + 1];")),
+    (
+        "a store of stride 3",
+        program("interleaved", "EACH o[3 * i] = a[i], o[3 * i + 1] = b[i], o[3 * i + 2] = 9;"),
+    ),
+    ("a store of stride 8", program("store_with_gaps", "EACH o[2 * i] = a[i] + 1;", "u32 u32")),
+    ("a reversed load", program("reversed", "EACH o[i] = a[n - i] >> 3;", "u8 u16")),
+    ("stride 2", program("by_pointer", "while (n--) { *o++ = (a[0] + a[1]) / 2; a += 2; }")),
+    (
+        "a load of stride 16",
+        program(
+            "inner_loop",
+            "EACH { int s = 0; for (int c = 0; c < 16; c++) s += a[16 * i + c] * b[c]; o[i] = s; }",
+            "s32 s8 s8",
+            stride=16,
+            is_restricted=True,
+        ),
+    ),
+    ("a masked store", program("branch", "EACH if (a[i] > 3) o[i] = a[i];", "u32")),
+    (
+        "widened",
+        program(
+            "by_cases",
+            "EACH switch (a[i]) { case 1: o[i] = b[i]; break; case 2: case 255: o[i] = 7; break;"
+            " case 4: continue; default: o[i] = a[i] + 1; }",
+            "u32",
+        ),
+    ),
+    ("a lookup", program("constant_table", "EACH o[i] = digits[a[i] & 15];", helpers=_DIGITS)),
+    ("a lookup", program("callers_table", "EACH o[i] = t[a[i] & 63];")),
+    ("a division", program("guarded_division", "EACH o[i] = b[i] ? a[i] / b[i] : 0;")),
+    ("a masked load", program("guarded_load", "EACH o[i] = a[i] & 1 ? b[i] : 0;")),
+    (
+        "a compressing store",
+        program("compression", "int m = 0; EACH if (a[i] > 2) o[m++] = a[i]; r = m;"),
+    ),
+    ("a reduction", program("sum", "EACH r += a[i] * b[i];", "u8 s8 u8")),
+    ("a reduction", program("count", "EACH r += a[i] == 255;", stride=1)),
+    (
+        "the place of an extreme",
+        program("place", "int m = -1; EACH if (a[i] > m) m = a[i], r = i;", "u8 s16"),
+    ),
+    (
+        "the place of an extreme",
+        program(
+            "float_extreme",
+            "float m = b[0]; EACH if (a[i] <= m) m = a[i], r = i; r += bits_of(m);",
+            **_FLOATS,
+        ),
+    ),
+    ("a last value", program("last_value", "EACH if (a[i] == 2) r = i;")),
+    ("a scan", program("scan", "u16 s = k; EACH o[i] = s += a[i];", "u16 u16")),
+    ("a polynomial", program("hash", "u32 h = k; EACH h = h * 31 + a[i]; r = h;")),
+    (
+        "the previous value",
+        program("delta", "u8 p = k; EACH { u8 x = a[i]; o[i] = x - p; p = x; }"),
+    ),
+    (
+        "a serial chain",
+        program(
+            "float_sum_in_order",
+            "float s = 0; EACH s += a[i] / (b[i] * b[i] + 3); r = bits_of(s);",
+            "float float float",
+        ),
+    ),
+    ("an early exit", program("search", "EACH if (a[i] == 9) return i + 1;")),
+    ("an early exit", program("string", "for (; *a; a++) r += *a > 64;", is_terminated=True)),
+    (
+        "an early exit",
+        program(
+            "error_exit", "EACH { o[2 * i] = b[i]; if (a[i] == 9) return i; o[2 * i + 1] = 1; }"
+        ),
+    ),
+    ("widened", program("bounds_check", "EACH { if (i >= 70 * k) return 1; o[i] = a[2 * i]; }")),
+    ("widened", program("run_time_stride", "EACH o[i] = a[k * i] >> 4;", "u8 u16")),
+    (
+        "a test for overlap",
+        program("reloaded_fields", "halve(&(struct row){ o, a, n });", helpers=_FIELDS),
+    ),
+    ("a test for overlap", program("overlap", "EACH o[i] = (a[i] + a[i + 1] + b[i]) / 3;")),
+]
+PROGRAMS = [each for _, each in KINDS]
+
+
+@pytest.mark.parametrize("subject", ["loops-x86", "loops-aarch64", "loops-hexagon"])
+def test_each_kind_is_widened_and_right(subject):
+    """One test for all, since they are compiled together."""
+    found = results_of(PROGRAMS, subject)
+    assert [each for each in found.values() if each.verdict.status is not Status.SAME] == []
+    assert [p.name for words, p in KINDS if words not in " ".join(found[p.name].remarks)] == []
+    assert [name for name, each in found.items() if not each.widened] == []
+
+
+def test_loops_that_gain_much_are_widened_unasked():
+    names = "strided", "constant_table", "guarded_division", "compression", "place", "search"
+    found = results_of([each for each in PROGRAMS if each.name in names], is_eager=False)
+    assert {(each.verdict.status, each.widened) for each in found.values()} == {(Status.SAME, 1)}
