@@ -72,7 +72,7 @@ def test_a_cpu_has_its_own_registers_and_operations(triple, cpu, features, bits,
     fitted = lanefit.legalize(ir, cpu=cpu, features=features)
     assert bool(re.search(r"udiv <\d+ x i32>", fitted)) == divides
     assert "kernel" in assembly(ir, cpu=cpu, features=features)
-    if not target.family:  # its fitted IR is plain, so the reference can run it
+    if target.family in ("", "loongarch"):  # its fitted IR is plain, so the reference can run it
         assert verify(ir, against=fitted).verdicts[0].status is Status.SAME
 
 
@@ -122,3 +122,32 @@ def test_generated_programs_keep_their_meaning(subject):
     outcome = Campaign([subject]).check(range(6))
     assert not outcome.findings, "\n".join(map(str, outcome.findings))
     assert outcome.counts[subject, Status.SAME] >= 5
+
+
+# xvshuf.b with one table for both of its sources.
+XVSHUF = "\n".join(
+    [
+        "define internal <32 x i8> @xvshuf(<32 x i8> %table, <32 x i8> %same, <32 x i8> %at) {",
+        "%r0 = freeze <32 x i8> poison",
+        *(
+            f"""%i{n} = extractelement <32 x i8> %at, i32 {n}
+            %j{n} = or i8 %i{n}, {n & 16}
+            %x{n} = extractelement <32 x i8> %table, i8 %j{n}
+            %r{n + 1} = insertelement <32 x i8> %r{n}, i8 %x{n}, i32 {n}"""
+            for n in range(32)
+        ),
+        "ret <32 x i8> %r32\n}",
+    ]
+)
+
+
+def test_lasx_moves_no_lane_by_itself():
+    """No emulator here has LASX, so the one instruction that lanefit names is written out."""
+    ir = f'target triple = "loongarch64-unknown-linux-gnu"\n{planes(32)}'
+    fitted = lanefit.legalize(ir, cpu="la464")
+    assert "vpickve2gr" not in assembly(ir, cpu="la464")
+    assert "xvshuf" in fitted
+    plain = re.sub(r"declare .*xvshuf.*", "", fitted).replace(
+        "llvm.loongarch.lasx.xvshuf.b", "xvshuf"
+    )
+    assert verify(ir, against=plain + XVSHUF, cases=2).verdicts[0].status is Status.SAME

@@ -15,8 +15,8 @@ from lanefit.errors import LanefitError
 from lanefit.ir import traits
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
-from lanefit.ir.types import Type
-from lanefit.ir.values import Constant, Instruction
+from lanefit.ir.types import Type, half
+from lanefit.ir.values import Instruction
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
 from lanefit.targets.target import Target
@@ -27,6 +27,7 @@ _MOST_LANES, _MOST_REGISTERS = 256, 600
 _TRIPS = 16  # what a loop is taken to run
 # In a loop, a near tie goes to the fitted form, which is unrolled afterwards.
 _MARGIN_IN_LOOPS = 0.97
+_MOVES = ("load", "store", "bitcast", "shufflevector", "insertvalue", "ret")
 _FUNCTION = re.compile(r"(?s)-- Begin function ([^\n]*)\n(.*?)-- End function")
 _BLOCK = re.compile(r"(?m)^(?:\S+:|\S+ %bb\.\d+:)")
 _INSTRUCTION = re.compile(r"(?m)^\t([a-z].*?)(?: +(?:#|//|;|@) .*)?$")
@@ -69,6 +70,8 @@ def _can_be_left(function: Function, target: Target) -> bool:
 
 def _is_ordinary(type_: Type, inst: Instruction, target: Target) -> bool:
     """LLVM errs on odd floats, on long odd integers, and on lanes that are packed in memory."""
+    if type_.is_float and type_.bits == 16 and inst.op in _MOVES and target.holds(half):
+        return True
     in_registers = inst.op != "bitcast" and inst.op not in traits.READS | traits.WRITES
     return target.holds(type_) or (type_.is_int and type_.bits < 32 and in_registers)
 
@@ -77,7 +80,7 @@ def _may_go_wrong(inst: Instruction, target: Target) -> bool:
     """Or may not be what the user asked for, as with a vector library."""
     if inst.op in ("extractelement", "insertelement"):  # LLVM can lose an index's bounds
         index = inst.operands[-1]
-        return not isinstance(index, Constant) and index.op == "extractelement"
+        return index.op == "extractelement" and index.operands[0].op in ("zext", "sext")
     if inst.op in traits.LIBRARY_MATH:
         return bool(target.vector_library)
     shortest = target.miscompiled.get(inst.op)

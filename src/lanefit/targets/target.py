@@ -28,6 +28,8 @@ RARELY_NATIVE: Operations = dict.fromkeys(
     ELEMENTS,
 )
 
+SATURATING_CASTS: Operations = dict.fromkeys(("llvm.fptosi.sat", "llvm.fptoui.sat"), (f32, f64))
+
 
 @dataclass(frozen=True, eq=False)
 class Target:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from lanefit.ir import opcodes
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
-from lanefit.targets.target import INTEGERS, RARELY_NATIVE, Target
+from lanefit.targets.target import INTEGERS, RARELY_NATIVE, SATURATING_CASTS, Target
 from lanefit.targets.timings import counted
 
 ARCHITECTURES = ("loongarch64",)
@@ -33,11 +33,12 @@ _LSX = Target("lsx").extend(
     stages_accesses=True,
     shifts_words_apart=True,
     shuffles=_LSX_SHUFFLES,
-    lacks=RARELY_NATIVE,
+    lacks={**RARELY_NATIVE, **SATURATING_CASTS},
     native=dict.fromkeys(opcodes.DIVISIONS, INTEGERS),
 )
 _LASX = _LSX.extend(
     "lasx",
+    family="loongarch",
     register_bits=256,
     shuffles=replace(
         _LSX_SHUFFLES,

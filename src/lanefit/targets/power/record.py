@@ -6,7 +6,7 @@ from lanefit.ir import opcodes
 from lanefit.ir.types import i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
-from lanefit.targets.target import RARELY_NATIVE, Target
+from lanefit.targets.target import RARELY_NATIVE, SATURATING_CASTS, Target
 from lanefit.targets.timings import counted
 
 ARCHITECTURES = ("powerpc64le", "ppc64le", "powerpc64", "ppc64")
@@ -37,7 +37,7 @@ def _power(*, is_tenth: bool) -> Target:
         stages_accesses=True,
         shifts_words_apart=True,
         shuffles=_SHUFFLES,
-        lacks={**RARELY_NATIVE, "mul": (i64,)},
+        lacks={**RARELY_NATIVE, **SATURATING_CASTS, "mul": (i64,)},
         native=dict.fromkeys((*opcodes.DIVISIONS, "mul"), (i32, i64) if is_tenth else ()),
     )
 

@@ -6,7 +6,7 @@ from lanefit.ir import opcodes
 from lanefit.ir.types import f32, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
-from lanefit.targets.target import RARELY_NATIVE, Operations, Target
+from lanefit.targets.target import RARELY_NATIVE, SATURATING_CASTS, Operations, Target
 from lanefit.targets.timings import counted
 
 ARCHITECTURES = ("s390x", "systemz")
@@ -32,6 +32,7 @@ _Z13 = Target("s390x").extend(
     ),
     lacks={
         **RARELY_NATIVE,
+        **SATURATING_CASTS,
         **dict.fromkeys(("fadd", "fsub", "fmul", "fdiv", "llvm.fma", "fptosi", "fptoui"), (f32,)),
         **dict.fromkeys(("sitofp", "uitofp"), (i32,)),
         "mul": (i64,),

@@ -9,7 +9,7 @@ from lanefit.ir import portable, traits
 from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64, vector
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
-from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, Target
+from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, SATURATING_CASTS, Target
 from lanefit.targets.x86.tuning import TIMINGS, tuned
 
 TRIPLE = "x86_64-unknown-linux-gnu"
@@ -69,7 +69,7 @@ SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
         "uitofp": (i32, i64),
         "fptoui": (f32, f64),
         **dict.fromkeys(("llvm.trunc", "llvm.fma"), (f32, f64)),
-        **dict.fromkeys(("llvm.fptosi.sat", "llvm.fptoui.sat"), (f32, f64)),
+        **SATURATING_CASTS,
     },
     native={
         portable.UMULH: (i16, i32),
