@@ -8,12 +8,14 @@ from lanefit.verifier import Status, verify
 
 TABLES = f"""
 @digits = internal constant [16 x i8] c"0123456789abcdef"
+@longs = internal constant [4 x i64] [i64 -1, i64 81985529216486895, i64 7, i64 4294967296]
 @levels = internal constant [8 x float] [{", ".join(f"float {n}.5" for n in range(8))}]
 """
 GATHERS = {
     "digits": ("i8", "i8, ptr @digits", 15),
     "levels": ("float", "[8 x float], ptr @levels, i64 0", 7),
     "stated": ("i16", "i16, ptr %stated", 7),
+    "longs": ("i64", "i64, ptr @longs", 3),
 }
 
 

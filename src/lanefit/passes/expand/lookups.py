@@ -3,7 +3,7 @@
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_undefined, numbers, poison
-from lanefit.ir.types import Type, i8, integer, void
+from lanefit.ir.types import Type, i8, i32, integer, void
 from lanefit.ir.values import Instruction, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -18,6 +18,12 @@ def _longest_table(element: Type, context: Rewriter) -> int:
     return context.target.lookup_lanes.get(element.bits, 0)
 
 
+def _fits_as_words(table: Value, context: Rewriter) -> bool:
+    """In up to four registers; with more, choosing among them costs as much as loading lanes."""
+    longest = min(_longest_table(i32, context), context.target.register_bits // 8)
+    return table.type.bits == 64 and 2 * table.type.count <= longest
+
+
 def _fits_as_bytes(table: Value, context: Rewriter) -> bool:
     longest = min(256, context.target.register_bits // 8, _longest_table(i8, context))
     return table.type.count * table.type.bits // 8 <= longest
@@ -27,6 +33,7 @@ def is_done_in_registers(inst: Value, context: Rewriter) -> bool:
     """Whether a LOOKUP would not go through memory a lane at a time."""
     table = inst.operands[1]
     is_direct = table.type.count <= _longest_table(table.type.element, context)
+    is_direct |= _fits_as_words(table, context)
     return is_direct or _fits_as_bytes(table, context) or _planes_pay(inst, context)
 
 
@@ -43,6 +50,8 @@ def look_up_in_registers(inst: Instruction, context: Rewriter) -> Value | None:
             return build.bitcast(lookup(indices, build.as_integers(table)), inst.type)
         if table.type.count <= _longest_table(element, context):
             return lookup(build.resize(indices, bits), table) if indices.type.bits != bits else None
+        if _fits_as_words(table, context):
+            return _as_words(indices, table)
         if _fits_as_bytes(table, context):
             return _as_bytes(indices, table)
         if _planes_pay(inst, context):
@@ -61,6 +70,13 @@ def index_before_widening(inst: Instruction, context: Rewriter) -> Value | None:
     if lanes is index or lanes.op not in ("zext", "sext") or lanes.operands[0].type.bits < 8:
         return None
     return inst.remade(inst.type, [*others, build.extract(lanes.operands[0], index.operands[1])])
+
+
+def _as_words(indices: Value, table: Value) -> Value:
+    low = build.as_lanes(build.resize(indices, 64) << 1, i32)
+    lanes = range(low.type.count)
+    places = build.shuffle(low, (n & ~1 for n in lanes)) + numbers(i32, (n & 1 for n in lanes))
+    return build.as_lanes(lookup(places, build.as_lanes(table, i32)), table.type.element)
 
 
 def _as_bytes(indices: Value, table: Value) -> Value:
