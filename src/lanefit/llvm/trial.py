@@ -15,7 +15,7 @@ from lanefit.errors import LanefitError
 from lanefit.ir import traits
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
-from lanefit.ir.types import Type, half
+from lanefit.ir.types import Type, bfloat, half
 from lanefit.ir.values import Instruction
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
@@ -72,6 +72,8 @@ def _is_ordinary(type_: Type, inst: Instruction, target: Target) -> bool:
     """LLVM errs on odd floats, on long odd integers, and on lanes that are packed in memory."""
     if type_.is_float and type_.bits == 16 and inst.op in _MOVES and target.holds(half):
         return True
+    if type_.element is bfloat:
+        return False
     in_registers = inst.op != "bitcast" and inst.op not in traits.READS | traits.WRITES
     return target.holds(type_) or (type_.is_int and type_.bits < 32 and in_registers)
 

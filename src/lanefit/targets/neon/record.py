@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from lanefit.ir import opcodes, portable, traits
-from lanefit.ir.types import f32, f64, half, i1, i8, i16, i32, i64
+from lanefit.ir.types import bfloat, f32, f64, half, i1, i8, i16, i32, i64
 from lanefit.llvm import client
 from lanefit.targets.neon.tuning import TIMINGS, tuned
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
@@ -12,7 +12,7 @@ from lanefit.targets.target import ELEMENTS, INTEGERS, RARELY_NATIVE, Target
 
 TRIPLE = "aarch64-unknown-linux-gnu"
 ARCHITECTURES = ("aarch64", "arm64", "arm64e")
-FEATURES = ("neon", "dotprod", "i8mm", "fullfp16", "sve", "sve2")
+FEATURES = ("neon", "dotprod", "i8mm", "fullfp16", "bf16", "sve")
 
 _SHUFFLES = ShuffleCosts(
     in_block={8: 1.1},
@@ -79,6 +79,9 @@ def with_features(enabled: frozenset[str]) -> Target:
     target = _NEON.extend(
         "neon", extensions=enabled, native=dict.fromkeys(half_arithmetic, (half,))
     )
+    if "bf16" in enabled:
+        elements = target.elements | {bfloat}
+        target = target.extend("neon", elements=elements, native={"fpext": (bfloat,)})
     return target.extend("sve", native=_SVE, stages_accesses=False) if "sve" in enabled else target
 
 
