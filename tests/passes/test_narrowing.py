@@ -1,7 +1,9 @@
 """Arithmetic on bytes and shorts ends up in narrow lanes, and gives the same results."""
 
 import random
+from itertools import product
 
+import numpy as np
 import pytest
 from lifting import lifted, vectorized, widest_lanes
 
@@ -203,3 +205,50 @@ def on_bytes(body):
 )
 def test_i64_arithmetic_on_bytes_is_done_in_narrow_lanes(bits, body):
     assert widest_lanes(lifted(on_bytes(body))) == bits
+
+
+SCALED = """
+define void @f(ptr noalias %out, ptr %in, i64 %k) {{
+  %a = load v16, ptr %in, align 2
+  %x = {extension} v16 %a to v64
+  %one = insertelement v64 poison, i64 %k, i32 0
+  %all = shufflevector v64 %one, v64 poison, v32 zeroinitializer
+  {body}
+  %m = call v64 @llvm.smax(v64 %s, v64 #{low})
+  %r = call v64 @llvm.smin(v64 %m, v64 #{high})
+  %short = trunc v64 %r to v16
+  store v16 %short, ptr %out, align 2
+  ret void
+}}"""
+GAIN = "%p = mul nsw v64 %x, %all\n%q = add nsw v64 %p, #{}\n%s = ashr v64 %q, #{}"
+IN_FLOATS = (
+    "%f = sitofp v64 %x to <65536 x double>\n%g = sitofp v64 %all to <65536 x double>\n"
+    "%p = fdiv <65536 x double> %g, %f\n%z = fcmp oeq <65536 x double> %f, zeroinitializer\n"
+    "%q = select v1 %z, <65536 x double> %f, <65536 x double> %p\n"
+    "%s = fptosi <65536 x double> %q to v64"
+)
+
+
+@pytest.mark.parametrize(
+    ("extension", "body", "bounds", "expected"),
+    [
+        ("sext", GAIN.format(0, 8), (-32768, 32767), lambda x, k: x * k >> 8),
+        ("sext", GAIN.format(2048, 12), (-32768, 32767), lambda x, k: x * k + 2048 >> 12),
+        ("zext", GAIN.format(-77, 0), (16, 235), lambda x, k: x * k - 77),
+        ("zext", "%s = sub nsw v64 %x, %all", (0, 1023), lambda x, k: x - k),
+        ("sext", IN_FLOATS, (-300, 255), lambda x, k: np.trunc(k / np.where(x, x, np.inf))),
+    ],
+)
+def test_a_wide_scalar_under_a_clamp(extension, body, bounds, expected):
+    """On every 16-bit lane, with scalars around each power of two."""
+    low, high = bounds
+    ir = vectorized(SCALED.format(extension=extension, body=body, low=low, high=high), 1 << 16)
+    clamps = (inst for inst in lifted(ir).instructions() if "min" in inst.op and inst.type.count)
+    assert all(inst.type.bits <= 32 for inst in clamps)
+    kernel = lanefit.jit(ir).f
+    lanes = np.arange(1 << 16, dtype=np.uint16)
+    x, out = lanes.view(np.int16) if extension == "sext" else lanes, np.empty_like(lanes)
+    for n, step, sign in product(range(40), (-1, 0, 1), (-1, 1)):
+        kernel(out, lanes, k := sign * ((1 << n) + step))
+        right = np.clip(expected(x.astype(np.int64), k), low, high).astype(np.int64)
+        assert np.array_equal(out, right.astype(np.uint16)), k

@@ -23,7 +23,9 @@ MODULES = {
     "normalize.algebra": "bitcast_chain extract_from_constant join_byte_offsets",
     "normalize.folding": "",
     "lift.forms": "",
+    "lift.fields": "",
     "lift.idioms": "",
+    "lift.scalars": "clamp_before_converting",
     "expand.arithmetic": "member_of_pair count_in_lanes",
     "expand.bit_twiddling": "",
     "expand.booleans": "reduce_with_logic index_bits move_as_bytes",
@@ -40,6 +42,7 @@ UNPROVED = {
     "expand.division.by_estimates",
     "expand.division.by_magnitudes",
     "expand.division.through_floats",
+    "lift.scalars.limit_the_factor",
     "normalize.folding.fold_constants",
 }
 

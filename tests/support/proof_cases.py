@@ -23,7 +23,7 @@ from lanefit.passes.expand import (
     narrowing,
     odd_integers,
 )
-from lanefit.passes.lift import forms, idioms
+from lanefit.passes.lift import fields, forms, idioms, scalars
 from lanefit.passes.normalize import algebra
 from lanefit.passes.select import common
 
@@ -136,7 +136,7 @@ prove(forms, "add_zero_instead", each(_conditional_sum, SIGNS, SIGNS))
 prove(forms, "decided_extreme", each(lambda op, x, y, z: (x & 7).combine(op, y & 15 | 7), EXTREMES))
 prove(forms, "decided_compare", each(lambda p, x, y, z: compare(p, x & 7, y & 15 | 8), ORDERINGS))
 prove(forms, "decided_compare", each(lambda p, x, *_: compare(p, x & 7, 7), "ule sgt"))
-prove(forms, "limit_the_threshold", each(_threshold, PREDICATES, SIGNS), HALVES)
+prove(scalars, "limit_the_threshold", each(_threshold, PREDICATES, SIGNS), HALVES)
 prove(forms, "magnitude_of_natural", [lambda x, *_: build.absolute(x >> 1)])
 prove(
     forms, "subtract_at_most_all", [lambda x, y, z: wide(x).combine("llvm.usub.sat", wide(y) << 3)]
@@ -163,6 +163,41 @@ prove(
     "rounded_high_product",
     [lambda x, y, z: ashr(wide(x, True) * wide(y, True) + (1 << x.type.bits - 2), x.type.bits - 1)],
     HALVES,
+)
+
+
+def _bound(op, signed, x, *_):
+    return wide(x, signed and op.startswith("llvm.s")).combine(op, uniform(wide(x)))
+
+
+def _offset(op, signed, x, *_):
+    lanes = resize(x, 4 * x.type.bits, signed=signed)
+    return umin(smax(flagged(lanes.combine(op, uniform(lanes)), "nsw"), 3), 100)
+
+
+def _field(start, length, x, y, z):
+    bits = x.type.bits
+    a, b, c = (resize(lanes, 4 * bits) for lanes in (x, y, z))
+    return (a << 2 * bits | b << bits | c) >> start * bits // 8 & (1 << length * bits // 8) - 1
+
+
+def _floor(divisor, x, *_):
+    x = ashr(x, 1)
+    return x.combine("sdiv", divisor) + ashr(x.combine("srem", divisor), x.type.bits - 1)
+
+
+def _floor_by_bits(predicate, divisor, x, *_):
+    sign = 1 << x.type.bits - 1
+    is_inexact = compare(predicate, x & sign + divisor - 1, sign + (predicate == "eq"))
+    return x.combine("sdiv", divisor) + resize(is_inexact, x.type.bits, signed=True)
+
+
+prove(scalars, "limit_the_bound", each(_bound, EXTREMES, SIGNS), HALVES)
+prove(scalars, "limit_the_offset", each(_offset, "add sub", SIGNS), (8, 16))
+prove(fields, "field_from_its_parts", each(_field, (3, 12, 18), (6, 8)), (8, 16))
+prove(forms, "floor_division", each(_floor, (3, 8, 10)), as_integers=True)
+prove(
+    forms, "floor_division", [partial(_floor_by_bits, "eq", 2), partial(_floor_by_bits, "ugt", 8)]
 )
 
 

@@ -190,13 +190,10 @@ class _Matcher:
 
     def _replace_clamp(self, root: Value) -> Value | None:
         """A tighter clamp is the idiom and then that clamp."""
-        extremes, x, formula = list[Value](), root, self._pattern.operands[0]
-        while x.op in traits.INTEGER_EXTREMES and isinstance(x.operands[1], Number):
-            extremes.insert(0, x)
-            x = x.operands[0]
+        (x, extremes), formula = without_extremes(root), self._pattern.operands[0]
         for lanes in self._congruent(formula, x, {}) if extremes else ():
             unclamped, saturated = self._bounds(formula, lanes), self._bounds(self._pattern, lanes)
-            clamped = _after_extremes(unclamped, extremes)
+            clamped = after_extremes(unclamped, extremes)
             if unclamped == saturated or not clamped or not is_within(clamped, saturated):
                 continue
             if result := self._extended(lanes, root.type.bits):
@@ -300,7 +297,16 @@ class _Matcher:
                 yield from self._each(arms, [chosen, otherwise], found)
 
 
-def _after_extremes(bounds: Bounds, extremes: Sequence[Value]) -> Bounds | None:
+def without_extremes(x: Value) -> tuple[Value, list[Value]]:
+    """What a row of extremes with constants starts from, and those extremes from first to last."""
+    extremes: list[Value] = []
+    while x.op in traits.INTEGER_EXTREMES and isinstance(x.operands[1], Number):
+        extremes.insert(0, x)
+        x = x.operands[0]
+    return x, extremes
+
+
+def after_extremes(bounds: Bounds, extremes: Sequence[Value]) -> Bounds | None:
     """What a row of extremes with constants leaves of a range; None if one misreads it."""
     for extreme in extremes:
         signed = extreme.op in _SIGNED

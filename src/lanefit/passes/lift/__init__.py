@@ -8,12 +8,14 @@ from lanefit.passes.lift import (
     chains,
     dots,
     exchanges,
+    fields,
     forms,
     idioms,
     lane_loops,
     narrower,
     phis,
     reductions,
+    scalars,
     stores,
     tables,
     totals,
@@ -24,7 +26,7 @@ from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
 _CHAINS = BASICS + chains.RULES + exchanges.RULES + tables.RULES + trees.RULES
-_LANEWISE = BASICS + forms.RULES + idioms.RULES
+_LANEWISE = BASICS + forms.RULES + scalars.RULES + fields.RULES + idioms.RULES
 _AS_WRITTEN = _LANEWISE + reductions.RULES + dots.REDUCTIONS + dots.PICKS
 _SUMS = BASICS + forms.RULES + dots.SUMS
 # Narrowing can reveal an idiom, whose result can then be narrowed in turn.

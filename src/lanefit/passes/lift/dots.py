@@ -54,6 +54,8 @@ def products_in(lanes: Value, target: Target) -> Products | None:
     """An ACCUMULATE of the target that adds up these lanes."""
     if lanes.type.count < _FEWEST_LANES:
         return None
+    if lanes.op == "trunc" and lanes.type.bits == 32:  # the sums wrap in the same way
+        return products_in(lanes.operands[0], target)
     inner = lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
     if inner.type.element is i1:
         return _flags(inner, target) if lanes.op == "zext" else None

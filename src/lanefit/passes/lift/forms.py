@@ -1,11 +1,15 @@
 """Simplifications by range, and the forms in which idioms and narrowing expect whole vectors."""
 
-from lanefit.analysis.ranges import fits_in, is_within, limits, unsigned_range, value_range
-from lanefit.analysis.widths import WIDTHS, narrow_view
+from lanefit.analysis.ranges import (
+    fits_in,
+    signed_range,
+    unsigned_range,
+    value_range,
+)
 from lanefit.ir import build, opcodes, portable, traits
-from lanefit.ir.constants import number
-from lanefit.ir.formulas import Bounds
-from lanefit.ir.values import Constant, Instruction, Number, Value
+from lanefit.ir.constants import number, signed_number
+from lanefit.ir.types import is_power_of_two
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
@@ -64,46 +68,6 @@ def decided_compare(inst: Instruction, context: Rewriter) -> Value | None:
     if first[1] + gap <= second[0]:
         return Number(inst.type, 1)
     return Number(inst.type, 0) if first[0] + gap > second[1] else None
-
-
-@RULES.on("icmp")
-def limit_the_threshold(inst: Instruction, context: Rewriter) -> Value | None:
-    """Narrow lanes are compared with a wide scalar by first limiting that to their range."""
-    (x, y), predicate = inst.operands, inst.predicate
-    if x.op == portable.SPLAT:
-        x, y, predicate = y, x, opcodes.mirrored(predicate)
-    if y.op != portable.SPLAT or not x.type.is_int:
-        return None
-    if x.op == portable.SPLAT or isinstance(x, Constant):
-        return None
-    (threshold,), is_signed = y.operands, not predicate.startswith("u")
-    if not (narrow := _narrow_reading(x, may_be_signed=is_signed)):
-        return None
-    bits, (low, high) = narrow
-    if is_within(value_range(threshold, signed=is_signed), (low, high)):
-        return None
-    if is_signed:
-        limited = build.smax(build.smin(threshold, high), low)
-    else:
-        limited = build.umin(threshold, high)
-    test = build.compare(predicate, x, build.splat(limited, x.type.count))
-    # Moving the threshold can only change the result of lanes that equal the limit.
-    at_limit = _for_all_lanes(build.compare(predicate, limited, threshold), x.type.count, bits)
-    return test & at_limit if predicate[-2:] in ("eq", "le", "ge") else test | at_limit
-
-
-def _narrow_reading(x: Value, *, may_be_signed: bool) -> tuple[int, Bounds] | None:
-    """The narrowest lanes that `x` can be had in, and their limits."""
-    for bits in WIDTHS:
-        for signed in (False, True) if may_be_signed else (False,):
-            if narrow_view(x, bits, signed=signed):
-                return bits, limits(bits, signed=signed)
-    return None
-
-
-def _for_all_lanes(flag: Value, count: int, bits: int) -> Value:
-    """As a compare, a mask gets lanes of the right width, and can be made before a loop."""
-    return build.compare("slt", build.splat(build.resize(flag, bits, signed=True), count), 0)
 
 
 @RULES.on("llvm.abs")
@@ -168,6 +132,51 @@ def remainder_from_quotient(inst: Instruction, context: Rewriter) -> Value | Non
     if quotient.op not in ("udiv", "sdiv") or list(quotient.operands) != [x, divisor]:
         return None
     return x.combine("urem" if quotient.op == "udiv" else "srem", divisor)
+
+
+@RULES.on("add")
+def floor_division(inst: Instruction, context: Rewriter) -> Value | None:
+    """Python's x // d takes one from the quotient where the remainder is negative. With a multiple
+    of d added that makes x natural, an unsigned division rounds the same way.
+    """
+    for quotient, correction in (inst.operands, reversed(inst.operands)):
+        division = _without_signed_cast(quotient)
+        if division.op != "sdiv" or not inst.type.count:
+            continue
+        x, divisor = division.operands[0], signed_number(division.operands[1]) or 0
+        if divisor < 2 or not _is_negative_remainder(_without_signed_cast(correction), x, divisor):
+            continue
+        low, high = signed_range(x)
+        bias = max(0, -(low // divisor))
+        if is_power_of_two(divisor):
+            floor = build.ashr(x, divisor.bit_length() - 1)
+        elif high + bias * divisor < 1 << x.type.bits:
+            floor = (x + bias * divisor).combine("udiv", divisor) - bias
+        else:
+            continue
+        return build.resize(floor, inst.type.bits, signed=True)
+    return None
+
+
+def _without_signed_cast(value: Value) -> Value:
+    return value.operands[0] if value.op in ("sext", "trunc") else value
+
+
+def _is_negative_remainder(value: Value, x: Value, divisor: int) -> bool:
+    """Whether the value is all ones where x % divisor is negative, and else zero."""
+    if value.op not in ("ashr", "icmp"):
+        return False
+    tested, constant = value.operands[0], number(value.operands[1])
+    if tested.op == "srem" and list(tested.operands) == [x, Number(x.type, divisor)]:
+        return (value.predicate, constant) in (("", x.type.bits - 1), ("slt", 0))
+    # For a power of two, LLVM tests the sign and the low bits, perhaps of x before a truncation.
+    sign = 1 << x.type.bits - 1
+    if tested.op != "and" or not is_power_of_two(divisor):
+        return False
+    source, mask = tested.operands
+    is_x = source is x or (x.op == "trunc" and x.operands[0] is source)
+    tests = [("ugt", sign), ("eq", sign + 1)] if divisor == 2 else [("ugt", sign)]
+    return is_x and number(mask) == sign + divisor - 1 and (value.predicate, constant) in tests
 
 
 @RULES.on("sub")

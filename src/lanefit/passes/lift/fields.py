@@ -1,0 +1,61 @@
+"""Takes a bit field from the narrow lanes that a wide word was put together from.
+
+(a << 16 | b << 8 | c) >> 12 & 63   =   (a << 4 | b >> 4) & 63
+"""
+
+from functools import reduce
+
+from lanefit.analysis.ranges import unsigned_range
+from lanefit.ir import build
+from lanefit.ir.constants import number
+from lanefit.ir.values import Instruction, Value
+from lanefit.rules.rewriter import Rewriter, Rules
+
+RULES = Rules()
+_MOST_PARTS = 8  # the bytes of an i64
+Part = tuple[Value, int]  # unsigned lanes, and how far left they are shifted
+
+
+@RULES.on("and", "trunc")
+def field_from_its_parts(inst: Instruction, context: Rewriter) -> Value | None:
+    word, start = inst.operands[0], 0
+    mask = number(inst.operands[1]) if inst.op == "and" else (1 << inst.type.bits) - 1
+    if not inst.type.count or not mask:
+        return None
+    if word.op == "lshr" and (shift := number(word.operands[1])):
+        word, start = word.operands[0], shift
+    if word.op != "or" or not (parts := _parts_of(word)):
+        return None
+    bits, length = max(lanes.type.bits for lanes, _ in parts), mask.bit_length()
+    if not 8 <= bits < word.type.bits or length > bits:
+        return None
+    moved = []
+    for lanes, place in parts:
+        if start - lanes.type.bits < place < start + length:
+            x = build.resize(lanes, bits)
+            moved.append(x << place - start if place >= start else x >> start - place)
+    if not moved:
+        return None
+    return build.resize(reduce(Value.__or__, moved) & mask, inst.type.bits)
+
+
+def _parts_of(word: Value) -> list[Part] | None:
+    """The extended lanes that a word is the `or` of, if no shift loses any of their bits."""
+    parts, work = list[Part](), [(word, 0)]
+    while work and len(parts) + len(work) <= _MOST_PARTS:
+        value, place = work.pop()
+        if value.op == "or":
+            work += [(each, place) for each in value.operands]
+        elif value.op == "zext":
+            inner = value.operands[0]
+            is_word_too = inner.op in ("or", "shl") and inner.type.bits > 8
+            if not (is_word_too and (inside := _parts_of(inner))):
+                inside = [(inner, 0)]
+            parts += [(lanes, place + inner_place) for lanes, inner_place in inside]
+        elif value.op == "shl" and (shift := number(value.operands[1])) is not None:
+            if unsigned_range(value.operands[0])[1].bit_length() + shift > value.type.bits:
+                return None
+            work.append((value.operands[0], place + shift))
+        else:
+            return None
+    return None if work else parts
