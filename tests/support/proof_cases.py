@@ -111,6 +111,11 @@ def _extreme(predicate, swapped, x, y, z):
     return select(compare(predicate, x, y), *((y, x) if swapped else (x, y)))
 
 
+def _clamp_from_zero(is_truncated, x, *_):
+    above = half(umin(x, 15)) if is_truncated else umin(x, 100)
+    return select(compare("slt", x, 0), constant(above, 0), above)
+
+
 def _conditional_sum(is_count, swapped, x, y, z):
     total = carried(x)
     arms = flagged(total + (1 if is_count else z), "nsw"), total
@@ -132,6 +137,7 @@ def _frozen(op, signed, x, y, z):
 
 
 prove(forms, "extreme_from_compare", each(_extreme, ORDERINGS, SIGNS))
+prove(forms, "clamp_from_zero", each(_clamp_from_zero, SIGNS))
 prove(forms, "add_zero_instead", each(_conditional_sum, SIGNS, SIGNS))
 prove(forms, "decided_extreme", each(lambda op, x, y, z: (x & 7).combine(op, y & 15 | 7), EXTREMES))
 prove(forms, "decided_compare", each(lambda p, x, y, z: compare(p, x & 7, y & 15 | 8), ORDERINGS))
