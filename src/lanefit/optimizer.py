@@ -6,29 +6,19 @@ import re
 from dataclasses import dataclass, field
 
 from lanefit import parallel
-from lanefit.analysis import cost
-from lanefit.analysis.flow import Flow, Loop
 from lanefit.errors import leaving_to_llvm
-from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
-from lanefit.ir.values import Block
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine
-from lanefit.passes.widen import Loops, sizing
+from lanefit.passes.widen import Loops
 from lanefit.passes.widen.flatten import DeclinedError
-from lanefit.passes.widen.outline import Outlined
-from lanefit.passes.widen.packs import pack_scalars
 from lanefit.passes.widen.remarks import (
     Remark,
-    describe,
-    obstacle_in_attributes,
-    obstacle_in_pragmas,
 )
-from lanefit.pipeline import Observer, collector_paused, fit_function, fit_module
-from lanefit.targets.target import Target
+from lanefit.pipeline import Observer, collector_paused, fit_module
+from lanefit.weighing import widen_loop
 
 WIDE_PREFIX = "lanefit.wide."
-_LEAST_GAIN = 1.3  # about the error of the cost model
 _MACHINE_KEYS = ("target-cpu", "target-features", "tune-cpu")
 _MACHINE_ATTRIBUTES = re.compile(
     r'"(?:target-cpu|target-features|tune-cpu|denormal-fp-math[^"]*|prefer-vector-width)"="[^"]*"'
@@ -100,7 +90,7 @@ def widen_loops(module: Module, machine: Machine) -> Widening:
             name = f"{WIDE_PREFIX}{places[definition]}.{len(found.remarks)}"
             remark = Remark.at(loops.function, loop)
             try:
-                found.steps.append(_widen(loops, loop, name, attributes, remark))
+                found.steps.append(widen_loop(loops, loop, name, attributes, remark))
             except DeclinedError as reason:
                 remark.text = str(reason)
             found.remarks.append(remark)
@@ -126,49 +116,3 @@ def widen_loops(module: Module, machine: Machine) -> Widening:
             whole.steps += each.steps
             whole.remarks += each.remarks
     return whole
-
-
-def _widen(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
-    host, target = loops.function, loops.target
-    if obstacle := obstacle_in_attributes(host, target) or obstacle_in_pragmas(host, loop):
-        raise DeclinedError(obstacle)
-    values = (
-        each for block in loop.blocks for i in block.instructions for each in (i, *i.operands)
-    )
-    if any(each.type.count * each.type.bits > 64 for each in values):
-        raise DeclinedError("it has vectors of its own, and is fitted with its function")
-    remark.scalar_cost = cost.iteration_cost(loop, loops.flow, host.data_layout, target)
-    body = loops.read(loop, may_restart=True)
-    sizing.check_prospects(body, body.data())
-    pack_scalars(body)
-    plan = sizing.plan_for(body, body.data())
-    body.module = module = Module(_preamble(host.module))
-    version = loops.version(body, plan)
-    suffix = module.with_attribute_text("", f"alwaysinline nounwind {attributes}")
-    outlined = Outlined(version.stages, module, name, suffix)
-    price = _Price(version.stages.headers[0])
-    fit_function(outlined.function, target, price)
-    remark.wide_cost = price.cycles / int(plan.widths[0])
-    if remark.scalar_cost < _LEAST_GAIN * remark.wide_cost and not sizing.WIDENS_ALL:
-        raise DeclinedError("it would not be faster")
-    loops.accept(version, outlined.call(host, loop.header.terminator))
-    remark.width, remark.text = int(plan.widths[0]), describe(body)
-    module.add(outlined.function)
-    return str(module)
-
-
-def _preamble(module: Module) -> str:
-    return f'\ntarget datalayout = "{module.data_layout_text}"\ntarget triple = "{module.triple}"\n'
-
-
-class _Price:
-    """Observes the cost of one step, once that is fitted and before it is unrolled."""
-
-    def __init__(self, header: Block) -> None:
-        self._header, self.cycles = header, float("inf")
-
-    def __call__(self, step: str, function: Function, target: Target) -> None:
-        if step == "schedule":
-            flow = Flow(function)
-            for loop in (each for each in flow.loops if each.header is self._header):
-                self.cycles = cost.iteration_cost(loop, flow, function.data_layout, target)

@@ -220,9 +220,11 @@ def simplify(text: str, triple: str, cpu: str, features: str, prunes: bool) -> s
     return str(module)
 
 
-def optimize(text: str, triple: str, cpu: str, features: str) -> str:
+def optimize(text: str, triple: str, cpu: str, features: str, unrolls: bool) -> str:
     """LLVM's own -O3 pipeline."""
-    module, builder = _parse(text), _pass_builder(_machine(triple, cpu, features), 3)
+    module, tuning = _parse(text), llvm.create_pipeline_tuning_options(3)
+    tuning.loop_unrolling, tuning.slp_vectorization = unrolls, True
+    builder = llvm.create_pass_builder(_machine(triple, cpu, features), tuning)
     builder.getModulePassManager().run(module, builder)
     return str(module)
 

@@ -8,6 +8,8 @@ from lanefit.analysis.flow import Loop
 from lanefit.ir import build, edit, opcodes
 from lanefit.ir.values import Block, Instruction, Value
 
+NOTES = ("#dbg", "llvm.assume", "llvm.experimental.noalias.scope.decl", "llvm.donothing")
+_KEPT_BY_COPIES = ("dbg", "tbaa", "nontemporal")
 Users = dict[Value, list[Instruction]]
 
 
@@ -78,7 +80,19 @@ def copy_instructions(
     return copies
 
 
-_KEPT_BY_COPIES = ("dbg", "tbaa", "nontemporal")
+def copy_blocks(blocks: Sequence[Block]) -> dict[Value, Value]:
+    """Copies of blocks and their instructions, without what only notes something."""
+    made = {block: Block(block.name) for block in blocks}
+    copies = dict[Value, Value](made.items())
+    for block, new in made.items():
+        for inst in (each for each in block.instructions if each.op not in NOTES):
+            is_terminator = inst is block.terminator
+            copy = inst.clone() if is_terminator else inst.remade(inst.type, inst.operands)
+            copy.incoming = [made.get(each, each) for each in inst.incoming]
+            copies[inst] = new.append(copy)
+    for inst in (each for block in made.values() for each in block.instructions):
+        inst.operands = [copies.get(each, each) for each in inst.operands]
+    return copies
 
 
 def outside_uses(loop: Loop, users: Users) -> dict[Instruction, list[Instruction]]:

@@ -118,6 +118,8 @@ def _load(load: Instruction, window: Window, step: Step) -> Value:
         return build.concat(*loads)
     element = load.type.element if stride * 8 % load.type.bits == 0 else i8
     unit = element.bits // 8
+    if step.body.fills_gaps and step.body.may_fill(load):
+        extent = stride * step.width
     memory = _like(load, "load", [address], window, step, vector(extent // unit, element))
     return build.bitcast(
         build.shuffle(memory, _places(size // unit, stride // unit, step.width)), wide

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.dependence import Span
-from lanefit.analysis.evolution import Evolution, Polynomial, Premise
+from lanefit.analysis.evolution import ITERATION, Evolution, Polynomial, Premise
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import traits
 from lanefit.ir.constants import number, signed_number
@@ -123,10 +123,12 @@ class Body:
         self.tables: dict[Value, Table] = {}
         self.gathers: dict[Value, Polynomial] = {}
         self.stores: list[Instruction] = []
+        self.apart: set[Value] = set()  # reductions that each iteration computes by itself
         self.carried: dict[Value, Carried] = {}  # by phi
         self.checks: list[Check] = []
         self.most_iterations = UNLIMITED  # in one step, for the sake of dependences
         self.overwrites_input = False
+        self.fills_gaps = False  # a step reads up to where the iteration after it does
 
     def is_invariant(self, value: Value) -> bool:
         known = self._is_invariant
@@ -187,6 +189,28 @@ class Body:
     def restarts(self) -> bool:
         """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
         return bool(self.exits or self.paged)
+
+    def may_fill(self, load: Value) -> bool:
+        """Whether the gap after a window can be read too, if the scalar loop does the last
+        iteration: that one then reads beyond the gap.
+        """
+        stream = self.windows[load].stream
+        is_certain = any(each.span.start >= self.windows[load].offset for each in stream.certain)
+        is_simple = [each.is_last for each in self.bounds] == [True] and not self.restarts
+        return is_simple and is_certain and stream.stride > 0 and self.most_trips() == UNLIMITED
+
+    def most_trips(self) -> int:
+        """The most iterations that the loop can have, if its bounds say."""
+        counts = [UNLIMITED]
+        for bound in self.bounds:
+            step = self.evolution.step(bound.moving) or 1
+            gap = (bound.limit - bound.moving.without([ITERATION])).number
+            if gap is not None and gap * step >= 0:
+                is_inclusive = bound.relation[1:] in ("le", "ge")
+                counts.append(
+                    (gap // step + 1 if is_inclusive else -(-gap // step)) + bound.is_last
+                )
+        return min(counts)
 
     def size(self, access: Instruction) -> int:
         return self.layout.store_size(accessed_value(access).type)

@@ -208,8 +208,8 @@ class Stages:
 
         if body.exits or body.doubts:
             self._test_exits(step, scalar_state(entered))
-        for value in body.data():
-            if value not in body.stores:
+        for store in body.stores:  # every load comes before the first store
+            for value in body.inputs(store):
                 step.lanes(value)
         advanced = [
             step.place(each)

@@ -16,9 +16,9 @@ from lanefit.ir.constants import is_undefined, number
 from lanefit.ir.types import i1, i8
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.expand import math
+from lanefit.passes.loops.toolkit import NOTES
 
 TRUE, FALSE = Number(i1, 1), Number(i1, 0)
-_NOTES = ("#dbg", "llvm.assume", "llvm.experimental.noalias.scope.decl", "llvm.donothing")
 _ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
 _LONGEST_COPY = 64  # bytes of a memcpy or memset that are taken one by one
 
@@ -177,7 +177,7 @@ class _Flattener:
         return result
 
     def _copy(self, inst: Instruction, guard: Guard) -> None:
-        if inst.op in _NOTES:
+        if inst.op in NOTES:
             return
         operands = list(map(self._value, inst.operands))
         if inst.op in ("llvm.memcpy", "llvm.memset") and operands[3] == FALSE:

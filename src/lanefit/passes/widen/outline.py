@@ -12,30 +12,28 @@ from lanefit.ir.function import Function
 from lanefit.ir.module import TABLE_PREFIX, Module
 from lanefit.ir.types import ptr, struct, void
 from lanefit.ir.values import Argument, Block, Constant, Instruction, Items, Symbol, Value
+from lanefit.passes.loops import toolkit
+from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.emit import Stages
 from lanefit.passes.widen.splice import Region
 
-_DEEPEST = 4  # instructions that are computed again for the sake of a value's range
+SCALAR_HEADER = "scalar.body"
+_DEEPEST = 6  # instructions that are computed again for the sake of a value's range
 _TELLING = opcodes.INTEGER_BINARY - opcodes.DIVISIONS | traits.INTEGER_EXTREMES
 _TELLING |= {"zext", "sext", "trunc", "select"}
 
 
-class Outlined:
-    def __init__(self, stages: Stages, module: Module, name: str, suffix: str) -> None:
-        self._stages, self._blocks = stages, set(stages.blocks)
-        self._start = Block("start")
+class _Enclosure:
+    """A function made of some blocks. Its arguments are the values that they take from outside."""
+
+    def __init__(self, blocks: list[Block], function: Function) -> None:
+        self.function, self._blocks, self._start = function, set(blocks), Block("start")
         self._inside: dict[Value, Value] = {}
         self._passed: list[Value] = []
-        self.function = function = Function(module, name, "define", suffix=suffix)
-        results = [stages.done, *stages.scalars]
-        function.result = struct(*(each.type for each in results))
-        returned = Instruction("ret", void, [build.aggregate_of(function.result, results)])
-        edit.place(returned, stages.blocks[-1])
-        for inst in (each for block in stages.blocks for each in block.instructions):
+        for inst in (each for block in blocks for each in block.instructions):
             inst.operands = list(map(self._within, inst.operands))
-            inst.metadata = tuple(item for item in inst.metadata if item[0] == "prof")
-        self._start.append(build.jump(stages.blocks[0]))
-        function.blocks = [self._start, *stages.blocks]
+        self._start.append(build.jump(blocks[0]))
+        function.blocks = [self._start, *blocks]
 
     def _within(self, value: Value, depth: int = _DEEPEST) -> Value:
         if value.block in self._blocks or isinstance(value, Block) or not _is_foreign(value):
@@ -51,6 +49,51 @@ class Outlined:
                 self.function.arguments.append(argument)
                 self._passed.append(value)
         return self._inside[value]
+
+
+def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
+    """The loop alone, to see what LLVM makes of it. It is never run."""
+    flat, start, end = body.flat, Block("before"), Block("after")
+    copies = toolkit.copy_blocks(flat.loop.blocks)
+    blocks = [each for each in map(copies.get, flat.loop.blocks) if isinstance(each, Block)]
+    blocks[0].name = SCALAR_HEADER
+    for inst in (each for block in blocks for each in block.instructions):
+        inst.metadata = ()
+        inst.operands = [
+            end if isinstance(x, Block) and x not in blocks else x for x in inst.operands
+        ]
+    last = Block("last")
+    for phi in blocks[0].phis():  # from an unknown start, a loop of fixed length stays a loop
+        position = phi.incoming.index(flat.entering)
+        phi.incoming = [start if each is flat.entering else each for each in phi.incoming]
+        if (
+            flat.copies[flat.loop.header.phis()[blocks[0].phis().index(phi)]]
+            not in body.evolution.counters
+        ):
+            edit.place(build.store(phi.operands[1 - position], Argument(ptr, "result"), 1), last)
+        phi.operands[position] = Argument(phi.type, "start")
+    edit.redirect(blocks[-1], end, last)
+    start.append(build.jump(blocks[0]))
+    for block in (last, end):
+        block.append(Instruction("ret", void))
+    function = Function(module, "scalar", "define", suffix=suffix)
+    _Enclosure([start, *blocks, last, end], function)
+    for argument in function.arguments:
+        argument.attributes = "noalias" * (argument.type is ptr and not body.checks)
+    return function
+
+
+class Outlined(_Enclosure):
+    def __init__(self, stages: Stages, module: Module, name: str, suffix: str) -> None:
+        self._stages, results = stages, [stages.done, *stages.scalars]
+        function = Function(
+            module, name, "define", struct(*(each.type for each in results)), suffix=suffix
+        )
+        returned = Instruction("ret", void, [build.aggregate_of(function.result, results)])
+        edit.place(returned, stages.blocks[-1])
+        for inst in (each for block in stages.blocks for each in block.instructions):
+            inst.metadata = tuple(item for item in inst.metadata if item[0] == "prof")
+        super().__init__(stages.blocks, function)
 
     def call(self, host: Function, origin: Instruction) -> Region:
         name, result = f"@{self.function.name}", self.function.result

@@ -8,10 +8,12 @@ the lanes of one vector. Its cost is the bytes that must be shuffled to have it.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import product
 from typing import NamedTuple
 
+from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, opcodes, portable, traits
-from lanefit.ir.constants import is_poison, lane_numbers, number, poison, vector_of
+from lanefit.ir.constants import is_poison, lane_numbers, lanes_of, number, poison, vector_of
 from lanefit.ir.types import i1, integer, vector
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Table, is_safe_division
@@ -20,6 +22,8 @@ from lanefit.passes.widen.folds import combined, reduced
 
 Column = tuple[Value, ...]
 _FEWEST_TERMS = 8  # fewer are summed faster as separate vectors
+_BLOCK = 16  # terms, from which on a sum fills a register by itself
+_JOINED = ("mul", "add", "sub", "zext", "sext")
 _DEEPEST = 40
 _ASSOCIATIVE = frozenset({"add", "or", "xor", "and", "fadd", *traits.INTEGER_EXTREMES})
 _NEUTRAL = {
@@ -48,7 +52,14 @@ class _Form(NamedTuple):
     operands: list[Value]
 
 
-def pack_scalars(body: Body) -> None:
+def would_pack(body: Body) -> bool:
+    """Whether leaving a store's scalars apart makes a form of its own."""
+    columns = (s.operands[0].operands for s in body.stores if s.operands[0].op == portable.BUILD)
+    short = (tuple(x.resolved() for x in each) for each in columns if len(each) < _FEWEST_TERMS)
+    return any(_Packer(body).pack(each).value.op != portable.BUILD for each in short)
+
+
+def pack_scalars(body: Body) -> bool:
     data = body.data()
     packer, users = _Packer(body), dict[Value, list[Value]]()
     for inst in data:
@@ -66,6 +77,7 @@ def pack_scalars(body: Body) -> None:
             is_free_apart = len(column) <= body.target.shuffles.interleaved_accesses
             if not (is_free_apart and pack.cost):
                 store.operands[0] = pack.value
+    return True
 
 
 def _op(inst: Value) -> str:
@@ -172,9 +184,37 @@ class _Packer:
             return combined(op, flags, x, y)
 
         for alike in vectors.values():
-            lanes = build.tree(combine, alike)
+            lanes = self._joined(alike) if op == "add" else build.tree(combine, alike)
             parts.append(self._as_bits(op, lanes) or reduced(op, flags, lanes))
+            inputs = operands_first([lanes], self._body.inputs)
+            is_block = op == "add" and lanes.type.count >= _BLOCK and not self._body.restarts
+            if is_block and self._body.carried.keys().isdisjoint(inputs):
+                self._body.apart.add(parts[-1])
         return build.tree(combine, parts)
+
+    def _joined(self, parts: list[Value], depth: int = _DEEPEST) -> Value:
+        """The vectors end to end. As far as they are alike, that is one longer computation."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        if all(isinstance(each, Constant) for each in parts):
+            return vector_of([lane for each in parts for lane in lanes_of(each) or ()])
+        is_alike = all(
+            (each.op, each.predicate, *(x.type for x in each.operands))
+            == (first.op, first.predicate, *(x.type for x in first.operands))
+            for each in parts
+        )
+        if not (depth and is_alike and first.op in _JOINED):
+            for bits, signed in product((8, 16), (False, True)):  # so that a dot product sees them
+                if bits < first.type.bits and all(fits_in(x, bits, signed=signed) for x in parts):
+                    narrow = build.concat(*(build.resize(each, bits) for each in parts))
+                    return build.resize(narrow, first.type.bits, signed=signed)
+            return build.concat(*parts)
+        columns = zip(*(each.operands for each in parts), strict=True)
+        operands = [self._joined(list(each), depth - 1) for each in columns]
+        return Instruction(
+            first.op, vector(first.type.count * len(parts), first.type.element), operands
+        )
 
     def _as_bits(self, op: str, lanes: Value) -> Value | None:
         """A sum of powers of two, each under its own test, is the bits of a mask."""

@@ -19,6 +19,9 @@ from lanefit.passes.widen.flatten import DeclinedError
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
 _MOST_WORK = 600  # registers that a step computes, before lanes are narrowed
 _MOST_TRAFFIC = 16  # registers that a step loads and stores
+_LEAST_TRAFFIC = 4  # likewise; with less, the loop's own instructions take a tenth or more
+_WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to the scalar one
+_LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 
@@ -29,21 +32,6 @@ def _lane_bits(type_: Type) -> int:
 
 def _bits(type_: Type) -> int:
     return max(1, type_.count) * _lane_bits(type_)
-
-
-def known_trips(body: Body) -> int:
-    """The most iterations that the loop can have, if its bounds say."""
-    counts = [UNLIMITED]
-    for bound in body.bounds:
-        step = body.evolution.step(bound.moving) or 1
-        gap = (bound.limit - bound.moving.without([0])).number
-        if gap is not None and gap * step >= 0:
-            counts.append(
-                -(-gap // step)
-                + bound.is_last
-                + bound.relation.endswith("e") * (bound.relation != "ne")
-            )
-    return min(counts)
 
 
 def check_prospects(body: Body, data: list[Instruction]) -> None:
@@ -67,6 +55,20 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
         raise DeclinedError("each iteration needs the result of the one before")
     if _is_plain(body, data):
         raise DeclinedError("LLVM's vectorizer does it as well")
+
+
+def llvm_may_vectorize(body: Body) -> bool:
+    """By its loop vectorizer, or by packing scalars within an iteration."""
+    data = body.data()
+    if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
+        return False
+    if any(accessed_value(inst).type.count >= 8 for inst in data):
+        return True
+    only_sums = all(
+        isinstance(each, (folds.Reduction, recurrences.Reloaded, recurrences.Previous))
+        for each in body.carried.values()
+    )
+    return only_sums and not body.tables
 
 
 def _is_plain(body: Body, data: list[Instruction]) -> bool:
@@ -96,38 +98,64 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
     return len(widths) == 1 and not is_hard and body.target.register_bits <= 512
 
 
-def plan_for(body: Body, data: list[Instruction]) -> Plan:
-    target, register = body.target, body.target.register_bits
+def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:
+    """A second, narrow stage is for loops on which LLVM's version does much worse."""
+    width, kinds, trips = _width(body, data), body.carried.values(), body.most_trips()
+    is_once = body.overwrites_input or body.restarts or body.doubts
+    repeats = not is_once and all(each.is_idempotent for each in kinds)
+    widths = [width]
+    if trips < UNLIMITED:
+        rest = 0 if repeats else floor_power_of_two(trips % width or 1)
+        widths += [rest] * (rest >= 4)
+        repeats &= trips % width != 0
+    elif serves_short_loops and width >= 4 * _SHORT_LOOP and not body.restarts:
+        widths.append(max(_SHORT_LOOP, width // 8))
+    # A window with a short gap after it is loaded fastest together with that gap.
+    gaps = (each for each in data if each.op == "load" and each in body.windows)
+    body.fills_gaps |= any(
+        body.size(each) < body.windows[each].stream.stride <= _LONGEST_FILLED
+        and body.may_fill(each)
+        for each in gaps
+    )
+    is_short = width * _work(data, body) <= _SHORT_STEP
+    return Plan(tuple(map(Fraction, widths)), repeats and width > 1, is_short)
+
+
+def _work(data: list[Instruction], body: Body) -> float:
+    """The registers that one iteration computes, before lanes are narrowed."""
+    computed = (inst.type for inst in data if inst.type.bits and inst.type.element is not i1)
+    return sum(map(_bits, computed)) / body.target.register_bits
+
+
+def _width(body: Body, data: list[Instruction]) -> int:
+    """Enough iterations to fill the registers of every type that goes to or from memory."""
+    register, work = body.target.register_bits, _work(data, body)
     memory = [accessed_value(inst).type for inst in data if inst in body.windows]
-    computed = [inst.type for inst in data if inst.type.bits and inst.type.element is not i1]
-    work = sum(map(_bits, computed)) / register
     traffic = sum(map(_bits, memory)) / register
-    apart = (inst.type for inst in data if inst.op == "extractelement")
-    types = [*memory, *apart] or computed
+    types = [*memory, *(inst.type for inst in data if inst.op == "extractelement")]
+    types = types or [inst.type for inst in data if inst.type.bits > 1]
     width = max((register // gcd(_bits(each), register) for each in types), default=register // 8)
     kinds = list(body.carried.values())
     # Each of these has a cost for a step, or a latency, that more lanes spread.
     if any(isinstance(each, choices.Choice) for each in kinds):
         width *= 4
-    elif any(isinstance(each, folds.Horner) or each.phi.type.is_float for each in kinds):
-        width = max(width, 4 * register // max(_lane_bits(each.phi.type) for each in kinds))
-    elif body.exits or any(each.op in math.FUNCTIONS for each in data):
-        width *= 2 if width * traffic <= 2 else 1
-    most = min(known_trips(body), body.most_iterations, 128)
+    chained = (
+        k
+        for k in kinds
+        if isinstance(k, folds.Horner) or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
+    )
+    width = max([width, *(4 * register // _lane_bits(each.phi.type) for each in chained)])
+    while (
+        width * traffic < _LEAST_TRAFFIC
+        and width * work <= _SHORT_STEP
+        and width < _WIDEST_UNROLLED
+    ):
+        width *= 2
+    most = min(body.most_trips(), body.most_iterations, 128)
     while width > 1 and (
         width * work > _MOST_WORK or width * traffic > _MOST_TRAFFIC or width > most
     ):
         width //= 2
     if most < 2 or width * max(map(_bits, types), default=8) < min(register // 2, 64):
         raise DeclinedError("it has too few iterations")
-    repeats = not (body.overwrites_input or body.restarts or body.doubts) and all(
-        k.is_idempotent for k in kinds
-    )
-    widths, trips = [width], known_trips(body)
-    if trips < UNLIMITED:
-        rest = 0 if repeats else floor_power_of_two(trips % width or 1)
-        widths += [rest] * (rest >= 4)
-        repeats &= trips % width != 0
-    elif width >= 4 * _SHORT_LOOP and not body.restarts and target.register_bits > 128:
-        widths.append(max(_SHORT_LOOP, width // 8))
-    return Plan(tuple(map(Fraction, widths)), repeats and width > 1, width * work <= _SHORT_STEP)
+    return width

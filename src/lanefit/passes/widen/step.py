@@ -19,7 +19,7 @@ from lanefit.passes.normalize.shapes import picks_of
 from lanefit.passes.widen import accesses
 from lanefit.passes.widen.body import is_safe_division
 from lanefit.passes.widen.entry import Entry
-from lanefit.passes.widen.flatten import ALWAYS, operands_first
+from lanefit.passes.widen.flatten import ALWAYS, is_inside, operands_first
 from lanefit.passes.widen.folds import combined
 
 Result = TypeVar("Result")
@@ -64,7 +64,11 @@ class Step:
         value, body = value.resolved(), self.body
         if body.is_invariant(value):
             return self._steady(value)
-        for each in operands_first([value], lambda v: () if v in self._wide else body.inputs(v)):
+
+        def missing(each: Value) -> list[Value]:
+            return [] if each in self._wide or each in body.apart else body.inputs(each)
+
+        for each in operands_first([value], missing):
             if each not in self._wide and not body.is_invariant(each):
                 assert isinstance(each, Instruction)
                 self._wide[each] = self.place(self._widened(each), each)
@@ -86,11 +90,18 @@ class Step:
             value = value.operands[0]
         if not value.type.count:
             return build.splat(self.entry.first(value), type_.count)
-        if value.op == portable.BUILD:  # so that no vector is computed ahead of the loop
-            whole = build.from_scalars(list(map(self.entry.first, value.operands)))
-        else:
-            whole = self.entry.first(value)
+        whole = self._in_steps(value)
         return build.shuffle(whole, (n % value.type.count for n in range(type_.count)))
+
+    def _in_steps(self, steady: Value) -> Value:
+        """Vectors are computed among the steps, where they are fitted, and hoisted later."""
+        steady = steady.resolved()
+        if not (steady.type.count and is_inside(steady)) or steady in self.body.hoisted:
+            return self.entry.first(steady)
+        assert isinstance(steady, Instruction)
+        return self.once(
+            steady, lambda: steady.remade(steady.type, map(self._in_steps, steady.operands))
+        )
 
     def _widened(self, inst: Instruction) -> Value:
         body = self.body
@@ -100,6 +111,8 @@ class Step:
             return self._counter(inst)
         if traits.touches_memory(inst):
             return accesses.widened(inst, self)
+        if inst in body.apart:
+            return self._each_apart(inst)
         if inst.op in traits.REDUCTIONS:
             return self._reduction(inst)
         if inst.op == portable.LOOKUP:
@@ -169,6 +182,16 @@ class Step:
             for pick in picks
         )
         return build.permute(wide, mask)
+
+    def _each_apart(self, total: Instruction) -> Value:
+        """The sum of a block is a dot product to the later steps, if each block is on its own."""
+        totals = []
+        for iteration in range(self.width):
+            step = Step(
+                self.entry, Fraction(1), self.position + iteration, {}, self.memory, self.block
+            )
+            totals.append(total.remade(total.type, [step.lanes(total.operands[0])]))
+        return build.from_scalars(totals)
 
     def _reduction(self, inst: Instruction) -> Value:
         *start, lanes = map(self.lanes, inst.operands)

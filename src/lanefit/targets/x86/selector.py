@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_poison, number, numbers, zero
 from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector, void
@@ -129,14 +130,30 @@ def accumulate(inst: Instruction, context: Rewriter) -> Value:
     extensions = context.target.extensions
     if "avx512vnni" in extensions or ("avxvnni" in extensions and vector_bits(x) < 512):
         return _byte_quads(sums, x, y, kind)
+    if "ssse3" in extensions and (pairs := _exact_byte_pairs(x, y, kind)):
+        return sums + _instruction(_WORD_PAIRS, i32, pairs, Number(pairs.type, 1))
     if kind == "us" and "ssse3" in extensions:
         # Without its top bit, or with nothing else, a byte cannot make pmaddubsw saturate.
-        pairs = [_instruction(_BYTE_PAIRS, i16, x & bits, y) for bits in (0x7F, 0x80)]
-        low, high = (_instruction(_WORD_PAIRS, i32, each, Number(each.type, 1)) for each in pairs)
+        parts = [_instruction(_BYTE_PAIRS, i16, x & bits, y) for bits in (0x7F, 0x80)]
+        low, high = (_instruction(_WORD_PAIRS, i32, each, Number(each.type, 1)) for each in parts)
         return sums + (low + high)
     halves = zip(_as_words(x, kind[0], context), _as_words(y, kind[1], context), strict=True)
     even, odd = (_instruction(_WORD_PAIRS, i32, *factors) for factors in halves)
     return sums + (even + odd)
+
+
+def _exact_byte_pairs(x: Value, y: Value, kind: str) -> Value | None:
+    """pmaddubsw cannot saturate if either factor has a bit to spare, as small weights have."""
+    for first, second, signs in ((x, y, kind), (y, x, kind[::-1])):
+        is_signed = signs[1] == "s" or fits_in(second, 7, signed=False)
+        if is_signed and fits_in(first, 7, signed=False):
+            return _instruction(_BYTE_PAIRS, i16, first, second)
+        if is_signed and fits_in(second, 7, signed=True):
+            if signs[0] == "u":
+                return _instruction(_BYTE_PAIRS, i16, first, second)
+            excess = _instruction(_BYTE_PAIRS, i16, Number(first.type, 0x80), second)
+            return _instruction(_BYTE_PAIRS, i16, first ^ 0x80, second) - excess
+    return None
 
 
 def _as_words(x: Value, sign: str, context: Rewriter) -> tuple[Value, Value]:

@@ -1,0 +1,195 @@
+"""Chooses the form of a wide loop, and whether it beats what LLVM makes of the scalar one.
+
+Each form is fitted and then priced, since no model of the plain IR foresees what fitting finds.
+Where LLVM can vectorize the loop too, LLVM is asked, and both are priced as machine code.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from lanefit.analysis import cost
+from lanefit.analysis.flow import Flow, Loop
+from lanefit.ir.function import Function
+from lanefit.ir.module import Module
+from lanefit.ir.values import Block
+from lanefit.ir.writer import write_function
+from lanefit.llvm import client
+from lanefit.llvm.trial import blocks_of
+from lanefit.passes.widen import Loops, packs, sizing, speculation, words
+from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.outline import SCALAR_HEADER, Outlined, scalar_copy
+from lanefit.passes.widen.remarks import (
+    Remark,
+    describe,
+    obstacle_in_attributes,
+    obstacle_in_pragmas,
+)
+from lanefit.passes.widen.splice import Version
+from lanefit.pipeline import fit_function
+from lanefit.targets.target import Target
+
+_LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
+_LEAST_LEAD = 1.12  # over LLVM's vector loop: about the error of the timings
+_CLEAR_LEAD = 1.7  # beyond this, no other form is tried and short loops get a stage too
+_VECTOR_STEP = re.compile(r"%index\.next = add[a-z ]* i\d+ %index, (\d+)\n")
+Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
+
+# The first is the usual form. Any other is only tried if each of its leading rewrites applies.
+_FORMS: tuple[tuple[tuple[Rewrite, ...], tuple[Rewrite, ...]], ...] = (
+    ((), (packs.pack_scalars,)),
+    ((speculation.guess_ranges,), (packs.pack_scalars,)),
+    ((words.load_words,), (speculation.guess_ranges,)),
+    ((words.store_words,), (words.load_words, speculation.guess_ranges)),
+    ((packs.would_pack,), (speculation.guess_ranges,)),
+)
+
+
+@dataclass
+class Candidate:
+    version: Version
+    outlined: Outlined
+    width: int
+    cycles: float  # an iteration, by the cost model
+    listed: float = 0  # likewise as machine code, by the target's timings; 0 if not known
+
+
+def widen_loop(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
+    """Makes the loop call a function of this name, and returns a module that defines it."""
+    host = loops.function
+    if obstacle := obstacle_in_attributes(host, loops.target) or obstacle_in_pragmas(host, loop):
+        raise DeclinedError(obstacle)
+    values = (
+        each for block in loop.blocks for i in block.instructions for each in (i, *i.operands)
+    )
+    if any(each.type.count * each.type.bits > 64 for each in values):
+        raise DeclinedError("it has vectors of its own, and is fitted with its function")
+    scales = _Scales(loops, loop, name, attributes)
+    best = scales.best()
+    remark.wide_cost, remark.scalar_cost = best.cycles, scales.scalar_cycles
+    if scales.rival and best.listed:
+        remark.scalar_cost = best.cycles * scales.rival / best.listed
+    if not (scales.is_faster(best) or sizing.WIDENS_ALL):
+        raise DeclinedError(
+            "LLVM's vectorizer does it as well" if scales.rival else "it would not be faster"
+        )
+    loops.accept(best.version, best.outlined.call(host, loop.header.terminator))
+    body = best.version.body
+    remark.width, remark.text = best.width, describe(body)
+    body.module.add(best.outlined.function)
+    return str(body.module)
+
+
+class _Scales:
+    """Weighs the forms of one loop. `attributes` say what machine they are for."""
+
+    def __init__(self, loops: Loops, loop: Loop, name: str, attributes: str) -> None:
+        self._loops, self._loop, self._name, self._attributes = loops, loop, name, attributes
+        self._target, self._host = loops.target, loops.function
+        self.scalar_cycles = cost.iteration_cost(
+            loop, loops.flow, self._host.data_layout, self._target
+        )
+        self.rival = 0.0  # what LLVM's vector loop costs as machine code; 0 if it is not asked
+
+    def best(self) -> Candidate:
+        body = self._loops.read(self._loop, may_restart=True)
+        sizing.check_prospects(body, body.data())
+        if self._target.timings and sizing.llvm_may_vectorize(body):
+            self.rival = self._price_rival(body)
+        best = None
+        for each in self._forms(body):
+            candidate = self._fitted(each, serves_short_loops=not self.rival)
+            if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
+                best = candidate
+            if not (self.rival and best.listed) or self.rival > _CLEAR_LEAD * best.listed:
+                break
+        assert best
+        return best
+
+    def is_faster(self, candidate: Candidate) -> bool:
+        beats_rival = (
+            not (self.rival and candidate.listed) or self.rival > _LEAST_LEAD * candidate.listed
+        )
+        return beats_rival and self.scalar_cycles >= _LEAST_GAIN * candidate.cycles
+
+    def _forms(self, first: Body) -> Iterator[Body]:
+        for number, (needed, optional) in enumerate(_FORMS):
+            body = self._loops.read(self._loop, may_restart=True) if number else first
+            if all(rewrite(body) for rewrite in needed):
+                for rewrite in optional:
+                    rewrite(body)
+                yield body
+
+    def _module(self) -> tuple[Module, str]:
+        """A new one for the same machine, and the end of a function's header in it."""
+        own = self._host.module
+        module = Module(
+            f'\ntarget datalayout = "{own.data_layout_text}"\ntarget triple = "{own.triple}"\n'
+        )
+        return module, module.with_attribute_text("", f"alwaysinline nounwind {self._attributes}")
+
+    def _fitted(self, body: Body, *, serves_short_loops: bool) -> Candidate:
+        plan = sizing.plan_for(body, body.data(), serves_short_loops=serves_short_loops)
+        body.module, suffix = self._module()
+        version, width = self._loops.version(body, plan), int(plan.widths[0])
+        outlined = Outlined(version.stages, body.module, self._name, suffix)
+        step = _Step(version.stages.headers[0], is_listed=bool(self.rival))
+        fit_function(outlined.function, self._target, step)
+        candidate = Candidate(version, outlined, width, step.cycles / width)
+        if step.alone:
+            candidate.listed = self._price(step.alone, _Step.LABEL) / width
+        return candidate
+
+    def _price_rival(self, body: Body) -> float:
+        module, suffix = self._module()
+        module.add(scalar_copy(body, module, suffix))
+        machine = module.triple, self._target.cpu, self._target.features
+        text = client.optimize(str(module), *machine, unrolls=False)
+        if "vector.body:" in text:
+            step = _VECTOR_STEP.search(text)  # that of a scalable vector is not a number
+            return self._price(text, "vector.body") / int(step[1]) if step else 0
+        return self._price(text, SCALAR_HEADER) if re.search(r"<\d+ x ", text) else 0
+
+    def _price(self, text: str, header: str) -> float:
+        target = self._target
+        assert target.timings
+        listing = client.annotated_assembly(
+            text, self._host.module.triple, target.cpu, target.features
+        )
+        return target.timings.cost(_loop_in(listing.decode(errors="replace"), header))
+
+
+def _loop_in(listing: str, header: str) -> list[str]:
+    """The instructions of the loop that starts with the block of this name in the IR."""
+    blocks = re.split(r"(?m)^(?=\S+:|\S+ %bb\.\d+:)", listing)
+    named = (re.match(rf"\.?L?(BB\d+_\d+):[^\n]* %{re.escape(header)}\n", each) for each in blocks)
+    if not (start := next(filter(None, named), None)):
+        return []
+    members = (each for each in blocks if each is start.string or f"Header={start[1]} " in each)
+    return [line for each in members for _, lines in blocks_of(each) for line in lines]
+
+
+class _Step:
+    """Observes the cost of one step, once that is fitted and before it is unrolled."""
+
+    LABEL = "priced"
+
+    def __init__(self, header: Block, *, is_listed: bool) -> None:
+        self._header, self._is_listed = header, is_listed
+        self.cycles = float("inf")
+        self.alone = ""  # a module with the function as it is then
+        header.name = self.LABEL
+
+    def __call__(self, step: str, function: Function, target: Target) -> None:
+        if step != "schedule":
+            return
+        flow = Flow(function)
+        for loop in (each for each in flow.loops if each.header is self._header):
+            self.cycles = cost.iteration_cost(loop, flow, function.data_layout, target)
+            if self._is_listed and len(loop.blocks) == 1:
+                text = write_function(function)
+                parts = (each for each in function.module.parts if isinstance(each, str))
+                self.alone = "".join([*parts, text])
