@@ -10,7 +10,7 @@ from lanefit.analysis.ranges import limits, signed_range
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
 from lanefit.ir.module import TABLE_PREFIX, Module
-from lanefit.ir.types import ptr, struct, void
+from lanefit.ir.types import ArrayType, StructType, Type, array, ptr, struct, void
 from lanefit.ir.values import Argument, Block, Constant, Instruction, Items, Symbol, Value
 from lanefit.passes.loops import toolkit
 from lanefit.passes.widen.body import Body
@@ -59,6 +59,8 @@ def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
     blocks[0].name = SCALAR_HEADER
     for inst in (each for block in blocks for each in block.instructions):
         inst.metadata = ()
+        if inst.subject and "%" in inst.subject.text:  # the other module has no named structs
+            inst.subject = _spelled_out(inst.subject)
         inst.operands = [
             end if isinstance(x, Block) and x not in blocks else x for x in inst.operands
         ]
@@ -107,6 +109,12 @@ class Outlined(_Enclosure):
             edit.place(build.extract_value(call, n), block, origin) for n in range(count)
         )
         return Region([block], done, scalars)
+
+
+def _spelled_out(type_: Type) -> Type:
+    if isinstance(type_, StructType):
+        return struct(*map(_spelled_out, type_.fields), packed=type_.packed)
+    return array(type_.length, _spelled_out(type_.item)) if isinstance(type_, ArrayType) else type_
 
 
 def _is_foreign(value: Value) -> bool:
