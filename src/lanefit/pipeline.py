@@ -74,11 +74,6 @@ def _finish(function: Function, target: Target) -> None:
     selector_for(target.family).finish(function, target)
 
 
-def _lay_out_frame(function: Function, target: Target) -> None:
-    share_slots(function, target)
-    secure_frame(function, target)
-
-
 STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("rotate", rotate_loops),
     ("normalize", normalize),
@@ -97,8 +92,9 @@ STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("hoist", hoist_invariants),
     ("schedule", schedule),
     ("unroll", tighten_loops),
+    ("share", share_slots),  # before a target's last look at which accesses may meet
     ("finish", _finish),
-    ("frame", _lay_out_frame),
+    ("frame", secure_frame),
 ]
 
 

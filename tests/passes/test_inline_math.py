@@ -96,6 +96,8 @@ def test_odd_lengths_match_the_reference_and_call_nothing(target):
     ir = "".join(call(name, f"<{shape}>") for name, shape in shapes.items())
     fitted = lanefit.legalize(ir, target)
     assert not re.search(r"call .*@llvm\.(exp|log|sin|pow)\.", fitted)
+    if target == "avx512":
+        require_host_runs(target)
     report = lanefit.verify(ir, target, cases=3)
     assert report.ok, str(report)
 
