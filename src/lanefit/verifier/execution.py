@@ -13,7 +13,14 @@ from lanefit.verifier.differences import Difference, counterexample
 from lanefit.verifier.harness import harnessed
 from lanefit.verifier.jobs import Trial, trials
 from lanefit.verifier.report import Status, Verdict
-from lanefit.verifier.runners import ILLEGAL_INSTRUCTION, Host, LinkError, Reply, Runner
+from lanefit.verifier.runners import (
+    ILLEGAL_INSTRUCTION,
+    EmulatorError,
+    Host,
+    LinkError,
+    Reply,
+    Runner,
+)
 from lanefit.verifier.subject import Subject, time_limit
 from lanefit.verifier.trimming import trimmed
 
@@ -64,6 +71,10 @@ class Execution:
             if middle := len(batch) // 2:
                 return self._by_halves(batch[:middle]) + self._by_halves(batch[middle:])
             reason = re.sub(r"^<ir>[:\d]*: error: ", "", str(error)).partition("\n")[0]
+            if isinstance(error, EmulatorError):
+                return [
+                    Verdict(batch[0].name, Status.NOT_EXERCISED, f"the emulator fails: {reason}")
+                ]
             if isinstance(error, LinkError):
                 return [Verdict(batch[0].name, Status.NOT_EXERCISED, f"it does not link: {reason}")]
             return [Verdict(batch[0].name, Status.FAILED, f"it does not compile: {reason}")]

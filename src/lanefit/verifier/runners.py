@@ -59,6 +59,10 @@ class HostLacksError(LanefitError):
     """The target is this machine's architecture, with extensions that its CPU does not have."""
 
 
+class EmulatorError(LanefitError):
+    """The emulator itself failed, which says nothing of the code."""
+
+
 class Segment(NamedTuple):
     address: int
     data: bytes
@@ -142,6 +146,8 @@ class Program:
 
 
 def _death(status: int, words: str) -> str:
+    if re.match(r"qemu-\w+: .*Assertion", words):  # as 7.2 does on some of RISC-V's conversions
+        raise EmulatorError(words.strip())
     if status < 0:
         return _DEATHS.get(signal.Signals(-status), f"dies of {signal.Signals(-status).name}")
     if words.startswith("trap: "):

@@ -1,11 +1,11 @@
 """The integer idioms. X and Y are unsigned lanes, S and T signed ones."""
 
 from lanefit.analysis.ranges import fits_in
-from lanefit.analysis.widths import narrow_views
+from lanefit.analysis.widths import narrow_view, narrow_views
 from lanefit.ir import build, operations, portable
-from lanefit.ir.constants import number
+from lanefit.ir.constants import number, signed_number
 from lanefit.ir.formulas import S, T, X, Y, choose, maximum, minimum
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rules.patterns import Idioms
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -70,6 +70,33 @@ def rounded_high_product(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     # One below, the wrapped square is the largest number, so it extends to the right value.
     return build.resize(narrow - 1, inst.type.bits, signed=True) + 1
+
+
+@_WRAPPING.on("lshr", "ashr")
+def product_with_a_fraction(inst: Instruction, context: Rewriter) -> Value | None:
+    """`x * 181 >> 12` is the high half of `x * 2896`, so shorts need no wider lanes for it."""
+    product, shift = inst.operands[0], number(inst.operands[1]) or 0
+    if not inst.type.count or inst.type.bits < 32 or not 0 < shift < 16:
+        return None
+    rounds = product.op == "add" and number(product.operands[1]) == 1 << shift - 1
+    product = product.operands[0] if rounds else product
+    factor = signed_number(product.operands[1]) if product.op == "mul" else None
+    if not factor or context.is_shared(product) or context.is_shared(inst.operands[0]):
+        return None
+    if fits_in(product, 16, signed=True) or fits_in(product, 16, signed=False):
+        return None
+    rounding = portable.ROUNDED_MULH, portable.SATURATED_MULH  # alike, since no factor is the least
+    for op in rounding if rounds else (portable.SMULH, portable.UMULH):
+        signed, scaled = op != portable.UMULH, factor << 16 - rounds - shift
+        x = narrow_view(product.operands[0], 16, signed=signed)
+        is_short = abs(scaled) < 1 << 15 if signed else 0 < scaled < 1 << 16
+        if not (x and is_short and context.target.has(op, x.type)):
+            continue
+        high = build.portable(op, x.type, x, Number(x.type, scaled))
+        wide = build.resize(high, inst.type.bits, signed=signed)
+        # A logical shift of a negative product leaves zeros where its sign would be.
+        return wide & (1 << inst.type.bits - shift) - 1 if inst.op == "lshr" and signed else wide
+    return None
 
 
 RULES = _WRAPPING + IDIOMS.rules

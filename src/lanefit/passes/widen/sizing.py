@@ -23,6 +23,7 @@ _LEAST_TRAFFIC = 4  # likewise; with less, the loop's own instructions take a te
 _WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to the scalar one
 _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
+_STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 
 
@@ -127,6 +128,13 @@ def _work(data: list[Instruction], body: Body) -> float:
     return sum(map(_bits, computed)) / body.target.register_bits
 
 
+def _goes_through_the_stack(access: Instruction, body: Body) -> bool:
+    window, target = body.windows[access], body.target
+    op = traits.COMPRESS_STORE if window.stream.cursor else traits.MASKED_STORE
+    is_masked = access.op == "store" and window.guard is not None
+    return is_masked and target.stages_accesses and not target.has(op, access.operands[0].type)
+
+
 def _width(body: Body, data: list[Instruction]) -> int:
     """Enough iterations to fill the registers of every type that goes to or from memory."""
     register, work = body.target.register_bits, _work(data, body)
@@ -145,6 +153,8 @@ def _width(body: Body, data: list[Instruction]) -> int:
         if isinstance(k, folds.Horner) or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
     )
     width = max([width, *(4 * register // _lane_bits(each.phi.type) for each in chained)])
+    if any(_goes_through_the_stack(inst, body) for inst in data if inst in body.windows):
+        width = max(width, _STAGED_LANES)
     while (
         width * traffic < _LEAST_TRAFFIC
         and width * work <= _SHORT_STEP

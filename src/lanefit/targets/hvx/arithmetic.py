@@ -205,6 +205,11 @@ def _whole_product(unit: Unit, inst: Instruction) -> Value:
     return unit.pair("vmpyowh_64_acc", unit.pair("vmpyewuh_64", x, y), x, y)
 
 
+@RULES.selects(portable.SATURATED_MULH)
+def fractional_product(inst: Instruction, unit: Unit) -> Value:
+    return unit.apply("vmpyhvsrs", inst.type, *inst.operands)
+
+
 @RULES.selects(portable.UMULH, portable.SMULH)
 def high_product(inst: Instruction, unit: Unit) -> Value | None:
     signed = inst.op == portable.SMULH

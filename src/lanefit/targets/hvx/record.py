@@ -61,6 +61,7 @@ def _with_registers(size: int, floats: frozenset[str] = frozenset()) -> Target:
             portable.HALVING_SUBTRACT: _LANES,
             portable.SIGNED_DIFFERENCE: (i16, i32),
             portable.ABSOLUTE_DIFFERENCE: (i8, i16),
+            portable.SATURATED_MULH: (i16,),
             portable.COUNT_TRUE: (i1,),
             f"{portable.NARROW}:ss": (i16, i32, i64),
             **{f"{portable.NARROW}:{kind}": (i16, i32) for kind in ("su", "uu")},
