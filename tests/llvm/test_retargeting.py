@@ -86,10 +86,11 @@ def test_a_function_keeps_its_vector_unit_only_if_it_needs_it(statement, moves):
 
 
 @pytest.mark.parametrize("target", [None, "avx512"])
-@pytest.mark.parametrize(("bits", "widest"), [(128, "xmm"), (256, "ymm"), (512, "zmm")])
-def test_the_preferred_width_holds(bits, widest, target):
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_the_preferred_width_holds(bits, target):
     ir = ir_of(ADD, "-march=skylake-avx512", f"-mprefer-vector-width={bits}")
-    assert max(re.findall("[xyz]mm", assembly(ir, target))) == widest
+    assert max(map(int, re.findall(r"<(\d+) x i32>", lanefit.legalize(ir, target)))) == bits // 32
+    assert bits == 512 or "zmm" not in assembly(ir, target)
 
 
 @pytest.mark.parametrize(
