@@ -45,6 +45,28 @@ def test_zig(monkeypatch):
     assert_fitted("buckets.o")
 
 
+def test_zig_build(monkeypatch):
+    monkeypatch.setenv("ZIG_DEBUG_CMD", "1")  # or Zig spends minutes optimizing its build runner
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    assert run(sys.executable, "-m", "ziglang", "build", "install", "run", cwd="zig") == BUCKETS
+    (fitted,) = Path("zig").glob(".zig-cache/o/*/buckets.o")
+    assert_fitted(fitted)
+
+
+def test_meson(monkeypatch):
+    monkeypatch.setenv("CC", f"lanefit cc {tool('clang-22')}")
+    run(tool("meson"), "setup", "build", EXAMPLES / "c")
+    run(tool("meson"), "compile", "-C", "build")
+    assert run("build/main") == BUCKETS
+    assert_fitted("build/main")
+
+
+def test_mlir():
+    tool("mlir-opt-22")
+    assert run(EXAMPLES / "mlir" / "build.sh") == BUCKETS
+    assert_fitted("buckets.o")
+
+
 def test_rust():
     tool("rustc")
     assert run(EXAMPLES / "rust" / "build.sh") == BUCKETS

@@ -147,3 +147,27 @@ def test_a_module_without_vectors():
     assert (
         lanefit_cli("explain", "-", stdin=kernel("")).stdout == "No function has a fixed vector.\n"
     )
+
+
+def test_a_source_with_its_flags(tmp_path):
+    (tmp_path / "k.cpp").write_text(
+        "namespace image {\n"
+        "void green(char *__restrict out, const char *rgb, long n) {\n"
+        "  for (long i = 0; i < n; i++) out[i] = (rgb[STEP * i] + rgb[STEP * i + 1]) >> 1;\n"
+        "}\n"
+        "typedef short Row __attribute__((ext_vector_type(20)));\n"
+        "void twice(Row *row) { *row += *row; }\n"
+        "}\n"
+    )
+    flags = "--compiler", tool("clang-22"), "-D", "STEP=3", "-MD", "--", "-march=x86-64-v3"
+    text = lanefit_cli("explain", "k.cpp", *flags, cwd=tmp_path).stdout
+    assert "image::green(char*, char const*, long)\n  k.cpp:3: for (long i = 0;" in text
+    costs = re.search(r"about (\S+) cycles an iteration, from (\S+); LLVM alone \D+(\S+)", text)
+    ours, scalar, theirs = map(float, costs.groups())
+    assert max(ours, theirs) < scalar
+    assert re.search(r"image::twice\(.*\), for avx2\n  k.cpp:6: void twice", text)
+    assert [each.name for each in tmp_path.iterdir()] == ["k.cpp"]
+
+
+def test_flags_are_only_for_a_source():
+    assert lanefit_cli("explain", ROOT / "examples" / "buckets.ll", "-O2").returncode == 2

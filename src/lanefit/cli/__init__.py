@@ -23,8 +23,9 @@ COMMANDS = {
     "check": "report bad intrinsic signatures, and vectors that do not fit a target",
     "verify": "test that compiled code behaves as the IR does",
     "compare": "measure lanefit beside plain LLVM: speed, size and spills",
-    "explain": "show what became of each vector, and why",
+    "explain": "show what became of each loop and vector, and why",
     "cc": "run clang or zig cc, with lanefit between its optimizer and its code generator",
+    "cargo": "run cargo, with lanefit between rustc's optimizer and the code generator",
     "targets": "list the targets",
 }
 
@@ -65,7 +66,12 @@ def _run(arguments: list[str]) -> int:
             from lanefit.tools import cc
 
             return cc.launch(arguments[1:], {})
-    options = _parser(arguments).parse_args(arguments)
+        case ["explain", *_]:  # what it does not know is for the compiler
+            end = [*arguments, "--"].index("--")
+            options, flags = _parser(arguments).parse_known_args(arguments[:end])
+            options.flags = flags + arguments[end + 1 :]
+        case _:
+            options = _parser(arguments).parse_args(arguments)
     return int(options.run(options))
 
 
@@ -84,14 +90,14 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
         if arguments[:1] == [name]:
             module = import_module(f"lanefit.cli.{name}")
             command.description = module.__doc__
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, words=arguments)
             module.add_arguments(command)
     return parser
 
 
 def _with_attached_features(arguments: list[str]) -> list[str]:
     """argparse would take the value of `--features -avx2` for an option."""
-    if arguments[:1] != ["cc"] and "--features" in arguments[:-1]:
+    if arguments[:1] not in (["cc"], ["cargo"]) and "--features" in arguments[:-1]:
         at = arguments.index("--features")
         if not arguments[at + 1].startswith("--"):
             return [*arguments[:at], f"--features={arguments[at + 1]}", *arguments[at + 2 :]]

@@ -87,7 +87,7 @@ class Command:
     def parse(words: Sequence[str]) -> Command:
         length = _compiler_length(words)
         command, language = Command(list(words[:length])), ""
-        rest = _expanded(words[length:])
+        rest = expanded(words[length:])
         for word in map(_shortened, rest):
             if word.startswith("-o") and not word.startswith(("-obj", "-offload", "-order_")):
                 command.output = word[2:] or next(rest, "")
@@ -208,13 +208,13 @@ def _shortened(word: str) -> str:
     return _SHORT_FORMS[name] + value if name in _SHORT_FORMS else word
 
 
-def _expanded(words: Sequence[str], within: tuple[str, ...] = ()) -> Iterator[str]:
+def expanded(words: Sequence[str], within: tuple[str, ...] = ()) -> Iterator[str]:
     """With each `@file` replaced by its words. One that cannot be read is left to the compiler."""
     for word in words:
         if word.startswith("@") and word not in within and os.path.isfile(word[1:]):
             with open(word[1:], "rb") as file:
                 text = os.fsdecode(file.read().removeprefix(b"\xef\xbb\xbf"))
-            yield from _expanded(list(map(_unquoted, re.findall(_WORD, text))), (*within, word))
+            yield from expanded(list(map(_unquoted, re.findall(_WORD, text))), (*within, word))
         else:
             yield word
 

@@ -41,11 +41,12 @@ def run(
     given: bytes | None = None,
     captures: bool = False,
     messages: bytearray | None = None,
+    response_files: bool = True,
 ) -> bytes:
     """Returns its output if that is captured. What it says goes to `messages`, or to the user."""
     pipes = {"stdin": given is not None, "stdout": captures, "stderr": messages is not None}
     streams: dict[str, Any] = {name: subprocess.PIPE for name, is_on in pipes.items() if is_on}
-    with _starting(compiler[0]), _shortened(arguments) as words:
+    with _starting(compiler[0]), _shortened(arguments, response_files) as words:
         # Open files stay open, for inputs such as /dev/fd/3.
         command, prepare = [*compiler, *words], _ending_with_us()
         with subprocess.Popen(command, close_fds=False, preexec_fn=prepare, **streams) as child:  # noqa: PLW1509 - no threads
@@ -86,8 +87,8 @@ def stopping_cleanly() -> Iterator[None]:
 
 
 @contextmanager
-def _shortened(arguments: Sequence[str]) -> Iterator[Sequence[str]]:
-    if sum(map(len, arguments)) <= _LONGEST_COMMAND:
+def _shortened(arguments: Sequence[str], is_allowed: bool) -> Iterator[Sequence[str]]:
+    if not is_allowed or sum(map(len, arguments)) <= _LONGEST_COMMAND:
         yield arguments
         return
     with tempfile.NamedTemporaryFile(suffix=".rsp") as file:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from lanefit.ir.module import Definition, Module
@@ -13,7 +13,7 @@ from lanefit.llvm import client
 from lanefit.llvm.machine import Machine, Options
 from lanefit.optimizer import Widening, widen_loops
 from lanefit.passes.widen.remarks import Remark
-from lanefit.pipeline import Observer, fit_module
+from lanefit.pipeline import fit_module
 from lanefit.tools.cc import link_time, older
 from lanefit.tools.cc.disjoint import mark_disjoint_ors
 
@@ -37,7 +37,7 @@ class Improvement:
         # What LLVM's vectorizer makes later is already of the machine's size.
         definitions = self._module.definitions()
         self._exempt |= {each.name for each in definitions if not each.mentions_vectors()}
-        self.has_vectors = any(map(self._is_fitted, definitions))
+        self.fitted_names = [each.name for each in definitions if self._is_fitted(each)]
         self.widening = Widening()
 
     def widen(self) -> None:
@@ -50,16 +50,14 @@ class Improvement:
         """For the rest of LLVM's optimizer."""
         return str(self._module)
 
-    def finish(self, optimized: str, observe: Observer | None = None) -> str:
+    def finish(self, optimized: str) -> str:
         """Nothing if the compiler's own result is as good."""
-        if not self.has_vectors:
+        if not self.fitted_names:
             return self.widening.finish(optimized)
         module = Module(optimized)
         before = [_vocabulary(each.text) for each in module.definitions()]
         machine = Machine(self._options)
-        text = fit_module(
-            module, machine, observe, must_fit=False, is_fitted=self._is_fitted, forgives=True
-        )
+        text = fit_module(module, machine, must_fit=False, is_fitted=self._is_fitted, forgives=True)
         module = Module(text)
         after = [_vocabulary(each.text) for each in module.definitions()]
         if after == before and not self.widening.steps:
@@ -73,26 +71,23 @@ class Improvement:
         return definition.name not in self._exempt and definition.mentions_vectors()
 
 
-def improve(
-    stages: Stages,
-    report: Callable[[list[Remark]], None] | None = None,
-    observe: Observer | None = None,
-) -> str:
-    """The module for the code generator, or nothing if there is nothing to gain."""
+def widened(stages: Stages) -> Improvement:
     settings: dict[str, Any] = dict(stages.settings)
-    improvement = Improvement(
-        _early_text(stages), Options(**settings), is_for_lto=stages.command.uses_lto
-    )
+    options, uses_lto = Options(**settings), stages.command.uses_lto
+    improvement = Improvement(_early_text(stages), options, is_for_lto=uses_lto)
     if stages.widens and stages.early:
         improvement.widen()
+    return improvement
+
+
+def improve(stages: Stages) -> str:
+    """The module for the code generator, or nothing if there is nothing to gain."""
+    improvement = widened(stages)
     widening = improvement.widening
-    if report:
-        report(widening.remarks)
-    else:
-        _print_remarks(stages, widening.remarks)
+    _print_remarks(stages, widening.remarks)
     if not widening.steps:
-        has_vectors = improvement.has_vectors
-        return improvement.finish(_read(stages, stages.untouched), observe) if has_vectors else ""
+        has_vectors = bool(improvement.fitted_names)
+        return improvement.finish(_read(stages, stages.untouched)) if has_vectors else ""
     text = improvement.text
     if stages.command.vectorizes_when_linking:
         text = _read(stages, text)
@@ -100,7 +95,7 @@ def improve(
         text = _read(stages, stages.vectorize(text))
     else:
         text = client.optimize(text, Module(text).triple, "", "")
-    return improvement.finish(text, observe)
+    return improvement.finish(text)
 
 
 def _early_text(stages: Stages) -> str:

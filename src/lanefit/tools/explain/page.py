@@ -25,18 +25,22 @@ _LEGEND = (
 def write_page(
     title: str, reports: Sequence[FunctionReport], loops: LoopReport | None = None
 ) -> str:
+    about_loops = loops._repr_html_() if loops else ""
     parts = [
         f"{_HEAD}<title>{escape(title)}: lanefit explain</title>",
         f"<style>\n{Path(__file__).with_name('page.css').read_text()}</style>",
-        f"<h1>{escape(title)}</h1><p>{_LEGEND if reports else NO_VECTORS}</p>",
-        loops._repr_html_() if loops else "",
+        f"<h1>{escape(title)}</h1>",
+        f'<div class="loops">{about_loops}</div>' if about_loops else "",
+        f"<p>{_LEGEND if reports else NO_VECTORS}</p>" if reports or not about_loops else "",
         *(line for report in reports for line in _section(report)),
     ]
     return "\n".join(parts) + "\n"
 
 
 def _section(report: FunctionReport) -> Iterator[str]:
-    yield f"<h2>@{escape(report.name)} <small>for {escape(report.target)}</small></h2><table>"
+    yield f"<h2>{escape(report.title)} <small>for {escape(report.target)}</small></h2><table>"
+    for place, line in report.source_lines.items():
+        yield _row("<th>source</th>", f"<code>{escape(line)}</code>", place)
     for vector in report.vectors:
         heading = f"<th><code>{escape(str(vector.type))}</code></th>"
         yield _row(heading, escape(vector.pieces) + _picture(vector), vector.place)

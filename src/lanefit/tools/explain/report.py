@@ -60,3 +60,9 @@ class FunctionReport:
     after: str = ""
     vectors: list[Vector] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    source_lines: dict[str, str] = field(default_factory=dict)  # by place
+    demangled: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.demangled or f"@{self.name}"

@@ -15,7 +15,9 @@ def _lines(report: FunctionReport) -> Iterator[str]:
     rows = [(printable(each.place), str(each.type), each.pieces) for each in report.vectors]
     rows += [(printable(each.place), each.kind.value, each.text) for each in report.notes]
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-    yield f"@{printable(report.name)}, for {report.target}"
+    yield f"{printable(report.title)}, for {report.target}"
+    for place, line in report.source_lines.items():
+        yield f"  {printable(place)}: {printable(line)}"
     for place, subject, text in rows:
         yield f"  {f'{place:{first}}  ' if first else ''}{subject:{second}}  {text}"
 
