@@ -28,7 +28,7 @@ define void @f{lanes}(ptr noalias %out, ptr %first, ptr %second) {{
   %b = load v{narrow}, ptr %second, align 1
   %x = {extension} v{narrow} %a to v{wide}
   %y = {extension} v{narrow} %b to v{wide}
-  {body.replace("v32", f"v{wide}")}
+  {body.replace("v32", f"v{wide}").replace("iW", f"i{wide}")}
   %result = trunc v{wide} %r to v{narrow}
   store v{narrow} %result, ptr %out, align 1
   ret void
@@ -50,9 +50,11 @@ def test_an_idiom_is_one_instruction(extension, body, target, instruction):
 
 
 CLAMP = "%m = call v32 @llvm.smax(v32 %s, v32 #{})\n%r = call v32 @llvm.smin(v32 %m, v32 #{})"
+RAMP = ", ".join(f"iW {n}" for n in range(1, 17))
 SPELLINGS = [
     (portable.AVERAGE, "zext", "%t = add v32 #1, %y\n%s = add v32 %t, %x\n%r = ashr v32 %s, #1"),
     (portable.AVERAGE, "zext", "%t = add v32 %y, %x\n%s = sub v32 %t, #-1\n%r = lshr v32 %s, #3"),
+    (portable.AVERAGE, "zext", f"%s = add v32 %x, <{RAMP}>\n%r = lshr v32 %s, #1"),
     (portable.SMULH, "sext", "%p = mul v32 %x, %y\n%r = lshr v32 %p, #16"),
     (portable.UMULH, "zext", "%p = mul v32 %x, #40000\n%r = ashr v32 %p, #19"),
     ("llvm.uadd.sat", "zext", "%s = add v32 %x, %y\n" + CLAMP.format(16, 60000)),

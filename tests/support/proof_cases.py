@@ -116,6 +116,11 @@ def _clamp_from_zero(is_truncated, x, *_):
     return select(compare("slt", x, 0), constant(above, 0), above)
 
 
+def _magnitude(predicate, bound, x, *_):
+    arms = (x, -x) if predicate.startswith("sg") else (-x, x)
+    return select(compare(predicate, x, bound), *arms)
+
+
 def _conditional_sum(is_count, swapped, x, y, z):
     total = carried(x)
     arms = flagged(total + (1 if is_count else z), "nsw"), total
@@ -127,9 +132,11 @@ def _threshold(predicate, signed, x, y, z):
     return compare(predicate, wide(x, signed), uniform(wide(x)))
 
 
-def _wider_subtraction(predicate, x, y, z):
-    other = Instruction("input", wide(x).type)
-    return select(compare(predicate, other, wide(x)), x - half(other), 0)
+def _wider_subtraction(predicate, is_narrowed, x, *_):
+    extended = wide(x)
+    other = Instruction("input", extended.type)
+    difference = x - half(other) if is_narrowed else half(extended - other)
+    return select(compare(predicate, other, extended), difference, 0)
 
 
 def _frozen(op, signed, x, y, z):
@@ -138,6 +145,8 @@ def _frozen(op, signed, x, y, z):
 
 prove(forms, "extreme_from_compare", each(_extreme, ORDERINGS, SIGNS))
 prove(forms, "clamp_from_zero", each(_clamp_from_zero, SIGNS))
+prove(forms, "magnitude_from_compare", each(_magnitude, "sgt sle", (-1, 0)))
+prove(forms, "magnitude_from_compare", each(_magnitude, "sge slt", (0, 1)))
 prove(forms, "add_zero_instead", each(_conditional_sum, SIGNS, SIGNS))
 prove(forms, "decided_extreme", each(lambda op, x, y, z: (x & 7).combine(op, y & 15 | 7), EXTREMES))
 prove(forms, "decided_compare", each(lambda p, x, y, z: compare(p, x & 7, y & 15 | 8), ORDERINGS))
@@ -147,7 +156,7 @@ prove(forms, "magnitude_of_natural", [lambda x, *_: build.absolute(x >> 1)])
 prove(
     forms, "subtract_at_most_all", [lambda x, y, z: wide(x).combine("llvm.usub.sat", wide(y) << 3)]
 )
-prove(forms, "subtract_wider_lanes", each(_wider_subtraction, "ult ule"))
+prove(forms, "subtract_wider_lanes", each(_wider_subtraction, "ult ule", SIGNS))
 prove(
     forms, "add_constant_last", [lambda x, y, z: flagged(x + 5, "nsw") + y, lambda x, *_: x + 5 + 6]
 )

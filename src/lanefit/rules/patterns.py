@@ -15,7 +15,7 @@ from typing import NamedTuple
 from lanefit.analysis.ranges import fits_in, is_within, value_range
 from lanefit.analysis.widths import WIDTHS, narrow_view
 from lanefit.ir import build, opcodes, traits
-from lanefit.ir.constants import number
+from lanefit.ir.constants import lane_numbers, number, numbers
 from lanefit.ir.definitions import OPERATIONS
 from lanefit.ir.formulas import (
     Bounds,
@@ -28,7 +28,7 @@ from lanefit.ir.formulas import (
     limits,
 )
 from lanefit.ir.types import integer
-from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.values import Instruction, Items, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
 Lanes = dict[Variable, Value]  # what each variable stands for, perhaps still in wider lanes
@@ -270,14 +270,18 @@ class _Matcher:
             yield {**lanes, variable: value}
 
     def _sum(self, formula: Formula, value: Value, lanes: Lanes) -> Iterator[Lanes]:
-        """Terms match in any order. A constant that is left over can be a term itself."""
+        """Terms match in any order. A constant that is left over can be a term, or join one."""
         addends = _addends(formula)
         wanted = [each for each in addends if not isinstance(each, Literal)]
         constant = sum(each.value for each in addends if isinstance(each, Literal))
         for terms in _ways_to_add(value):
             present = [each for each in terms if not isinstance(each, Number)]
             left_over = Number(value.type, sum(number(each) or 0 for each in terms) - constant)
-            if left_over.value or len(present) < len(wanted):
+            varying = next((each for each in present if isinstance(each, Items)), None)
+            if varying and (values := lane_numbers(varying)):
+                absorbed = numbers(value.type.element, (each + left_over.value for each in values))
+                present[present.index(varying)] = absorbed
+            elif left_over.value or len(present) < len(wanted):
                 present.append(left_over)
             if len(present) == len(wanted):
                 for order in permutations(present):

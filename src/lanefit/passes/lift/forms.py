@@ -29,6 +29,24 @@ def extreme_from_compare(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 @RULES.on("select")
+def magnitude_from_compare(inst: Instruction, context: Rewriter) -> Value | None:
+    """Zero is its own negative, so the test may put it on either side."""
+    test, chosen, otherwise = inst.operands
+    if test.op != "icmp" or not test.type.count or inst.type.bits < 2:
+        return None
+    x, relation = test.operands[0], (test.predicate, signed_number(test.operands[1]))
+    if relation in (("sgt", -1), ("sgt", 0), ("sge", 0), ("sge", 1)):
+        kept, negated = chosen, otherwise
+    elif relation in (("slt", 0), ("slt", 1), ("sle", -1), ("sle", 0)):
+        kept, negated = otherwise, chosen
+    else:
+        return None
+    if kept is x and negated.op == "sub" and list(negated.operands) == [Number(x.type, 0), x]:
+        return build.absolute(x)
+    return None
+
+
+@RULES.on("select")
 def add_zero_instead(inst: Instruction, context: Rewriter) -> Value | None:
     """A sum that only some lanes add to is a plain sum of the chosen terms."""
     test, chosen, otherwise = inst.operands
@@ -90,18 +108,21 @@ def subtract_at_most_all(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("select")
 def subtract_wider_lanes(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM narrows the subtraction in `y < x ? x - y : 0`, and leaves the compare wide."""
+    """`y < x ? x - y : 0`, with the compare in wider lanes than the result."""
     test, difference, otherwise = inst.operands
-    if (test.op, difference.op) != ("icmp", "sub") or number(otherwise) != 0:
+    if test.op != "icmp" or test.predicate not in ("ult", "ule") or number(otherwise) != 0:
         return None
-    if test.predicate not in ("ult", "ule"):
+    (y, x), exact = test.operands, _without_truncation(difference)
+    if x.op != "zext" or exact.op != "sub" or not test.type.count or x.type.bits <= inst.type.bits:
         return None
-    (y, x), (narrow_x, narrow_y) = test.operands, difference.operands
-    if (x.op, narrow_y.op) != ("zext", "trunc") or not test.type.count:
-        return None
-    if x.operands[0] is not narrow_x or narrow_y.operands[0] is not y:
+    minuend, subtrahend = exact.operands
+    if minuend not in (x, x.operands[0]) or y not in (subtrahend, _without_truncation(subtrahend)):
         return None
     return build.resize(x.combine("llvm.usub.sat", y), inst.type.bits)
+
+
+def _without_truncation(value: Value) -> Value:
+    return value.operands[0] if value.op == "trunc" else value
 
 
 @RULES.on("add")
