@@ -196,6 +196,11 @@ def _field(start, length, x, y, z):
     return (a << 2 * bits | b << bits | c) >> start * bits // 8 & (1 << length * bits // 8) - 1
 
 
+def _fraction(op, signed, factor, half, x, *_):
+    product = wide(x, signed) * factor
+    return (product + half if half else product).combine(op, 12)
+
+
 def _floor(divisor, x, *_):
     x = ashr(x, 1)
     return x.combine("sdiv", divisor) + ashr(x.combine("srem", divisor), x.type.bits - 1)
@@ -209,6 +214,9 @@ def _floor_by_bits(predicate, divisor, x, *_):
 
 prove(scalars, "limit_the_bound", each(_bound, EXTREMES, SIGNS), HALVES)
 prove(scalars, "limit_the_offset", each(_offset, "add sub", SIGNS), (8, 16))
+FRACTIONS = each(_fraction, "lshr ashr", (True,), (181, -2000), (0, 2048))
+FRACTIONS += each(_fraction, "lshr ashr", (False,), (4095,), (0,))
+prove(idioms, "product_with_a_fraction", FRACTIONS, (16,), as_integers=True)
 prove(fields, "field_from_its_parts", each(_field, (3, 12, 18), (6, 8)), (8, 16))
 prove(forms, "floor_division", each(_floor, (3, 8, 10)), as_integers=True)
 prove(

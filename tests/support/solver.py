@@ -335,7 +335,7 @@ class BeforeAsInteger:
     def _exact(self, inst):
         op = inst.op
         assert not inst.flags
-        is_signed = op in ("ashr", "sext", "sdiv", "srem", portable.SMULH)
+        is_signed = op in ("ashr", "sext", "sdiv", "srem", portable.SMULH, portable.ROUNDED_MULH)
         x, *others = map(self._signed if is_signed else self._unsigned, inst.operands)
         if not others:
             assert op in ("zext", "sext", "trunc")
@@ -348,6 +348,11 @@ class BeforeAsInteger:
             return self._split(x, 1 << y)[0]
         if op in (portable.UMULH, portable.SMULH):
             return self._split(x * y, 1 << inst.type.bits)[0]
+        if op == portable.ROUNDED_MULH:
+            return self._split(x * y + (1 << inst.type.bits - 2), 1 << inst.type.bits - 1)[0]
+        if op == "and":
+            assert y & y + 1 == 0
+            return self._split(x, y + 1)[1]
         magnitude = self._split(z3.If(x < 0, -x, x), abs(y))[0]
         quotient = z3.If((x < 0) != (y < 0), -magnitude, magnitude)
         return {"div": quotient, "rem": x - quotient * y}[op[1:]]
