@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from zlib import crc32
 
 from lanefit.analysis import cost
 from lanefit.analysis.flow import Flow, Loop
@@ -97,6 +98,11 @@ class _Scales:
     def best(self) -> Candidate:
         body = self._loops.read(self._loop, may_restart=True)
         sizing.check_prospects(body, body.data())
+        if sizing.WIDENS_ALL:  # so that tests meet every form
+            forms = list(self._forms(body))
+            return self._fitted(
+                forms[crc32(self._host.name.encode()) % len(forms)], serves_short_loops=True
+            )
         if self._target.timings and sizing.llvm_may_vectorize(body):
             self.rival = self._price_rival(body)
         best = None

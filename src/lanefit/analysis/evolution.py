@@ -104,6 +104,7 @@ class _Counter:
     start: Value
     step: Polynomial
     following: Value
+    first: Polynomial | None = None  # where that is not simply the start
 
 
 class Evolution:
@@ -134,6 +135,30 @@ class Evolution:
                 if step.terms and not any(map(self.changing, parts)):
                     found[phi] = _Counter(start, step, following)
         self.counters, self._known = found, {}
+        self.counters, self._known = found | self._followers(), {}
+
+    def _followers(self) -> dict[Value, _Counter]:
+        """Phis that hold what a counter was, perhaps in another width, if they start in step."""
+        found = {}
+        for phi, (start, following) in self._phis.items():
+            is_usual = (
+                phi.type is ptr or 1 < phi.type.bits * phi.type.is_int <= self.index_type.bits
+            )
+            if phi in self.counters or phi.type.count or not is_usual:
+                continue
+            if step := self.step(later := self.of(following)):
+                first = later.without([ITERATION]) - step
+                if (gap := self.of(start) - first).terms:
+                    first = Polynomial(first.terms, gap.given(0, 0).premises)
+                found[phi] = _Counter(start, constant(step), following, first)
+        return found
+
+    @property
+    def starts_out_of_step(self) -> bool:
+        """Whether some counter only moves steadily from the second iteration on."""
+        return any(
+            each.first and each.first != self.of(each.start) for each in self.counters.values()
+        )
 
     def guess(self, atom: int, value: int) -> None:
         """From now on an invariant is taken to be this number, as a premise."""
@@ -174,7 +199,9 @@ class Evolution:
 
     def _looked_into(self, value: Value, depth: int) -> Polynomial | None:
         if counter := self.counters.get(value):
-            return self.of(counter.start, depth) + counter.step * variable(ITERATION)
+            return (counter.first or self.of(counter.start, depth)) + counter.step * variable(
+                ITERATION
+            )
         operands = value.operands
         if any(each.type.count or each.type.bits > self.index_type.bits for each in operands):
             return None
@@ -195,10 +222,24 @@ class Evolution:
         if value.op == "freeze":
             inner = self.of(value.operands[0], depth)
             return inner if self.step(inner) else None
-        if value.op == "and" and (mask := number(value.operands[1]) or 0) >= (1 << 31) - 1:
-            inner = self.of(value.operands[0], depth)
-            is_low_bits = mask & mask + 1 == 0 and self._can_be_tested(inner)
-            return inner.given(0, min(mask, greatest)) if is_low_bits else None
+        if value.op == "and" and (mask := number(value.operands[1]) or 0) >= 1 << 30:
+            inner, unit = self.of(value.operands[0], depth), mask & -mask
+            is_run = mask + unit & mask == 0 and all(
+                factor % unit == 0 for _, factor in inner.terms
+            )
+            return (
+                inner.given(0, min(mask, greatest))
+                if is_run and self._can_be_tested(inner)
+                else None
+            )
+        if value.op == "ashr" and value.type.bits == 64 and number(value.operands[1]) == 32:
+            # This is how LLVM writes the sign extension of a truncated value.
+            shifted = self.of(value.operands[0], depth)
+            inner = Polynomial.of(
+                ((m, factor >> 32) for m, factor in shifted.terms), shifted.premises
+            )
+            is_exact = inner * (1 << 32) == shifted and self._can_be_tested(inner)
+            return inner.given(*limits(32, signed=True)) if is_exact else None
         if value.op != "select" or (test := value.operands[0]).op != "icmp":
             return None
         tested, bound = test.operands[0], signed_number(test.operands[1])

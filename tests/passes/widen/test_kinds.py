@@ -79,6 +79,43 @@ KINDS = [
             "float float float",
         ),
     ),
+    (
+        "a flag",
+        program(
+            "flag",
+            "int q = k & 1; EACH { if (a[i] == 255) q = !q; else if (a[i] == 1) q = 0; r += q; }",
+        ),
+    ),
+    ("widened", program("narrow_counter", "for (u32 i = 0; i < (u64)n + k; i++) o[i] = a[i] / 3;")),
+    (
+        "widened",
+        program("trailing_index", "for (int i = 0, j = n - 1; i < n; j = i++) o[i] = a[j] / 3;"),
+    ),
+    ("widened", program("bitmap", "EACH r += b[i / 8] >> i % 8 & 1 ? a[i] : 0;")),
+    ("widened", program("subsampled", "for (int i = k; i < n; i++) o[i] = a[i] + b[i / 2];")),
+    ("a lookup", program("repeating_key", "EACH o[i] = a[i] ^ t[i & 3];")),
+    ("widened", program("stored_then_loaded", "EACH { o[i] = a[i] / 3; o[i] += b[i]; }")),
+    (
+        "a reduction",
+        program(
+            "magnitude",
+            "float m = 0; EACH { float x = __builtin_fabsf(a[i]); m = m > x ? m : x; }"
+            " r = bits_of(m);",
+            **_FLOATS,
+        ),
+    ),
+    *(
+        (
+            "widened",
+            program(
+                f"fixed_point_{number}",
+                "int u = b[0] * k, v = (s8)b[1], w = b[2] * b[3] * k;"
+                " EACH { int x = ((u32)a[2 * i] * 257 * w >> 16) + (s8)a[2 * i + 1] * u - v;"
+                " x >>= 6; o[2 * i] = x < 0 ? 0 : x > 255 ? 255 : x; o[2 * i + 1] = x >> k; }",
+            ),
+        )
+        for number in range(8)  # which form is taken depends on the name
+    ),
     ("an early exit", program("search", "EACH if (a[i] == 9) return i + 1;")),
     ("an early exit", program("string", "for (; *a; a++) r += *a > 64;", is_terminated=True)),
     (

@@ -37,6 +37,7 @@ class Loops:
         self.function, self.target, self.flow = function, target, Flow(function)
         self._users = function.users() if self.flow.loops else {}
         self._additions: dict[Block, list[Block]] = {}
+        self._latches: dict[Loop, Block] = {}  # of the loops that restart
         self.has_changed = False
 
     def __iter__(self) -> Iterator[Loop]:
@@ -65,12 +66,16 @@ class Loops:
     def read(self, loop: Loop, *, may_restart: bool) -> Body:
         if not loop.header.phis():
             raise DeclinedError("it has no counter")
-        body = read_body(self.function, self.target, loop, self._one_edge(loop, from_inside=False))
-        if not body.restarts:
-            return body
-        if not may_restart:
-            raise DeclinedError("its length depends on data")
-        return read_body(self.function, self.target, loop, self._one_edge(loop, from_inside=True))
+        if loop not in self._latches:
+            body = read_body(
+                self.function, self.target, loop, self._one_edge(loop, from_inside=False)
+            )
+            if not body.restarts:
+                return body
+            if not may_restart:
+                raise DeclinedError("its length depends on data")
+            self._latches[loop] = self._one_edge(loop, from_inside=True)
+        return read_body(self.function, self.target, loop, self._latches[loop])
 
     def version(self, body: Body, plan: Plan) -> Version:
         return Version(body, plan, self.flow, self._users)

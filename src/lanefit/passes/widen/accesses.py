@@ -53,6 +53,11 @@ def widened(access: Instruction, step: Step) -> Value:
     window = body.windows[access]
     if window.stream.cursor:
         return _at_cursor(access, window, step)
+    if (period := window.stream.period) > 1:
+        count = max(1, access.type.count)
+        shared = _load(access, window, step.slowed(period))
+        lanes = range(count * step.width)
+        return build.shuffle(shared, (n // (count * period) * count + n % count for n in lanes))
     if not window.stream.stride:
         return _invariant(access, window, step)
     if access.op not in ("load", "store"):

@@ -54,6 +54,7 @@ class Stream:
     stride: int  # bytes an iteration; with a cursor, bytes for each of its steps
     cursor: Value | None = None
     accesses: list[Access] = field(default_factory=list)
+    period: int = 1  # iterations that share each stride
     is_read_ahead: bool = False  # it is read beyond what the loop is known to touch
 
     @property
@@ -127,6 +128,8 @@ class Body:
         self.carried: dict[Value, Carried] = {}  # by phi
         self.checks: list[Check] = []
         self.most_iterations = UNLIMITED  # in one step, for the sake of dependences
+        self.period = 1  # every step starts on a multiple of it
+        self.remainders: dict[Value, list[int]] = {}  # values that repeat within the period
         self.overwrites_input = False
         self.fills_gaps = False  # a step reads up to where the iteration after it does
 
@@ -160,6 +163,8 @@ class Body:
             return [each.resolved() for each in carried.inputs()]
         if not isinstance(value, Instruction) or value.op == "phi" or self.is_invariant(value):
             return []
+        if value in self.remainders:
+            return []
         operands = list(value.operands)
         if window := self.windows.get(value):
             operands.remove(pointer_of(value))
@@ -188,7 +193,8 @@ class Body:
     @property
     def restarts(self) -> bool:
         """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
-        return bool(self.exits or self.paged)
+        is_needed = self.exits or self.paged or self.evolution.starts_out_of_step
+        return bool(is_needed) or self.flat.entering in self.flat.loop
 
     def may_fill(self, load: Value) -> bool:
         """Whether the gap after a window can be read too, if the scalar loop does the last
@@ -197,7 +203,13 @@ class Body:
         stream = self.windows[load].stream
         is_certain = any(each.span.start >= self.windows[load].offset for each in stream.certain)
         is_simple = [each.is_last for each in self.bounds] == [True] and not self.restarts
-        return is_simple and is_certain and stream.stride > 0 and self.most_trips() == UNLIMITED
+        return (
+            is_simple
+            and is_certain
+            and stream.stride > 0
+            and stream.period == 1
+            and self.most_trips() == UNLIMITED
+        )
 
     def most_trips(self) -> int:
         """The most iterations that the loop can have, if its bounds say."""

@@ -194,11 +194,25 @@ def is_decided(choice: Choice, choices: dict[Value, Choice]) -> bool:
 
 
 def as_extreme(body: Body, choice: Choice) -> Instruction | None:
-    """Where flags say that NaNs and the sign of zero do not matter, it is a plain reduction."""
+    """Where NaNs and the sign of zero cannot matter, it is a plain reduction."""
     contest, following = choice.contest, choice.following.resolved()
     if not (contest and contest.best is choice.phi and choice.entered == TRUE):
         return None
     flags = {*following.flags, *following.operands[0].flags}
-    if not choice.phi.type.is_float or not ("fast" in flags or {"nnan", "nsz"} <= flags):
+    if not choice.phi.type.is_float:
         return None
-    return Instruction(contest.op, choice.phi.type, [choice.phi, choice.value])
+    if "fast" in flags or {"nnan", "nsz"} <= flags:
+        return Instruction(
+            contest.op, choice.phi.type, [choice.phi, choice.value], flags=("nnan", "nsz")
+        )
+    if choice.value.op != "llvm.fabs":
+        return None
+    # A magnitude is never -0. With NaNs left to the scalar loop, no two winners differ.
+    body.requirements.append(
+        build.compare("ogt", choice.start, 0)
+        | build.compare("eq", build.as_integers(choice.start), 0)
+    )
+    body.doubts.append(build.compare("uno", choice.value, choice.value))
+    return Instruction(
+        contest.op, choice.phi.type, [choice.phi, choice.value], flags=("nnan", "nsz")
+    )

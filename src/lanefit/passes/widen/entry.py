@@ -184,7 +184,7 @@ class Entry:
 
     def _are_apart(self, check: Check, width: int) -> Value:
         one, other = check.written, check.other
-        if one.stride == other.stride and not (one.cursor or other.cursor):
+        if one.stride == other.stride and other.period == 1 and not (one.cursor or other.cursor):
             # Streams that move together keep their distance, which must exceed a step.
             reach = (width - 1) * abs(one.stride)
             below, above = (
@@ -203,7 +203,7 @@ class Entry:
         start, end = (self.address(stream, each) for each in span or stream.span)
         if not stream.stride:
             return start, end
-        travel = (self.trips - 1) * stream.stride
+        travel = (self.trips - 1 >> stream.period.bit_length() - 1) * stream.stride
         return (start, end + travel) if stream.stride > 0 else (start + travel, end)
 
     def _ends_are_readable(self, stream: Stream) -> list[Value]:

@@ -95,7 +95,12 @@ class _Packer:
 
     def _is_leaf(self, value: Value) -> bool:
         body = self._body
-        if body.is_invariant(value) or value in body.carried or value.type.count:
+        if (
+            body.is_invariant(value)
+            or value in body.carried
+            or value in body.remainders
+            or value.type.count
+        ):
             return True
         assert isinstance(value, Instruction)
         if value in body.tables:
@@ -187,7 +192,12 @@ class _Packer:
             lanes = self._joined(alike) if op == "add" else build.tree(combine, alike)
             parts.append(self._as_bits(op, lanes) or reduced(op, flags, lanes))
             inputs = operands_first([lanes], self._body.inputs)
-            is_block = op == "add" and lanes.type.count >= _BLOCK and not self._body.restarts
+            is_block = (
+                op == "add"
+                and lanes.type.count >= _BLOCK
+                and not self._body.restarts
+                and self._body.period == 1
+            )
             if is_block and self._body.carried.keys().isdisjoint(inputs):
                 self._body.apart.add(parts[-1])
         return build.tree(combine, parts)
@@ -279,9 +289,13 @@ class _Packer:
         groups: dict[int, list[int]] = {}
         for lane, value in enumerate(column):
             groups.setdefault(self._shapes[value], []).append(lane)
-        if len(groups) == 1 or min(map(len, groups.values())) < 4:
+        if len(groups) == 1 or 4 * len(groups) > len(column):
             return None
-        packs = [self.pack(tuple(column[n] for n in lanes), depth) for lanes in groups.values()]
+        parts = (tuple(column[n] for n in lanes) for lanes in groups.values())
+        packs = [
+            self.pack(each, depth) if each[1:] else _Pack(build.from_scalars(each), 1)
+            for each in parts
+        ]
         order = [lane for lanes in groups.values() for lane in lanes]
         moved = 0 if order == sorted(order) else len(column) * column[0].type.bits / 8
         whole = build.permute([each.value for each in packs], map(order.index, range(len(column))))

@@ -7,7 +7,7 @@ from lanefit.ir.constants import number
 from lanefit.ir.function import Function
 from lanefit.ir.types import i1
 from lanefit.ir.values import Block, Instruction, Value
-from lanefit.passes.widen import choices, folds, recurrences, streams
+from lanefit.passes.widen import choices, flags, folds, periods, recurrences, streams
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.flatten import DeclinedError, flatten, operands_first, sources
 from lanefit.passes.widen.windows import find_windows
@@ -24,11 +24,14 @@ def read_body(function: Function, target: Target, loop: Loop, entering: Block) -
     streams.hoist_loads(body)
     body.evolution.find_counters()
     streams.guess_strides(body)
+    for counter in body.evolution.counters:
+        body.rely_on(body.evolution.of(counter))
     _read_phis(body)
     streams.read_events(body)
     streams.find_overlaps(body)
     find_windows(body)
     _settle_phis(body)
+    periods.find_remainders(body)
     data = body.data()
     if not data:
         raise DeclinedError("it computes nothing in lanes")
@@ -64,7 +67,7 @@ def _read_phis(body: Body) -> None:
             carried[phi] = recurrences.Previous(body, phi)
         elif phi not in placed and (fold := _fold(body, phi, choice)):
             carried[phi] = fold
-        elif kind := choice or folds.read_horner(body, phi):
+        elif kind := choice or folds.read_horner(body, phi) or flags.read_flag(body, phi):
             carried[phi] = kind
         else:
             serial.append(phi)
@@ -78,7 +81,7 @@ def _read_phis(body: Body) -> None:
 def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> folds.Fold | None:
     if choice and (extreme := choices.as_extreme(body, choice)):
         fold = folds.Fold(body, phi, extreme.op, choice.value)
-        fold.flags = ("nnan", "nsz")
+        fold.flags = extreme.flags
         return fold
     return folds.read_fold(body, phi)
 

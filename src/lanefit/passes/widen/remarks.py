@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lanefit.analysis.flow import Loop
-from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
@@ -116,7 +115,7 @@ def describe(body: Body) -> str:
             parts.append("a compressing store" if kind == "store" else "an expanding load")
         elif window.stream.stride < 0:
             parts.append(f"a reversed {kind}")
-        elif accessed_value(access).type.count or window.stream.stride > body.size(access):
+        elif any(window.stream.stride > body.size(each.inst) for each in window.stream.accesses):
             parts.append(f"a {kind} of stride {window.stream.stride}")
         elif window.guard:
             parts.append(f"a masked {kind}")

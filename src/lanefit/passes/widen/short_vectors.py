@@ -39,7 +39,10 @@ def plan_for(body: Body) -> Plan:
     is_dense = all(body.size(a) == body.windows[a].stream.stride for a in data if a in body.windows)
     only_sums = all(isinstance(each, Reduction) for each in body.carried.values())
     is_usual = (
-        is_dense and only_sums and not (body.tables or body.gathers) and len(data) <= _LONGEST_LOOP
+        is_dense
+        and only_sums
+        and not (body.tables or body.gathers or body.period > 1)
+        and len(data) <= _LONGEST_LOOP
     )
     has_vectors = any(accessed_value(each).type.count for each in data)
     width = _choose_width(body, data, body.target) if is_usual and has_vectors else None

@@ -24,6 +24,7 @@ _WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to
 _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
+_MANY_SCALARS = 48
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 
 
@@ -74,7 +75,7 @@ def llvm_may_vectorize(body: Body) -> bool:
 
 def _is_plain(body: Body, data: list[Instruction]) -> bool:
     """Whole arrays in order, in lanes of one width, with operations that the machine has."""
-    if body.exits or body.tables or body.premises:
+    if len(body.flat.loop.blocks) > 1 or body.exits or body.tables or body.premises:
         return False
     if not all(isinstance(each, folds.Reduction) for each in body.carried.values()):
         return False
@@ -102,12 +103,12 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
 def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:
     """A second, narrow stage is for loops on which LLVM's version does much worse."""
     width, kinds, trips = _width(body, data), body.carried.values(), body.most_trips()
-    is_once = body.overwrites_input or body.restarts or body.doubts
+    is_once = body.period > 1 or body.overwrites_input or body.restarts or body.doubts
     repeats = not is_once and all(each.is_idempotent for each in kinds)
     widths = [width]
     if trips < UNLIMITED:
         rest = 0 if repeats else floor_power_of_two(trips % width or 1)
-        widths += [rest] * (rest >= 4)
+        widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
     elif serves_short_loops and width >= 4 * _SHORT_LOOP and not body.restarts:
         widths.append(max(_SHORT_LOOP, width // 8))
@@ -161,11 +162,19 @@ def _width(body: Body, data: list[Instruction]) -> int:
         and width < _WIDEST_UNROLLED
     ):
         width *= 2
+    # Scalars that would not pack must fill a register too, however much a step then moves.
+    scalars = sum(not inst.type.count for inst in data if inst.op != "extractelement")
+    most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)
+    width = max(width, body.period)
     most = min(body.most_trips(), body.most_iterations, 128)
     while width > 1 and (
-        width * work > _MOST_WORK or width * traffic > _MOST_TRAFFIC or width > most
+        width * work > _MOST_WORK or width * traffic > most_traffic or width > most
     ):
         width //= 2
-    if most < 2 or width * max(map(_bits, types), default=8) < min(register // 2, 64):
+    if (
+        most < 2
+        or width < body.period
+        or width * max(map(_bits, types), default=8) < min(register // 2, 64)
+    ):
         raise DeclinedError("it has too few iterations")
     return width

@@ -45,7 +45,7 @@ class _Guesser:
 
     def run(self) -> bool:
         for inst in self._data:
-            if inst in self._body.carried or inst.op == "load":
+            if inst in self._body.carried or inst in self._body.remainders or inst.op == "load":
                 continue
             # The ranges are found anew, now that the operands may be narrower.
             inst.operands, inst.bounds = [each.resolved() for each in inst.operands], None

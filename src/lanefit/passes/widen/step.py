@@ -56,6 +56,11 @@ class Step:
     def type(self, type_: Type) -> Type:
         return vector(int(max(1, type_.count) * self.iterations), type_.element)
 
+    def slowed(self, period: int) -> Step:
+        """The same step, for a stream that moves once in so many iterations."""
+        position = self.position >> period.bit_length() - 1
+        return Step(self.entry, self.iterations / period, position, {}, self.memory, self.block)
+
     def spread(self, scalar: Value) -> Value:
         return build.splat(scalar, self.width)
 
@@ -111,6 +116,8 @@ class Step:
             return self._counter(inst)
         if traits.touches_memory(inst):
             return accesses.widened(inst, self)
+        if cycle := body.remainders.get(inst):
+            return numbers(inst.type, cycle * (self.width // len(cycle)))
         if inst in body.apart:
             return self._each_apart(inst)
         if inst.op in traits.REDUCTIONS:

@@ -17,6 +17,7 @@ from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
 from lanefit.passes.widen.exits import read_exit
 from lanefit.passes.widen.flatten import ALWAYS, DeclinedError, Exit, both, sources
+from lanefit.passes.widen.periods import slow_stream
 from lanefit.passes.widen.tables import constant_object, read_lookup
 
 _MOST_CHECKS = 16  # each costs about four instructions on every entry to the loop
@@ -39,11 +40,32 @@ def read_events(body: Body) -> None:
             _divert_unless_required(body, event)
         span = Span(address.offset, address.offset + body.size(event))
         access = Access(event, span, body.flat.guards[event], order)
-        if stream := streams.get(key := address - address.offset) or _stream(body, key, access):
+        stream = streams.get(key := address - address.offset)
+        if not stream or stream.period > 1:  # each access of a slow one must qualify
+            stream = _stream(body, key, access)
+        if stream and (stored := _just_stored(streams.get(key), access)):
+            event.replacement = stored
+        elif stream:
             streams.setdefault(key, stream).accesses.append(access)
         else:
             read_lookup(body, address, access)
     body.streams += streams.values()
+
+
+def _just_stored(stream: Stream | None, load: Access) -> Value | None:
+    """What this iteration has put where it now loads, if the streams are found to be apart."""
+    if not stream or stream.cursor or load.inst.op != "load":
+        return None
+    for store in (each for each in reversed(stream.accesses) if each.writes):
+        if store.span.start < load.span.end and load.span.start < store.span.end:
+            value = store.inst.operands[0]
+            is_same = (
+                store.inst.op == "store"
+                and store.span == load.span
+                and value.type is load.inst.type
+            )
+            return value if is_same and store.guard in (ALWAYS, load.guard) else None
+    return None
 
 
 def _divert_unless_required(body: Body, load: Instruction) -> None:
@@ -70,7 +92,7 @@ def _stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
         return Stream(body.rely_on(origin), factor * cursor.step, phi)
     if access.writes:
         raise DeclinedError("the address of a store depends on data")
-    return None
+    return slow_stream(body, address, access)
 
 
 def hoist_loads(body: Body) -> None:
@@ -149,7 +171,8 @@ def find_overlaps(body: Body) -> None:
     for pair in combinations(body.streams, 2):
         written, other = pair if pair[0].writes else pair[::-1]
         if written.writes and may_meet(body, written.accesses, other.accesses):
-            is_alike = written.stride == other.stride and not (other.writes or other.cursor)
+            is_alike = written.stride == other.stride and other.period == 1
+            is_alike &= not (other.writes or other.cursor)
             body.checks.append(Check(written, other, is_alike and _safe_width(written, other)[0]))
     for gather in body.gathers:
         assert isinstance(gather, Instruction)

@@ -1,0 +1,74 @@
+"""Phis of one bit, such as "inside quotes", however each iteration sets, clears or flips it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lanefit.analysis.ranges import unsigned_range
+from lanefit.ir import build, traits
+from lanefit.ir.types import i1, integer, vector
+from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.carried import Carried
+from lanefit.passes.widen.flatten import sources
+
+if TYPE_CHECKING:
+    from lanefit.passes.widen.step import Step
+
+_WORD = 64
+
+
+class Flag(Carried):
+    """An iteration takes the bit q to `cleared ^ (q & kept)`. Two such maps make another, so the
+    bits of a whole step follow from a few rounds on two words.
+    """
+
+    description = "a flag"
+
+    def __init__(self, body: Body, phi: Value, from_zero: Value, from_one: Value) -> None:
+        super().__init__(body, phi)
+        self._outcomes = [build.resize(each, 1) for each in (from_zero, from_one)]
+        body.most_iterations = min(body.most_iterations, _WORD)
+        body.requirements += [build.compare("ule", self.start, 1)] * (phi.type is not i1)
+
+    def inputs(self) -> list[Value]:
+        return self._outcomes
+
+    def _bits(self, step: Step) -> tuple[Value, Value]:
+        """The flag before the step, and after each of its iterations."""
+        word = integer(32 if step.width <= 32 else _WORD)
+        masks = (build.freeze(step.lanes(each)) for each in self._outcomes)
+        cleared, other = (
+            build.resize(build.bitcast(m, integer(step.width)), word.bits) for m in masks
+        )
+        kept, first = cleared ^ other, build.resize(step.states[self.phi], word.bits)
+        for distance in (1 << level for level in range((step.width - 1).bit_length())):
+            cleared ^= kept & cleared << distance
+            kept &= kept << distance | (1 << distance) - 1
+        return first, cleared ^ kept & -first
+
+    def advance(self, step: Step) -> Value:
+        _, after = step.once(self, lambda: self._bits(step))
+        return build.resize(after >> step.width - 1 & 1, self.phi.type.bits)
+
+    def lanes(self, step: Step, value: Value) -> Value:
+        first, after = step.once(self, lambda: self._bits(step))
+        mask = build.bitcast(build.resize(after << 1 | first, step.width), vector(step.width, i1))
+        return build.resize(mask, self.phi.type.bits)
+
+
+def read_flag(body: Body, phi: Value) -> Flag | None:
+    if phi.type.count or not phi.type.is_int or body.layout.big_endian:
+        return None
+    following, outcomes = body.flat.phis[phi][1].resolved(), []
+    for bit in (0, 1):
+        copies: dict[Value, Value] = {phi: Number(phi.type, bit)}
+        for value in sources([following]):
+            operands = [each.resolved() for each in value.operands]
+            if isinstance(value, Instruction) and not copies.keys().isdisjoint(operands):
+                if not traits.is_pure(value) or traits.may_trap(value):
+                    return None
+                copies[value] = value.remade(value.type, (copies.get(x, x) for x in operands))
+        outcomes.append(copies[following])
+    is_one_bit = all(unsigned_range(each)[1] <= 1 for each in outcomes)
+    return Flag(body, phi, *outcomes) if is_one_bit else None

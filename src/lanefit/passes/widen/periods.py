@@ -1,0 +1,68 @@
+"""Counters that are divided by a power of two, as in `bits[i / 8] >> i % 8` or `chroma[x / 2]`.
+
+If every step starts on a multiple of that period, the quotient is a slower stream and the
+remainder is a constant in each lane.
+"""
+
+from __future__ import annotations
+
+from lanefit.analysis.evolution import ITERATION, Polynomial
+from lanefit.analysis.ranges import limits
+from lanefit.ir import build
+from lanefit.ir.constants import number
+from lanefit.ir.types import is_power_of_two
+from lanefit.ir.values import Value
+from lanefit.passes.widen.body import Access, Body, Stream
+from lanefit.passes.widen.flatten import ALWAYS
+
+LONGEST_PERIOD = 8  # iterations; no stage is narrower
+
+
+def _count(body: Body, value: Value) -> Polynomial | None:
+    is_usual = not value.type.count and 8 <= value.type.bits <= body.evolution.index_type.bits
+    counted = body.evolution.of(value) if is_usual else None
+    return counted if counted and body.evolution.step(counted) == 1 else None
+
+
+def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
+    evolution = body.evolution
+    atom, *others = evolution.changing(address)
+    quotient, stride = evolution.atoms[atom], address.factor_of(atom).number
+    quotient = quotient.operands[0] if quotient.op == "zext" else quotient
+    is_plain = (
+        access.inst.op == "load" and access.guard is ALWAYS and ITERATION not in address.atoms
+    )
+    if others or not (is_plain and stride and stride > 0) or quotient.op not in ("lshr", "ashr"):
+        return None
+    counter, shift = quotient.operands[0], number(quotient.operands[1]) or 0
+    if not 1 < 1 << min(shift, 8) <= LONGEST_PERIOD or not (count := _count(body, counter)):
+        return None
+    body.rely_on(count.given(0, limits(counter.type.bits, signed=True)[1]))
+    first = evolution.evaluate(
+        count.without([ITERATION]), evolution.index_type, evolution.atoms.__getitem__
+    )
+    body.requirements.append(build.compare("eq", first & (1 << shift) - 1, 0))
+    body.period = max(body.period, 1 << shift)
+    origin = address.without([atom]) + evolution.of(first >> shift) * stride
+    return Stream(origin, stride, period=1 << shift)
+
+
+def find_remainders(body: Body) -> None:
+    """Only where the phase is known, or a slow stream has it tested."""
+    for inst in body.data():
+        period = (number(inst.operands[1]) or 0) + 1 if inst.op == "and" else 0
+        if not (is_power_of_two(period) and 1 < period <= LONGEST_PERIOD) or body.restarts:
+            continue
+        if (count := _count(body, inst.operands[0])) is None:
+            continue
+        phase = count.without([ITERATION]).number
+        if phase is None and period <= body.period:
+            evolution, phase = body.evolution, 0
+            first = evolution.evaluate(
+                count.without([ITERATION]), inst.type, evolution.atoms.__getitem__
+            )
+            body.requirements.append(build.compare("eq", first & period - 1, 0))
+        if phase is not None:
+            body.rely_on(count)
+            body.remainders[inst] = [(phase + n) % period for n in range(period)]
+            body.period = max(body.period, period)
