@@ -216,7 +216,7 @@ prove(scalars, "limit_the_bound", each(_bound, EXTREMES, SIGNS), HALVES)
 prove(scalars, "limit_the_offset", each(_offset, "add sub", SIGNS), (8, 16))
 FRACTIONS = each(_fraction, "lshr ashr", (True,), (181, -2000), (0, 2048))
 FRACTIONS += each(_fraction, "lshr ashr", (False,), (4095,), (0,))
-prove(idioms, "product_with_a_fraction", FRACTIONS, (16,), as_integers=True)
+prove(idioms, "product_with_a_fraction", FRACTIONS, (16,))
 prove(fields, "field_from_its_parts", each(_field, (3, 12, 18), (6, 8)), (8, 16))
 prove(forms, "floor_division", each(_floor, (3, 8, 10)), as_integers=True)
 prove(

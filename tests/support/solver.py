@@ -258,10 +258,15 @@ def _is_doubled(term):
 
 
 def _solved(claim, logic):
-    solver = z3.SolverFor(logic)
-    solver.set(rlimit=_EFFORT)
-    solver.add(claim)
-    return solver.check(), solver
+    """A hard claim gets a context of its own, where earlier claims cannot sway the search."""
+    for effort in (_EFFORT // 100, _EFFORT):
+        context = z3.Context() if effort == _EFFORT else claim.ctx
+        solver = z3.SolverFor(logic, ctx=context)
+        solver.set(rlimit=effort)
+        solver.add(claim if context is claim.ctx else claim.translate(context))
+        if (verdict := solver.check()) != z3.unknown:
+            break
+    return verdict, solver
 
 
 def counterexample(*conditions, logic="QF_BV"):
@@ -335,7 +340,7 @@ class BeforeAsInteger:
     def _exact(self, inst):
         op = inst.op
         assert not inst.flags
-        is_signed = op in ("ashr", "sext", "sdiv", "srem", portable.SMULH, portable.ROUNDED_MULH)
+        is_signed = op in ("ashr", "sext", "sdiv", "srem", portable.SMULH)
         x, *others = map(self._signed if is_signed else self._unsigned, inst.operands)
         if not others:
             assert op in ("zext", "sext", "trunc")
@@ -348,11 +353,6 @@ class BeforeAsInteger:
             return self._split(x, 1 << y)[0]
         if op in (portable.UMULH, portable.SMULH):
             return self._split(x * y, 1 << inst.type.bits)[0]
-        if op == portable.ROUNDED_MULH:
-            return self._split(x * y + (1 << inst.type.bits - 2), 1 << inst.type.bits - 1)[0]
-        if op == "and":
-            assert y & y + 1 == 0
-            return self._split(x, y + 1)[1]
         magnitude = self._split(z3.If(x < 0, -x, x), abs(y))[0]
         quotient = z3.If((x < 0) != (y < 0), -magnitude, magnitude)
         return {"div": quotient, "rem": x - quotient * y}[op[1:]]
