@@ -31,7 +31,7 @@ class Counter:
 
 @dataclass(frozen=True)
 class CountedLoop:
-    block: Block
+    natural: Loop
     entering: Block
     exit: Block
     counters: dict[Value, Counter]
@@ -42,6 +42,15 @@ class CountedLoop:
     tests_next: bool
     relation: str
     bound: Value
+
+    @property
+    def block(self) -> Block:
+        return self.natural.header
+
+    def following(self, phi: Value) -> Value:
+        """What a phi holds in the next iteration."""
+        assert isinstance(phi, Instruction)
+        return phi.value_from(self.block)
 
     def varies(self, value: Value) -> bool:
         return value.block is self.block
@@ -112,7 +121,7 @@ def counted_loop(loop: Loop, flow: Flow, layout: DataLayout) -> CountedLoop | No
             beyond = next(each for each in block.successors() if each is not block)
             others = [each for each in block.phis() if each not in counters]
             fields = counter, tested is not phi, sign + relation, bound
-            return CountedLoop(block, entering, beyond, counters, others, layout, *fields)
+            return CountedLoop(loop, entering, beyond, counters, others, layout, *fields)
     return None
 
 

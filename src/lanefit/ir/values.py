@@ -225,6 +225,15 @@ class Instruction(Local):
         made.callee, made.argument_count = self.callee, self.argument_count
         return made
 
+    def value_from(self, source: Block) -> Value:
+        """What a phi gets on the edge from this block."""
+        return self.operands[self.incoming.index(source)]
+
+    def add_incoming(self, value: Value, source: Block) -> None:
+        """Gives a phi its value on a new edge. Other phis may share the old list of blocks."""
+        self.operands.append(value)
+        self.incoming = [*self.incoming, source]
+
     def key(self) -> Hashable:
         """Equal for two pure instructions that compute the same value."""
         fields = self.op, self.type, self.flags, self.predicate, self.indices, self.subject
@@ -274,6 +283,11 @@ class Block(Local):
     def append(self, inst: Instruction) -> Instruction:
         inst.block = self
         self.instructions.append(inst)
+        return inst
+
+    def prepend(self, inst: Instruction) -> Instruction:
+        inst.block = self
+        self.instructions.insert(0, inst)
         return inst
 
     def take_over_from(self, old: Block) -> None:

@@ -205,8 +205,7 @@ class Rewriter:
         state = body.append(build.phi(start.type, (start, self.block)))
         self._enter(body, {})
         following = self.emit(step(state))
-        state.operands.append(following)
-        state.incoming = [*state.incoming, self.block]
+        state.add_incoming(following, self.block)
         self.emit(build.branch(build.compare("ne", following, 0), body, after))
         self._enter(after, known)
 

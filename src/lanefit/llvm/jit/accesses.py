@@ -222,7 +222,7 @@ def _only_way_out(loop: Loop, flow: Flow) -> Block | None:
 
 
 def _incoming(phi: Instruction, source: Block | None, path: _Path) -> Value | None:
-    return path.value(phi.operands[phi.incoming.index(source)]) if source else None
+    return path.value(phi.value_from(source)) if source else None
 
 
 def _successors(block: Block, path: _Path) -> list[tuple[Block, _Path]]:

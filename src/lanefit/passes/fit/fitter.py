@@ -237,7 +237,7 @@ class Fitter(Rewriter):
         ):
             for phi in self._phis[successor]:
                 layout = self.layouts.of(phi)
-                value: Value | Fitted = phi.operands[phi.incoming.index(self.block)]
+                value: Value | Fitted = phi.value_from(self.block)
                 if isinstance(value, Value) and self._carrier_type(phi) is not phi.type:
                     value = masks.as_integers(self, self.fitted(value), layout)
                 self._incoming[phi, self.block] = self.take(value, layout)

@@ -138,7 +138,7 @@ class _IndexedVectors:
     def _leave(self, block: Block, jump: Instruction, phis: dict[Block, list[Instruction]]) -> None:
         for successor in jump.operands:
             for phi in phis[successor] if isinstance(successor, Block) else ():
-                self._fill(self._home_of[phi], phi.operands[phi.incoming.index(block)], block, jump)
+                self._fill(self._home_of[phi], phi.value_from(block), block, jump)
 
     def _visit(self, inst: Instruction, block: Block, indexed: bool) -> None:
         if inst in self._home_of:

@@ -32,19 +32,13 @@ def widen_counters(function: Function) -> None:
             start = edit.place_at(
                 build.resize(counter.start, bits, signed=True), entering, -1, entering.terminator
             )
-            wide = build.phi(start.type)
+            wide = loop.header.prepend(build.phi(start.type))
             step = Instruction(
                 "add", wide.type, [wide, Number(wide.type, counter.step)], flags=("nsw",)
             )
             wide.operands = [start if each is entering else step for each in phi.incoming]
-            wide.name, wide.incoming, wide.block, wide.bounds = (
-                phi.name,
-                phi.incoming,
-                loop.header,
-                bounds,
-            )
-            step.bounds = bounds
-            loop.header.instructions.insert(0, wide)
+            wide.name, wide.incoming = phi.name, phi.incoming
+            wide.bounds = step.bounds = bounds
             place = following.block.instructions.index(following)
             following.replacement = edit.place_at(
                 build.resize(step, phi.type.bits), following.block, place, following

@@ -6,6 +6,7 @@ from lanefit.ir import edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import i1
 from lanefit.ir.values import Block, Instruction, Value
+from lanefit.passes.loops import toolkit
 from lanefit.targets.target import Target
 
 
@@ -13,22 +14,14 @@ def hoist_invariants(function: Function, target: Target) -> None:
     flow, additions = Flow(function), dict[Block, list[Block]]()
     for loop in flow.loops:
         entering = flow.entering_block(loop)
-        if not entering or entering.successors().count(loop.header) > 1:
+        if not (entering and (invariant := _invariants(loop, function, target))):
             continue
-        if not (invariant := _invariants(loop, function, target)):
-            continue
-        if len(entering.successors()) > 1:
-            source, entering = entering, edit.split_edge(entering, loop.header, "before")
-            additions.setdefault(source, []).append(entering)
-            outer = loop.parent
-            while outer:
-                outer.add(entering, loop.header)
-                outer = outer.parent
+        before = toolkit.preheader(loop, entering, additions)
         for block in loop.blocks:
             block.instructions = [inst for inst in block.instructions if inst not in invariant]
-        jump = entering.instructions.pop()
+        jump = before.instructions.pop()
         for inst in (*invariant, jump):
-            entering.append(inst)
+            before.append(inst)
     edit.insert_blocks(function, additions)
 
 

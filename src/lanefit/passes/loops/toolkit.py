@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from lanefit.analysis.flow import Loop
 from lanefit.ir import build, edit, opcodes
+from lanefit.ir.module import Module
 from lanefit.ir.values import Block, Instruction, Value
 
 NOTES = ("#dbg", "llvm.assume", "llvm.experimental.noalias.scope.decl", "llvm.donothing")
+NO_UNROLLING = '!{!"llvm.loop.unroll.disable"}'
 _KEPT_BY_COPIES = ("dbg", "tbaa", "nontemporal")
 Users = dict[Value, list[Instruction]]
 
@@ -29,13 +31,12 @@ class Junction:
 def add_edge(block: Block, source: Block, values: Iterable[Value]) -> None:
     """Gives each phi of the block its value on a new edge."""
     for phi, value in zip(block.phis(), values, strict=True):
-        phi.operands.append(value)
-        phi.incoming = [*phi.incoming, source]
+        phi.add_incoming(value, source)
 
 
 def values_from(block: Block, source: Block) -> list[Value]:
     """What the phis of a block get on one edge."""
-    return [phi.operands[phi.incoming.index(source)] for phi in block.phis()]
+    return [phi.value_from(source) for phi in block.phis()]
 
 
 def can_merge_edges(block: Block, sources: Iterable[Block]) -> bool:
@@ -47,7 +48,7 @@ def merge_edges(block: Block, sources: Sequence[Block], name: str) -> Block:
     """A new block through which these edges, one for each listing of a source, come to `block`."""
     middle = Block(name)
     for phi in block.phis():
-        values = [phi.operands[phi.incoming.index(source)] for source in sources]
+        values = [phi.value_from(source) for source in sources]
         merged = values[0]
         if values.count(merged) < len(values):
             merged = middle.append(build.phi(phi.type, *zip(values, sources, strict=True)))
@@ -60,6 +61,28 @@ def merge_edges(block: Block, sources: Sequence[Block], name: str) -> Block:
     for source in sources:
         edit.redirect(source, block, middle)
     return middle
+
+
+def preheader(loop: Loop, entering: Block, additions: dict[Block, list[Block]]) -> Block:
+    """A block that runs just when the loop is entered. A new one is noted in `additions`."""
+    if len(entering.successors()) == 1:
+        return entering
+    block = edit.split_edge(entering, loop.header, "before")
+    additions.setdefault(entering, []).append(block)
+    outer = loop.parent
+    while outer:
+        outer.add(block, loop.header)
+        outer = outer.parent
+    return block
+
+
+def set_options(module: Module, back_edges: Iterable[Instruction], *options: str) -> None:
+    """Replaces what LLVM is told about one loop. Each option is the text of a metadata node."""
+    nodes = ", ".join(map(module.metadata_node, options))
+    identity = module.metadata_node(f"distinct !{{!self, {nodes}}}")
+    for jump in back_edges:
+        others = (each for each in jump.metadata if each[0] != "llvm.loop")
+        jump.metadata = (*others, ("llvm.loop", identity))
 
 
 def edges_into(loop: Loop, *, from_inside: bool) -> list[Block]:
@@ -121,9 +144,8 @@ def close_loop(
     """Makes these uses go through phis of a block whose one predecessor is the loop's exit."""
     (source,) = (each for each in loop.blocks if exit_block in each.successors())
     for value, users in uses.items():
-        phi = build.phi(value.type, (value, source))
-        phi.name, phi.block = value.name, exit_block
-        exit_block.instructions.insert(0, phi)
+        phi = exit_block.prepend(build.phi(value.type, (value, source)))
+        phi.name = value.name
         for user in users:
             sources = user.incoming or [exit_block] * len(user.operands)
             edges = zip(user.operands, sources, strict=True)

@@ -1,11 +1,14 @@
 """Spends fewer instructions on the control of short loops."""
 
+from collections.abc import Iterable
+
 from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.analysis.flow import Flow
 from lanefit.analysis.induction import CountedLoop, counted_loop
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.loops import toolkit
 from lanefit.targets.target import Target
 
 _LONGEST_UNROLLED_BODY = 48  # vector instructions
@@ -56,17 +59,8 @@ def _can_copy(inst: Instruction) -> bool:
 
 def _carried(loop: CountedLoop, latest: Copies) -> Copies:
     """What each phi holds in the iteration after the one that `latest` is a copy of."""
-    updates = {phi: phi.operands[phi.incoming.index(loop.block)] for phi in loop.block.phis()}
+    updates = {phi: loop.following(phi) for phi in loop.block.phis()}
     return {phi: latest.get(update, update) for phi, update in updates.items()}
-
-
-def _copied(body: list[Instruction], phis: Copies, block: Block) -> Copies:
-    latest = dict(phis)
-    for inst in body:
-        latest[inst] = copy = block.append(inst.clone())
-        copy.operands = [latest.get(each, each) for each in inst.operands]
-        copy.metadata = tuple(item for item in inst.metadata if item[0] in ("dbg", "tbaa"))
-    return latest
 
 
 def _unroll_in_place(loop: CountedLoop, most: int) -> Copies:
@@ -75,7 +69,7 @@ def _unroll_in_place(loop: CountedLoop, most: int) -> Copies:
     copies = max((n for n in range(1, most + 1) if loop.known_trips % n == 0), default=1)
     jump = block.instructions.pop()
     for _ in range(copies - 1):
-        latest = _copied(body, _carried(loop, latest), block)
+        latest = toolkit.copy_instructions(body, _carried(loop, latest), block)
     for phi, value in _carried(loop, latest).items():
         assert isinstance(phi, Instruction)
         phi.operands[phi.incoming.index(block)] = value
@@ -88,33 +82,26 @@ def _unroll_ahead(loop: CountedLoop) -> list[Block]:
     """An unrolled copy goes first. The original does at least the last iteration, so what follows
     it needs no change.
     """
-    choose, unrolled, origin = Block("choose"), Block("unrolled"), loop.block.terminator
-    edit.redirect(loop.entering, loop.block, choose)
+    choose, origin, phis = Block("choose"), loop.block.terminator, loop.block.phis()
     rounds = loop.least_trips().combine("llvm.usub.sat", 1).combine("udiv", _TINY_COPIES)
-    edit.place(build.branch(build.compare("ne", rounds, 0), unrolled, loop.block), choose, origin)
-    choose.take_over_from(loop.entering)
-    left = unrolled.append(build.phi(rounds.type, (rounds, choose)))
-    phis = {
-        phi: unrolled.append(
-            build.phi(phi.type, (phi.operands[phi.incoming.index(choose)], choose))
-        )
-        for phi in loop.block.phis()
-    }
-    carried = Copies(phis.items())
-    for _ in range(_TINY_COPIES):
-        carried = _carried(loop, _copied(_body(loop), carried, unrolled))
-    following = left - 1
-    edit.place(
-        build.branch(build.compare("ne", following, 0), unrolled, loop.block), unrolled, origin
+    unrolled = toolkit.Junction("unrolled", [rounds, *phis])
+
+    def go_on(source: Block, left: Value, values: Iterable[Value]) -> None:
+        again = unrolled.bring(source, [left, *values])
+        edit.place(build.branch(build.compare("ne", left, 0), again, loop.block), source, origin)
+
+    edit.redirect(loop.entering, loop.block, choose)
+    go_on(
+        choose, edit.place(rounds, choose, origin), toolkit.values_from(loop.block, loop.entering)
     )
-    edges = [
-        (left, following),
-        *((each, carried[phi]) for phi in phis for each in (phi, phis[phi])),
-    ]
-    for phi, value in edges:
-        phi.operands.append(value)
-        phi.incoming = [*phi.incoming, unrolled]
-    return [choose, unrolled]
+    choose.take_over_from(loop.entering)
+    left, *starts = unrolled.values
+    carried = Copies(zip(phis, starts, strict=True))
+    for _ in range(_TINY_COPIES):
+        carried = _carried(loop, toolkit.copy_instructions(_body(loop), carried, unrolled.block))
+    go_on(unrolled.block, edit.place(left - 1, unrolled.block, origin), carried.values())
+    toolkit.add_edge(loop.block, unrolled.block, carried.values())
+    return [choose, unrolled.block]
 
 
 def _count_down(loop: CountedLoop) -> None:

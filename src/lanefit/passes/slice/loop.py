@@ -11,6 +11,7 @@ from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i8, i32, ptr, vector
 from lanefit.ir.values import Block, Constant, Instruction, Number, Value
+from lanefit.passes.loops import toolkit
 from lanefit.passes.normalize.shapes import picks_of
 from lanefit.passes.slice.grains import FOLDS, Period
 
@@ -56,17 +57,14 @@ def emit_slices(
     for fold in folds:
         start = edit.place(_initial(fold, region.grain[fold].operands[-1] * step), before, fold)
         body.carried[fold] = body.block.append(build.phi(start.type, (start, before)))
-    phis = dict(body.carried)
     before.append(build.jump(body.block))
     body.copy()
 
     following = edit.place(counter + 1, body.block)
-    for phi, value in ((counter, following), *((phis[fold], body.carried[fold]) for fold in folds)):
-        assert isinstance(phi, Instruction)
-        phi.operands.append(value)
-        phi.incoming = [*phi.incoming, body.block]
+    toolkit.add_edge(body.blocks[0], body.block, [following, *body.carried.values()])
     again = build.branch(build.compare("ne", following, trips), body.blocks[0], tail.block)
-    again.metadata = (("llvm.loop", _keep_rolled(function)),)
+    # An optimizer that runs later must not undo the slicing.
+    toolkit.set_options(function.module, [again], toolkit.NO_UNROLLING)
     edit.place(again, body.block)
 
     tail.carried = dict(body.carried)
@@ -76,13 +74,6 @@ def emit_slices(
     for fold in folds:
         results[fold] = edit.place(_final(fold, tail.carried[fold], results), tail.block, fold)
     return [*body.blocks, *tail.blocks], results
-
-
-def _keep_rolled(function: Function) -> str:
-    """An optimizer that runs later must not undo the slicing."""
-    module = function.module
-    option = module.metadata_node('!{!"llvm.loop.unroll.disable"}')
-    return module.metadata_node(f"distinct !{{!self, {option}}}")
 
 
 def _sliced(inst: Instruction, grain: Period) -> list[tuple[Value, int]]:

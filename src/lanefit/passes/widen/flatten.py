@@ -158,7 +158,7 @@ class _Flattener:
             self._branch(block, guard)
         flat.latches = list(self._edges[header])
         for phi in header.phis():
-            start = phi.operands[phi.incoming.index(flat.entering)]
+            start = phi.value_from(flat.entering)
             flat.phis[flat.copies[phi]] = start, self._joined(phi, header)
         return flat
 
@@ -169,7 +169,7 @@ class _Flattener:
         """The value that comes on the most edges needs no test."""
         ways: dict[Value, list[Guard]] = {}
         for source, guard in self._edges[block].items():
-            ways.setdefault(self._value(phi.operands[phi.incoming.index(source)]), []).append(guard)
+            ways.setdefault(self._value(phi.value_from(source)), []).append(guard)
         defined = [each for each in ways if not is_undefined(each)] or list(ways)
         result, *others = sorted(defined, key=lambda each: -len(ways[each]))
         for value in others:

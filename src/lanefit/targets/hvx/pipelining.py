@@ -22,8 +22,9 @@ from lanefit.ir import build, edit
 from lanefit.ir.constants import poison
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.loops import toolkit
 from lanefit.targets.hvx.packets import fewest_packets
-from lanefit.targets.hvx.stages import Stages, choose_stages, following
+from lanefit.targets.hvx.stages import Stages, choose_stages
 from lanefit.targets.target import Target
 
 _MOST_LOOPS = 32  # each looks at the whole function again
@@ -31,15 +32,13 @@ _LONGEST_FOR_LLVM = 40  # packets; its pipeliner can take many seconds over a lo
 
 
 def pipeline_loops(function: Function, target: Target) -> None:
-    attributes = function.module.attribute_text(function.suffix).split()
-    wanted = {"optsize", "minsize", "optnone"}.isdisjoint(attributes)
     headers = [loop.header for loop in Flow(function).loops if len(loop.blocks) == 1]
-    for header in headers[:_MOST_LOOPS] if wanted else ():
+    for header in () if function.is_optimized_for_size else headers[:_MOST_LOOPS]:
         flow = Flow(function)
         loop = counted_loop(
             next(x for x in flow.loops if x.header is header), flow, function.data_layout
         )
-        if loop and loop.entering.terminator.op == "br" and (stages := choose_stages(loop, target)):
+        if loop and (stages := choose_stages(loop, target)):
             _Pipeliner(function, loop, stages).run()
             _hide_from_llvm(function, header)
     remove_dead_code(function)
@@ -50,13 +49,8 @@ def pipeline_loops(function: Function, target: Target) -> None:
 
 
 def _hide_from_llvm(function: Function, loop: Block) -> None:
-    module, jump = function.module, loop.terminator
-    option = module.metadata_node('!{!"llvm.loop.pipeline.disable", i1 true}')
-    node = module.metadata_node(f"distinct !{{!self, {option}}}")
-    jump.metadata = (
-        *(each for each in jump.metadata if each[0] != "llvm.loop"),
-        ("llvm.loop", node),
-    )
+    option = '!{!"llvm.loop.pipeline.disable", i1 true}'
+    toolkit.set_options(function.module, [loop.terminator], option)
 
 
 def _last_test_implies_all(loop: CountedLoop, iterations: int) -> bool:
@@ -77,6 +71,9 @@ class _Pipeliner:
         self._function, self._loop, self._stages = function, loop, stages
         self._choose, self._fill = Block("choose"), Block("fill")
         self._steady, self._drain = Block("steady"), Block("drain")
+        self._starts: dict[Value, Value] = {
+            phi: phi.value_from(loop.entering) for phi in loop.block.phis()
+        }
         # Copies of values: by iteration, by age, and by the age when the steady loop ended.
         self._early: dict[tuple[Value, int], Value] = {}
         self._running: dict[tuple[Value, int], Value] = {}
@@ -104,7 +101,7 @@ class _Pipeliner:
                 edit.place(self._in_fill(inst, iteration), self._fill)
         for inst in stages.order:
             edit.place(self._in_steady(inst, stages.of[inst]), self._steady)
-        ways = (self._steady, self._drain)[:: 1 if stays else -1]
+        ways = (self._steady, self._drain) if stays else (self._drain, self._steady)
         edit.place(build.branch(self._in_steady(test, 0), *ways), self._steady, jump)
         for age in reversed(range(last)):
             for inst in (each for each in body if stages.of[each] > age):
@@ -131,10 +128,9 @@ class _Pipeliner:
             if value.op != "phi":
                 made = self._copy(value, self._in_fill, iteration)
             elif iteration:
-                made = self._in_fill(following(value, self._loop), iteration - 1)
+                made = self._in_fill(self._loop.following(value), iteration - 1)
             else:
-                assert isinstance(value, Instruction)
-                made = value.operands[value.incoming[0] is self._loop.block]
+                made = self._starts[value]
             self._early[value, iteration] = made
         return self._early[value, iteration]
 
@@ -149,9 +145,7 @@ class _Pipeliner:
             elif value.op != "phi" and self._stages.of.get(value, age) == age:
                 made = self._copy(value, self._in_steady, age)
             else:
-                made = phi = build.phi(value.type)
-                phi.block, phi.incoming = self._steady, [self._fill, self._steady]
-                self._steady.instructions.insert(0, phi)
+                made = phi = self._steady.prepend(build.phi(value.type))
                 self._phis.append((phi, value, age))
             self._running[value, age] = made
         return self._running[value, age]
@@ -161,33 +155,30 @@ class _Pipeliner:
             # An index that the drain is the first to need may yet feed one of the loop's phis.
             return edit.place_at(self._in_steady(value, age), self._steady, -1)
         if value.op == "phi":
-            return self._in_drain(following(value, self._loop), age + 1)
+            return self._in_drain(self._loop.following(value), age + 1)
         if (value, age) not in self._late:
             self._late[value, age] = self._copy(value, self._in_drain, age)
         return self._late[value, age]
 
     def _join_at(self, leaving: Block) -> None:
         """What is read after the loop comes from either version."""
-        block, joined = self._loop.block, dict[Value, Value]()
-        for inst in list(self._function.instructions()):
-            for n, each in enumerate(inst.operands if inst.block is not block else ()):
-                if isinstance(each, Instruction) and each.block is block and inst.op != "#dbg":
-                    if each not in joined:
-                        late = edit.place(self._in_drain(each, 0), self._drain)
-                        joined[each] = phi = build.phi(
-                            each.type, (each, block), (late, self._drain)
-                        )
-                        phi.block = leaving
-                        leaving.instructions.insert(0, phi)
-                    inst.operands[n] = joined[each]
-                elif isinstance(each, Instruction) and each.block is block:
-                    inst.operands[n] = poison(each.type)
+        loop = self._loop
+        toolkit.close_loop(
+            loop.natural, leaving, toolkit.outside_uses(loop.natural, self._function.users())
+        )
+        lasts = [self._in_drain(each, 0) for each in toolkit.values_from(leaving, loop.block)]
+        toolkit.add_edge(leaving, self._drain, (edit.place(each, self._drain) for each in lasts))
+        # A debugger would be shown what only the original loop computes.
+        for record in self._function.instructions():
+            if record.op == "#dbg" and not loop.varies(record):
+                record.operands = [poison(x.type) if loop.varies(x) else x for x in record.operands]
 
     def _close_phis(self) -> None:
         for phi, value, age in self._phis:  # the list grows meanwhile
             first = self._in_fill(value, self._stages.count - 1 - age)
             if value.op == "phi":
-                later = self._in_steady(following(value, self._loop), age)
+                later = self._in_steady(self._loop.following(value), age)
             else:
                 later = self._in_steady(value, age - 1)
-            phi.operands = [edit.place(first, self._fill), edit.place_at(later, self._steady, -1)]
+            phi.add_incoming(edit.place(first, self._fill), self._fill)
+            phi.add_incoming(edit.place_at(later, self._steady, -1), self._steady)

@@ -14,6 +14,7 @@ from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import i32, ptr
 from lanefit.ir.values import Block, Instruction, Value
+from lanefit.passes.loops import toolkit
 from lanefit.rules.rewriter import Rewriter, Rules, rewrite
 from lanefit.targets.hvx.packets import fewest_packets
 from lanefit.targets.hvx.unit import Unit
@@ -113,10 +114,11 @@ def _cut_windows(block: Block, loop: CountedLoop | None, unit: Unit) -> bool:
 
 def _carry(function: Function, loop: CountedLoop, ahead: dict[Instruction, Instruction]) -> bool:
     """The first iteration's load moves in front of the loop."""
-    if not ahead or loop.entering.successors().count(loop.block) > 1:
+    if not ahead:
         return False
-    before = edit.split_edge(loop.entering, loop.block, "before")
-    edit.insert_blocks(function, {loop.entering: [before]})
+    additions: dict[Block, list[Block]] = {}
+    before = toolkit.preheader(loop.natural, loop.entering, additions)
+    edit.insert_blocks(function, additions)
 
     def at_first(value: Value) -> Value:
         if value in loop.counters:
@@ -130,12 +132,11 @@ def _carry(function: Function, loop: CountedLoop, ahead: dict[Instruction, Instr
     phis = {}
     for load in ahead:
         first = build.cast("ptrtoint", edit.place_at(at_first(load), before, -1), i32)
-        phis[load] = build.phi(first.type, (edit.place_at(first, before, -1), before))
+        start = edit.place_at(first, before, -1)
+        phis[load] = loop.block.prepend(build.phi(start.type, (start, before)))
     for load, phi in phis.items():
         later = phis.get(ahead[load]) or build.cast("ptrtoint", ahead[load], i32)
-        phi.block, phi.incoming = loop.block, [*phi.incoming, loop.block]
-        loop.block.instructions.insert(0, phi)
-        phi.operands.append(later if later.op == "phi" else edit.place_at(later, loop.block, -1))
+        phi.add_incoming(edit.place_at(later, loop.block, -1), loop.block)
     for load, phi in phis.items():
         pointers = build.cast("inttoptr", phi, ptr)
         load.replacement = edit.place_at(pointers, loop.block, len(loop.block.phis()))

@@ -34,11 +34,6 @@ class Stages:
     order: list[Instruction]  # of the instructions, as the stages run side by side
 
 
-def following(phi: Value, loop: CountedLoop) -> Value:
-    assert isinstance(phi, Instruction)
-    return phi.operands[phi.incoming.index(loop.block)]
-
-
 def _indices(loop: CountedLoop) -> frozenset[Value]:
     found: set[Value] = {*loop.counters}
     for inst in loop.block.instructions:
@@ -93,7 +88,7 @@ def _assign(
     bounds: list[tuple[Value, Value]] = [
         (each, inst) for inst in reversed(body) for each in inst.operands if each in stage
     ]
-    bounds += [(following(phi, loop), phi) for phi in loop.others if following(phi, loop) in stage]
+    bounds += [(loop.following(phi), phi) for phi in loop.others if loop.following(phi) in stage]
     bounds += [*ties, *((other, one) for one, other in ties)]
     while late := [(first, then) for first, then in bounds if stage[first] > stage[then]]:
         for first, then in late:

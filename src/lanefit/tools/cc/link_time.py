@@ -5,22 +5,19 @@ from itertools import count
 
 from lanefit.analysis.flow import Flow
 from lanefit.ir.module import Definition, Module
+from lanefit.passes.loops import toolkit
 
-_FINAL = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
+_FINAL = ('!{!"llvm.loop.isvectorized", i32 1}', toolkit.NO_UNROLLING)
 _PERMUTATION = re.compile(r"(?m)^  \S+ = .*@llvm\.x86\.[\w.]*(?:pshuf\.b|perm).*")
 _CONSTANT = re.compile(r"(<\d+ x i\d+>) (<[^<>]*>|zeroinitializer|splat \([^()]*\))")
 
 
 def protect_step(step: str) -> str:
     module = Module(step)
-    options = ", ".join(map(module.metadata_node, _FINAL))
     for definition in module.definitions():
         for loop in Flow(definition.open()).loops:
-            node = module.metadata_node(f"distinct !{{!self, {options}}}")
-            for jump in (block.terminator for block in loop.blocks):
-                if loop.header in jump.operands:
-                    others = (each for each in jump.metadata if each[0] != "llvm.loop")
-                    jump.metadata = (*others, ("llvm.loop", node))
+            latches = (block for block in loop.blocks if loop.header in block.successors())
+            toolkit.set_options(module, (each.terminator for each in latches), *_FINAL)
         definition.close()
         hide_permutations(definition)
     return str(module)
