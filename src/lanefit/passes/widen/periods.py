@@ -18,6 +18,16 @@ from lanefit.passes.widen.flatten import ALWAYS
 LONGEST_PERIOD = 8  # iterations; no stage is narrower
 
 
+def _period(value: Value, ops: tuple[str, ...]) -> int:
+    """The short power of two that one of these operations divides by, or else 0."""
+    if value.op not in ops or (amount := number(value.operands[1])) is None:
+        return 0
+    period = (
+        amount + 1 if value.op == "and" else 1 << min(amount, 8) if "shr" in value.op else amount
+    )
+    return period if is_power_of_two(period) and 1 < period <= LONGEST_PERIOD else 0
+
+
 def _count(body: Body, value: Value) -> Polynomial | None:
     is_usual = not value.type.count and 8 <= value.type.bits <= body.evolution.index_type.bits
     counted = body.evolution.of(value) if is_usual else None
@@ -28,14 +38,15 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
     evolution = body.evolution
     atom, *others = evolution.changing(address)
     quotient, stride = evolution.atoms[atom], address.factor_of(atom).number
-    quotient = quotient.operands[0] if quotient.op == "zext" else quotient
+    quotient = quotient.operands[0] if quotient.op in ("zext", "sext") else quotient
     is_plain = (
         access.inst.op == "load" and access.guard is ALWAYS and ITERATION not in address.atoms
     )
-    if others or not (is_plain and stride and stride > 0) or quotient.op not in ("lshr", "ashr"):
+    period = _period(quotient, ("lshr", "ashr", "sdiv", "udiv"))
+    if others or not (is_plain and stride and stride > 0 and period):
         return None
-    counter, shift = quotient.operands[0], number(quotient.operands[1]) or 0
-    if not 1 < 1 << min(shift, 8) <= LONGEST_PERIOD or not (count := _count(body, counter)):
+    counter, shift = quotient.operands[0], period.bit_length() - 1
+    if not (count := _count(body, counter)):
         return None
     body.rely_on(count.given(0, limits(counter.type.bits, signed=True)[1]))
     first = evolution.evaluate(
@@ -50,8 +61,7 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
 def find_remainders(body: Body) -> None:
     """Only where the phase is known, or a slow stream has it tested."""
     for inst in body.data():
-        period = (number(inst.operands[1]) or 0) + 1 if inst.op == "and" else 0
-        if not (is_power_of_two(period) and 1 < period <= LONGEST_PERIOD) or body.restarts:
+        if body.restarts or not (period := _period(inst, ("and", "srem", "urem"))):
             continue
         if (count := _count(body, inst.operands[0])) is None:
             continue
@@ -63,6 +73,7 @@ def find_remainders(body: Body) -> None:
             )
             body.requirements.append(build.compare("eq", first & period - 1, 0))
         if phase is not None:
-            body.rely_on(count)
+            greatest = limits(inst.type.bits, signed=True)[1]
+            body.rely_on(count.given(0, greatest) if inst.op == "srem" else count)
             body.remainders[inst] = [(phase + n) % period for n in range(period)]
             body.period = max(body.period, period)
