@@ -130,7 +130,10 @@ def padded_with_false(fitter: Fitter, mask: Value, layout: Layout) -> list[Value
 
 
 def bit_runs(fitter: Fitter, mask: Value) -> Iterator[tuple[int, Value]]:
-    """A mask as integers: the first lane of each, and its bits. Each lane is in one of them."""
+    """A mask as integers: the first lane of each, and its bits. Each lane is in one of them.
+
+    Under a big-endian layout, the first lane of each is its highest bit.
+    """
     fitted = fitter.fitted(mask)
     own, target = fitted.carrier or fitted, fitter.target
     layout = own.layout if own.layout and own.layout.bits else None
@@ -162,7 +165,8 @@ def bit_runs(fitter: Fitter, mask: Value) -> Iterator[tuple[int, Value]]:
             else build.bitcast(pieces[0], type_)
         )
         for place, lane, length in _runs(group):
-            yield lane, fitter.emit(build.resize(bits >> place, length))
+            lowest = len(group) - place - length if fitter.data_layout.big_endian else place
+            yield lane, fitter.emit(build.resize(bits >> lowest, length))
 
 
 def _packed(layout: Layout, fitter: Fitter) -> Layout:

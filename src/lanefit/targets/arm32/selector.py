@@ -7,7 +7,7 @@ from lanefit.analysis.ranges import value_range
 from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import numbers
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, f32, i8, i32, void
+from lanefit.ir.types import Type, f32, f64, i8, i32, void
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.select import common, scalarizing
 from lanefit.passes.select.common import Selector, dealt_registers, vector_bits
@@ -160,6 +160,22 @@ def keep_denormals(inst: Instruction, context: Rewriter) -> Value | None:
     if inst.op in traits.REDUCTIONS:
         return scalarizing.halve_then_combine_lanes(inst, context)
     return scalarizing.compute_each_lane(inst, context)
+
+
+@RULES.on("llvm.minimum", "llvm.maximum", "llvm.minimumnum", "llvm.maximumnum")
+def extreme_of_doubles(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM's own expansion makes an i64 that this machine lacks. Equals differ only in sign."""
+    if inst.type is not f64:
+        return None
+    (x, y), is_least = inst.operands, "minimum" in inst.op
+    signs = build.as_integers(x).combine("or" if is_least else "and", build.as_integers(y))
+    tied = build.select(build.compare("oeq", x, y), build.bitcast(signs, f64), y)
+    ordered = build.select(build.compare("olt" if is_least else "ogt", x, y), x, tied)
+    unordered = x + y
+    if inst.op.endswith("num"):
+        other = build.select(build.compare("ord", y, y), y, unordered)
+        unordered = build.select(build.compare("ord", x, x), x, other)
+    return build.select(build.compare("uno", x, y), unordered, ordered)
 
 
 def _refine(function: Function, target: Target) -> Target:
