@@ -1,6 +1,6 @@
 """Measures how long lanefit takes, beside llvmlite, llc and opt, and how that grows.
 
-    python benchmarks/compile_time.py [--only growth modules start] [--cpu-time]
+    python benchmarks/compile_time.py [--only growth builds modules start] [--cpu-time]
 
 Each figure is the least of several runs. A ratio over its limit makes the exit code 1.
 """
@@ -129,6 +129,49 @@ def reversal(lanes: int) -> str:
     )
 
 
+def loops(count: int, lanes: int = 4) -> str:
+    """One loop after another, each of which carries a sum."""
+    type_, body = f"<{lanes} x i32>", "br label %after0\nafter0:\n"
+    for n in range(count):
+        body += (
+            f"br label %loop{n}\nloop{n}:\n"
+            f"%i{n} = phi i32 [ 0, %after{n} ], [ %j{n}, %loop{n} ]\n"
+            f"%s{n} = phi {type_} [ zeroinitializer, %after{n} ], [ %t{n}, %loop{n} ]\n"
+            f"%p{n} = getelementptr inbounds {type_}, ptr %a, i32 %i{n}\n"
+            f"%x{n} = load {type_}, ptr %p{n}, align 4\n%t{n} = add {type_} %s{n}, %x{n}\n"
+            f"%j{n} = add nsw i32 %i{n}, 1\n%c{n} = icmp slt i32 %j{n}, %n\n"
+            f"br i1 %c{n}, label %loop{n}, label %after{n + 1}\nafter{n + 1}:\n"
+            f"%q{n} = getelementptr inbounds {type_}, ptr %out, i32 {n}\n"
+            f"store {type_} %t{n}, ptr %q{n}, align 4\n"
+        )
+    return function("f", body)
+
+
+def aliasing_groups(count: int) -> str:
+    """Wide loads and stores in one block, any of which may overlap any other."""
+    type_ = "<256 x i32>"
+    body = "".join(
+        f"%p{n} = getelementptr {type_}, ptr %a, i64 {n}\n"
+        f"%q{n} = getelementptr {type_}, ptr %out, i64 {n}\n"
+        f"%x{n} = load {type_}, ptr %p{n}, align 4\n%y{n} = mul {type_} %x{n}, %x{n}\n"
+        f"store {type_} %y{n}, ptr %q{n}, align 4\n"
+        for n in range(count)
+    )
+    return function("f", body).replace("noalias ", "")
+
+
+def c_loops(count: int, *, in_one_function: bool = False) -> str:
+    """Loops that all gain, and that differ in their constants."""
+    bodies = [
+        f"for (long i = 0; i < n; i++) out[i + {n} * n] = ({n % 90 + 3} * in[3 * i]"
+        " + 150 * in[3 * i + 1] + 11 * in[3 * i + 2]) >> 8;"
+        for n in range(count)
+    ]
+    header = "(unsigned char *restrict out, const unsigned char *in, long n)"
+    bodies = ["\n".join(bodies)] if in_one_function else bodies
+    return "".join(f"void f{n}{header} {{ {body} }}\n" for n, body in enumerate(bodies))
+
+
 def mostly_scalar(size: int) -> str:
     body = "%x0 = load i32, ptr %a, align 4\n" + "".join(
         f"  %x{n + 1} = {('add', 'mul', 'xor')[n % 3]} i32 %x{n}, %n\n" for n in range(100)
@@ -183,7 +226,7 @@ def modules(bench: Bench) -> Iterator[Row]:
     import lanefit
 
     ours, theirs = (bench.on(kernels(400), *each) for each in ([*LANEFIT, "compile"], LLC))
-    yield Row("`compile` of 400 kernels; `llc -O3`", ours.seconds, theirs.seconds, 1.5)
+    yield Row("`compile` of 400 kernels; `llc -O3`", ours.seconds, theirs.seconds, 1)
     for what, text in (
         ("a polynomial of 4,096 lanes", chain(16, 4096)),
         ("a conversion of 4,096 lanes", quantize(4096)),
@@ -204,6 +247,9 @@ GROWING: dict[str, tuple[Callable[[int], str], int]] = {
     "instructions in one block": (chain, 1000),
     "lanes": (quantize, 6500),
     "lanes of a reversal": (reversal, 3000),
+    "small loops": (loops, 100),
+    "sliced loops": (partial(loops, lanes=1024), 20),
+    "groups that may alias": (aliasing_groups, 60),
 }
 
 
@@ -216,9 +262,30 @@ def growth(bench: Bench) -> Iterator[Row]:
         yield Row("Their memory", large.megabytes, small.megabytes, 13, "MB")
 
 
+def builds(bench: Bench) -> Iterator[Row]:
+    source = bench.folder / "in.c"
+    clang = ["clang-22", "-O3", "-march=native", "-c", source, "-o", bench.folder / "out.o"]
+    launcher = [Path(sys.executable).with_name("lanefit"), "cc"]
+
+    def cost(text: str, *before: object) -> Cost:
+        source.write_text(text)
+        return bench.cost(*before, *clang)
+
+    plain = "int next(int x) { return x + 1; }"
+    added = cost(plain, *launcher).seconds - cost(plain).seconds
+    what = "What `cc` adds to a source without loops; starting Python"
+    yield Row(what, added, bench.cost(sys.executable, "-c", "pass").seconds, 3)
+    ours, theirs = cost(c_loops(30), *launcher), cost(c_loops(30))
+    yield Row("`cc` of 30 loops that gain; clang", ours.seconds, theirs.seconds, 3)
+    for where, is_one in (("many functions", False), ("one function", True)):
+        small, large = (cost(c_loops(n, in_one_function=is_one), *launcher) for n in (20, 200))
+        yield Row(f"`cc` of 200 loops in {where}; of 20", large.seconds, small.seconds, 13)
+        yield Row("Their memory", large.megabytes, small.megabytes, 13, "MB")
+
+
 def main() -> int:
     # A child's peak memory starts at its parent's, so nothing large is loaded before `growth`.
-    parts = {each.__name__: each for each in (growth, modules, start)}
+    parts = {each.__name__: each for each in (growth, builds, modules, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--runs", type=int, default=7)
