@@ -31,3 +31,12 @@ def test_a_vector_library_is_called_for_a_vector_that_fits():
     command = tool("clang-22"), "-O2", "-march=x86-64-v3", "-S", "-xc", "-", "-o", "-"
     code = run(*LAUNCHER, "--veclib", "libmvec", *command, stdin=source)
     assert re.findall(r"call\w*\s+(\w+)", code) == ["_ZGVdN8v_expf"]
+
+
+def test_intrinsics_leave_a_function_alone_unless_it_has_other_vectors():
+    source = "#include <emmintrin.h>\ntypedef unsigned short V __attribute__((vector_size(16)));"
+    source += "void f(V *p) { *p = (V)_mm_madd_epi16(p[1], p[2]) OPERATOR p[3]; }"
+    command = tool("clang-22"), "-O2", "-S", "-xc", "-", "-o", "-"
+    adding, dividing = (source.replace("OPERATOR", each) for each in "+/")
+    assert run(*LAUNCHER, *command, stdin=adding) == run(*command, stdin=adding)
+    assert "divps" in run(*LAUNCHER, *command, stdin=dividing)

@@ -162,9 +162,8 @@ def test_a_source_with_its_flags(tmp_path):
     flags = "--compiler", tool("clang-22"), "-D", "STEP=3", "-MD", "--", "-march=x86-64-v3"
     text = lanefit_cli("explain", "k.cpp", *flags, cwd=tmp_path).stdout
     assert "image::green(char*, char const*, long)\n  k.cpp:3: for (long i = 0;" in text
-    costs = re.search(r"about (\S+) cycles an iteration, from (\S+); LLVM alone \D+(\S+)", text)
-    ours, scalar, theirs = map(float, costs.groups())
-    assert max(ours, theirs) < scalar
+    ours, theirs = re.search(r"about (\S+) cycles an iteration, from (\S+)", text).groups()
+    assert float(ours) < float(theirs) < 2  # LLVM's vector loop, not the scalar one
     assert re.search(r"image::twice\(.*\), for avx2\n  k.cpp:6: void twice", text)
     assert [each.name for each in tmp_path.iterdir()] == ["k.cpp"]
 

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
     source = common.read_input(options.input)
     from lanefit.llvm.machine import Options
     from lanefit.passes.widen.remarks import Remark
-    from lanefit.tools.demangling import demangled
+    from lanefit.tools.demangling import demangle_remarks, demangled
     from lanefit.tools.explain import explain
     from lanefit.tools.explain.loops import LoopReport
     from lanefit.tools.explain.page import write_page
@@ -54,6 +54,7 @@ def run(options: argparse.Namespace) -> int:
         reports, remarks = explain_source(options.input, options.compiler, options.flags, settings)
     else:
         reports = explain(source, Options(optimize=options.optimize, **settings), remarks)
+    demangle_remarks(remarks)
     by_function: dict[str, list[Remark]] = {}
     for remark in remarks:
         by_function.setdefault(remark.function, []).append(remark)

@@ -105,8 +105,8 @@ def restore_faster_originals(
     if not rivals or module.takes_block_addresses:
         return
     try:
-        theirs = listings(module, {each: rivals[each].original for each in rivals}, target)
-        ours = listings(module, {each: rivals[each].fitted for each in rivals}, target)
+        theirs = _listings(module, {each: rivals[each].original for each in rivals}, target)
+        ours = _listings(module, {each: rivals[each].fitted for each in rivals}, target)
     except LanefitError:  # LLVM gives up on some of what lanefit can compile
         return
     for definition, rival in rivals.items():
@@ -117,7 +117,7 @@ def restore_faster_originals(
                 definition.text = rival.original
 
 
-def listings(module: Module, bodies: Mapping[Definition, str], target: Target) -> dict[str, str]:
+def _listings(module: Module, bodies: Mapping[Definition, str], target: Target) -> dict[str, str]:
     """The assembly of each function, by name. Those not in question get an empty body."""
     text = "".join(
         bodies.get(part, f"{part.header}\n  unreachable\n}}")

@@ -3,7 +3,9 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from lanefit.passes.widen.remarks import Remark
 
 _MANGLED = re.compile(r"_[ZR][\w.$]+")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
@@ -23,3 +25,10 @@ def demangled(names: Iterable[str]) -> dict[str, str]:
         for name, plain in zip(mangled, done.stdout.splitlines(), strict=False)
         if plain != name
     }
+
+
+def demangle_remarks(remarks: Sequence[Remark]) -> None:
+    """The reason for leaving a loop may name the function that it calls."""
+    plain = demangled(name for each in remarks for name in _MANGLED.findall(each.text))
+    for each in remarks:
+        each.text = _MANGLED.sub(lambda name: plain.get(name[0], name[0]), each.text)

@@ -10,15 +10,13 @@ from lanefit.ir.function import Function
 from lanefit.ir.values import Block
 from lanefit.passes.normalize import BASICS
 from lanefit.passes.slice import sizing
-from lanefit.passes.slice.carried import slice_with_loop
+from lanefit.passes.slice.carried import Round
 from lanefit.passes.slice.grains import FOLDS, Cluster, find_clusters
 from lanefit.passes.slice.homes import Homes, in_step
 from lanefit.passes.slice.straight import BlockSlicer
 from lanefit.passes.slice.streams import load_streams
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
-
-_MOST_INTERCHANGES = 64  # each looks at the whole function again
 
 
 def slice_function(function: Function, target: Target) -> None:
@@ -35,21 +33,22 @@ def slice_function(function: Function, target: Target) -> None:
         target = replace(target, slice_registers=1, longest_straight_code=0)
     load_streams(function)
     changed = False
-    for _ in range(_MOST_INTERCHANGES):
-        if not _interchange_one(function, target):
-            break
+    while _interchange_loops(function, target):
         changed = True
         remove_dead_code(function)
     if _slice_blocks(function, target) or changed:
         rewrite(function, target, BASICS)
 
 
-def _interchange_one(function: Function, target: Target) -> bool:
+def _interchange_loops(function: Function, target: Target) -> bool:
     flow = Flow(function)
     if not any(phi.type.count for loop in flow.loops for phi in loop.header.phis()):
         return False
     cluster_of = {inst: cluster for cluster in find_clusters(function) for inst in cluster.members}
+    round_ = Round(function, target, flow)
     for loop in reversed(flow.loops):
+        if round_.postpones(loop):
+            continue
         for cluster in dict.fromkeys(
             cluster_of[phi] for phi in loop.header.phis() if phi in cluster_of
         ):
@@ -62,9 +61,9 @@ def _interchange_one(function: Function, target: Target) -> bool:
             )
             homes = pressure > target.spill_threshold
             gains = spills and smaller and sizing.has_chains_to_spare(cluster, inside, target)
-            if gains and slice_with_loop(function, target, cluster, flow, loop, homes):
-                return True
-    return False
+            if gains and round_.slice_with_loop(cluster, loop, homes):
+                break
+    return round_.finish()
 
 
 def _chosen_clusters(function: Function, target: Target) -> list[Cluster]:

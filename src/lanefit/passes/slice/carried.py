@@ -9,7 +9,8 @@ work is repeated for each slice, so it must have no effects and must not depend 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from math import gcd
 
 from lanefit.analysis.flow import Flow, Loop
@@ -26,40 +27,90 @@ from lanefit.targets.target import Target
 _MOST_ACCESSES = 256
 
 
-def slice_with_loop(
-    function: Function,
-    target: Target,
-    cluster: Cluster,
-    flow: Flow,
-    loop: Loop,
-    may_use_stack: bool,
-) -> bool:
-    """Returns whether it was done. The flow and the clusters are stale afterwards."""
-    entering, exits = flow.entering_block(loop), loop.exits()
-    if not entering or len(exits) != 1 or exits[0][0].terminator.op != "br":
+class Round:
+    """Slices as many loops as one look at the function allows, so that the time stays linear.
+
+    Slicing makes the flow, the clusters and the users stale, but only around the loop. A loop that
+    lies there waits for the next round.
+    """
+
+    def __init__(self, function: Function, target: Target, flow: Flow) -> None:
+        self.function, self.target, self._flow = function, target, flow
+        self.users = function.users()
+        self.additions: dict[Block, list[Block]] = {}
+        self._stale: set[Value] = set()  # blocks and instructions
+        self._replaced: set[Block] = set()
+        self._waiting: set[Block] = set()
+        self._inputs: dict[int, set[Value]] = {}
+
+    @cached_property
+    def homes(self) -> Homes:
+        return Homes(self.function, self.target)
+
+    def inputs_of(self, cluster: Cluster) -> set[Value]:
+        if id(cluster) not in self._inputs:
+            operands = map(cluster.sliced_operands, cluster.members)
+            self._inputs[id(cluster)] = {each for sliced in operands for each in sliced}
+        return self._inputs[id(cluster)]
+
+    def postpones(self, loop: Loop) -> bool:
+        """The loops that are in one nest with a waiting one wait too, to keep their order."""
+        if not self._stale:
+            return False
+        is_free = self._waiting.isdisjoint(loop.blocks) and self._stale.isdisjoint(loop.blocks)
+        if is_free and self._stale.isdisjoint(self._surroundings(loop)):
+            return False
+        self._waiting.update(loop.blocks)
+        return True
+
+    def _surroundings(self, loop: Loop) -> Iterator[Value]:
+        exits = (beyond for _, beyond in loop.exits())
+        for block in {*self._flow.predecessors[loop.header], *loop.blocks, *exits}:
+            yield block
+            for inst in block.instructions:
+                yield from inst.operands
+                yield from self.users.get(inst, ())
+
+    def slice_with_loop(self, cluster: Cluster, loop: Loop, may_use_stack: bool) -> bool:
+        """Returns whether it was done."""
+        flow = self._flow
+        entering, exits = flow.entering_block(loop), loop.exits()
+        if not entering or len(exits) != 1 or exits[0][0].terminator.op != "br":
+            return False
+        inside = [inst for block in loop.blocks for inst in block.instructions]
+        interchange = _Interchange(self, cluster, loop)
+        if not all(interchange.can_repeat(inst) and inst.op not in FOLDS for inst in inside):
+            return False
+        leaving, beyond = exits[0]
+        before = interchange.lead_in(entering) if len(entering.successors()) == 1 else []
+        after = interchange.lead_out(beyond) if len(flow.predecessors[beyond]) == 1 else []
+        for head, tail in ((before, after), (before, []), ([], after), ([], [])):
+            region = [*head, *inside, *tail]
+            if not may_use_stack and interchange.needs_homes(region):
+                continue
+            if interchange.keeps_memory_order(region):
+                interchange.apply(entering, head, leaving, beyond, tail)
+                self._stale.update(region, loop.blocks, (entering, beyond))
+                self._replaced.update(loop.blocks)
+                return True
         return False
-    inside = [inst for block in loop.blocks for inst in block.instructions]
-    interchange = _Interchange(function, target, cluster, loop)
-    if not all(interchange.can_repeat(inst) and inst.op not in FOLDS for inst in inside):
-        return False
-    leaving, beyond = exits[0]
-    before = interchange.lead_in(entering) if len(entering.successors()) == 1 else []
-    after = interchange.lead_out(beyond) if len(flow.predecessors[beyond]) == 1 else []
-    for head, tail in ((before, after), (before, []), ([], after), ([], [])):
-        region = [*head, *inside, *tail]
-        if not may_use_stack and interchange.needs_homes(region):
-            continue
-        if interchange.keeps_memory_order(region):
-            interchange.apply(entering, head, leaving, beyond, tail)
-            return True
-    return False
+
+    def finish(self) -> bool:
+        """Returns whether any loop was sliced."""
+        if not self.additions:
+            return False
+        function = self.function
+        edit.insert_blocks(function, self.additions)
+        function.blocks = [block for block in function.blocks if block not in self._replaced]
+        self.homes.finish()
+        return True
 
 
 class _Interchange:
-    def __init__(self, function: Function, target: Target, cluster: Cluster, loop: Loop) -> None:
-        self._function, self._target, self._cluster, self._loop = function, target, cluster, loop
-        self._layout = function.data_layout
-        self._inputs = {each for inst in cluster.members for each in cluster.sliced_operands(inst)}
+    def __init__(self, round_: Round, cluster: Cluster, loop: Loop) -> None:
+        self._round, self._cluster, self._loop = round_, cluster, loop
+        self._function, self._target = round_.function, round_.target
+        self._layout, self._inputs = round_.function.data_layout, round_.inputs_of(cluster)
 
     def _is_lanes(self, value: Value) -> bool:
         return value in self._cluster.grain and value.op not in FOLDS
@@ -112,8 +163,8 @@ class _Interchange:
 
     def needs_homes(self, instructions: Sequence[Instruction]) -> bool:
         """Whether lanes would have to enter or leave these instructions through the stack."""
-        inside, users = set[Value](instructions), self._function.users()
-        homes, members = Homes(self._function, self._target), inside & self._cluster.grain.keys()
+        inside, users = set[Value](instructions), self._round.users
+        homes, members = self._round.homes, inside & self._cluster.grain.keys()
         for inst in (each for each in instructions if each in members):
             entering = (each for each in self._cluster.sliced_operands(inst) if each not in inside)
             leaves = self._is_lanes(inst) and not inside.issuperset(users.get(inst, ()))
@@ -167,7 +218,7 @@ class _Interchange:
         tail: list[Instruction],
     ) -> None:
         function, cluster, loop = self._function, self._cluster, self._loop
-        homes, users = Homes(function, self._target), function.users()
+        homes, users = self._round.homes, self._round.users
         first, last = (
             edit.split_edge(entering, loop.header, "start"),
             edit.split_edge(leaving, beyond, "end"),
@@ -210,6 +261,4 @@ class _Interchange:
             )
         added[-1].append(build.jump(beyond))
         added[-1].take_over_from(last)
-        edit.insert_blocks(function, {entering: [before, *added]})
-        function.blocks = [block for block in function.blocks if block not in loop]
-        homes.finish()
+        self._round.additions[entering] = [before, *added]

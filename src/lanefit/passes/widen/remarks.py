@@ -69,7 +69,6 @@ class Remark:
     text: str = ""  # what it is made of, or why it was not
     scalar_cost: float = 0  # estimated cycles an iteration
     wide_cost: float = 0
-    llvm_cost: float = 0  # as LLVM alone leaves it, vectorized or not; only `explain` finds out
 
     @staticmethod
     def at(function: Function, loop: Loop) -> Remark:
@@ -93,8 +92,6 @@ class Remark:
 
     def __str__(self) -> str:
         costs = f"about {self.wide_cost:.2g} cycles an iteration, from {self.scalar_cost:.2g}"
-        if self.llvm_cost:
-            costs += f"; LLVM alone takes about {self.llvm_cost:.2g}"
         if not self.width:
             return f"loop not widened: {self.text}{f'; {costs}' if self.wide_cost else ''}"
         parts = f" with {self.text}" if self.text else ""

@@ -12,7 +12,7 @@ from lanefit.passes.widen.remarks import Remark
 from lanefit.tools.cargo import REMARKS
 from lanefit.tools.cc.fitting import Improvement
 from lanefit.tools.cc.objects import generate_code
-from lanefit.tools.demangling import demangled
+from lanefit.tools.demangling import demangle_remarks, demangled
 
 
 def machine_code(bitcode: bytes, name: str) -> bytes:
@@ -31,6 +31,7 @@ def machine_code(bitcode: bytes, name: str) -> bytes:
 
 def _print_remarks(remarks: list[Remark]) -> None:
     """They name the function, since the place of an iterator's loop is in the standard library."""
+    demangle_remarks(remarks)
     plain = demangled(each.function for each in remarks)
     for line in dict.fromkeys(
         f"{plain.get(each.function, each.function)}: {each}" for each in remarks

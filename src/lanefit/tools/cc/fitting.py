@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from lanefit.ir.module import Definition, Module
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 _OFF = "no-lanefit"
 _VECTOR = re.compile(r"<\d+ x [^>]+>")
+_MACHINE_CALL = re.compile(r"(?m)^  .*@llvm\.(?:x86|aarch64\.neon)\..*")
+_MAY_BE_LACKING = re.compile(
+    r" = (?:[su]div|[suf]rem)[a-z ]* <|@_ZGV|@llvm\.(?:masked|vp|experimental|matrix)\.[\w.]*v\d"
+    r"|@llvm\.(?:exp|log|a?sin|a?cos|a?tan|pow)\w*\.v\d|(?:extract|insert)element .*, i\d+ %"
+)
+_USUAL_BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64}
 _INTRINSIC = re.compile(
     r"@(?:llvm\.(?:x86|aarch64|wasm|hexagon|exp|log|sin|cos|tanh|pow)|_ZGV)[\w.]+"
 )
@@ -36,7 +42,11 @@ class Improvement:
         self._exempt = _mark_exempt_functions(self._module)
         # What LLVM's vectorizer makes later is already of the machine's size.
         definitions = self._module.definitions()
-        self._exempt |= {each.name for each in definitions if not each.mentions_vectors()}
+        self._exempt |= {
+            each.name
+            for each in definitions
+            if not each.mentions_vectors() or _is_hand_tuned(each.text)
+        }
         self.fitted_names = [each.name for each in definitions if self._is_fitted(each)]
         self.widening = Widening()
 
@@ -130,6 +140,24 @@ def _mark_exempt_functions(module: Module) -> set[str]:
         if _OFF in module.string_attributes(each.header):
             exempt.add(each.name)
     return exempt
+
+
+def _is_hand_tuned(function: str) -> bool:
+    """Whether it calls the machine's intrinsics, and its other vectors are like theirs.
+
+    Its author has then chosen the instructions, and fitting it would only take time.
+    """
+    calls = "".join(_MACHINE_CALL.findall(function))
+    if not calls or _MAY_BE_LACKING.search(function):
+        return False
+    widest = max(_sizes(calls), default=0)
+    return all(0 < size <= widest and size.bit_count() == 1 for size in _sizes(function))
+
+
+def _sizes(text: str) -> Iterator[int]:
+    """The bits of each type of vector, or 0 if its element is unusual."""
+    for count, element in set(re.findall(r"<(\d+) x ([^>]+)>", text)):
+        yield int(count) * _USUAL_BITS.get(element, 0)
 
 
 def _vocabulary(function: str) -> set[str]:

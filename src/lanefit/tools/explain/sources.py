@@ -8,7 +8,6 @@ from typing import Any
 
 from lanefit.errors import LanefitError
 from lanefit.ir.scanner import unquoted
-from lanefit.llvm import client
 from lanefit.llvm.machine import Options
 from lanefit.passes.widen.remarks import Remark
 from lanefit.source import Source
@@ -19,10 +18,9 @@ from lanefit.tools.cc.listing import VERSIONS
 from lanefit.tools.cc.stages import ABOUT_THE_SOURCE, Stages
 from lanefit.tools.explain import explain
 from lanefit.tools.explain.report import FunctionReport
-from lanefit.tools.explain.rival import add_costs_under_llvm
 
-# Places need line tables and the costs need the names of blocks. Neither changes the code.
-_TELLING = ("-gline-tables-only", "-fno-discard-value-names", "-fno-lto", "-Qunused-arguments")
+# Places need line tables, which do not change the code.
+_TELLING = ("-gline-tables-only", "-fno-lto", "-Qunused-arguments")
 
 
 def explain_source(
@@ -40,8 +38,6 @@ def explain_source(
         raise LanefitError(f"'{path}' does not compile") from None
     improvement = widened(stages)
     remarks, reports = improvement.widening.remarks, []
-    if remarks:
-        add_costs_under_llvm(remarks, client.read(stages.untouched)[0])
     if fitted := set(map(unquoted, improvement.fitted_names)):
         everything = explain(Source(path, stages.untouched), Options(**settings))
         reports = [each for each in everything if each.name in fitted]
