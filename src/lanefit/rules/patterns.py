@@ -48,6 +48,7 @@ _SPELLINGS = {
     "abs": ("llvm.abs",),
     "choose": ("select",),
 }
+_MOST_EXTREMES = 4  # two clamps; the limit keeps the work linear
 _SIGNED = ("ashr", "sext", "llvm.smin", "llvm.smax", "llvm.abs")
 
 
@@ -305,6 +306,8 @@ def without_extremes(x: Value) -> tuple[Value, list[Value]]:
     """What a row of extremes with constants starts from, and those extremes from first to last."""
     extremes: list[Value] = []
     while x.op in traits.INTEGER_EXTREMES and isinstance(x.operands[1], Number):
+        if len(extremes) == _MOST_EXTREMES:
+            break
         extremes.insert(0, x)
         x = x.operands[0]
     return x, extremes

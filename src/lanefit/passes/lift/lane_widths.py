@@ -22,6 +22,7 @@ from lanefit.targets.target import Target
 # Costs are in instructions for one narrow register, which holds the lanes of two wide ones.
 _CONVERSION = 2  # two extensions, or a pack and what it needs beforehand
 _SLOW_OPERATION = 4  # most targets make an i64 product from three others, and a quotient from more
+_MOST_READERS = 32  # a conversion that more operations share costs each of them next to nothing
 _SLOW_ON_BYTES = ("mul", "shl", "ashr")  # most targets do these in i16 lanes
 
 
@@ -181,11 +182,11 @@ class LaneWidths:
         return readers
 
     @cached_property
-    def _fixed_widths(self) -> dict[Value, list[int]]:
+    def _fixed_widths(self) -> dict[Value, set[int]]:
         """The lanes in which other instructions read each value, through any casts."""
-        found: dict[Value, list[int]] = {}
+        found: dict[Value, set[int]] = {}
         for value in self._fixed:
-            found.setdefault(self._source(value), []).append(value.type.bits)
+            found.setdefault(self._source(value), set()).add(value.type.bits)
         return found
 
     def _conversions(self, values: set[Value], bits: int, narrowed: set[Value]) -> int:
@@ -193,6 +194,8 @@ class LaneWidths:
         count = 0
         for value in values:
             if value.op == "icmp" or not (own := self._available(value)):
+                continue
+            if len(self._readers.get(value, ())) > _MOST_READERS:
                 continue
             lanes = [bits if value in narrowed else own, *self._fixed_widths.get(value, ())]
             for reader in self._readers.get(value, ()):
