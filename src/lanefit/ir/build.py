@@ -116,6 +116,12 @@ def subvector(x: Value, start: int, count: int) -> Value:
     return shuffle(x, (n if n < x.type.count else -1 for n in range(start, start + count)))
 
 
+def halves(x: Value) -> tuple[Value, Value]:
+    """The low lanes and as many high ones. An odd last lane is in neither."""
+    half = x.type.count // 2
+    return subvector(x, 0, half), subvector(x, half, half)
+
+
 def zero_padded(x: Value, count: int) -> Value:
     own = x.type.count
     return x if count == own else shuffle(x, (min(n, own) for n in range(count)), zero(x.type))

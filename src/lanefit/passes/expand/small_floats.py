@@ -8,6 +8,7 @@ from lanefit.analysis.memory import accessed_value
 from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import real
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, bfloat, f32, f64, half, i1, i16, struct, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand.carrier import Carrier
@@ -140,12 +141,7 @@ def reduce_by_halves(inst: Instruction, context: Rewriter) -> Value | None:
     *start, x = inst.operands
     if not _is_small(x.type, context.target) or traits.is_ordered(inst) or x.type.count < 4:
         return None
-    op, middle = traits.REDUCTIONS[inst.op], x.type.count // 2
-    halves = [build.subvector(x, first, middle) for first in (0, middle)]
-    shorter: Value = Instruction(op, halves[0].type, halves, flags=inst.flags)
-    if x.type.count % 2:
-        shorter = build.concat(shorter, build.subvector(x, 2 * middle, 1))
-    return inst.remade(inst.type, [*start, shorter])
+    return inst.remade(inst.type, [*start, Reducer(inst).halved(x)])
 
 
 @RULES.on("fpext")

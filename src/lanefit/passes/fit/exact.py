@@ -4,12 +4,14 @@ from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, portable, traits
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.pieces import suffixed
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, i8, void
 from lanefit.ir.values import Instruction, Symbol, Value
 from lanefit.passes.fit import bits
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted, Lane
 from lanefit.passes.fit.lanewise import piece_by_piece
+from lanefit.passes.fit.reductions import pieces_by_length
 from lanefit.passes.layout.exact import ExactPolicy
 from lanefit.passes.layout.layout import Group, Layout, piece_type, scalars
 
@@ -113,18 +115,9 @@ def shift_each_piece_down(inst: Instruction, fitter: Fitter) -> Result:
 @HANDLERS.on(*traits.REDUCTIONS)
 def reduce_each_length(inst: Instruction, fitter: Fitter) -> Result | None:
     """Pieces of one length are combined lane by lane; only scalars can join those of another."""
-    *start, value = inst.operands
-    if not value.type.count or traits.is_ordered(inst):
+    value, reducer = inst.operands[-1], Reducer(inst)
+    if not value.type.count or reducer.is_ordered:
         return None
-    op = traits.REDUCTIONS[inst.op]
-
-    def combine(x: Value, y: Value) -> Value:
-        return Instruction(op, x.type, [x, y], flags=inst.flags)
-
-    by_length: dict[int, list[Value]] = {}
-    for piece in fitter.take(value, fitter.fitted(value).layout or fitter.plain_layout(value)):
-        by_length.setdefault(piece.type.count, []).append(piece)
-    neutral = [traits.identity(op, inst.type)] if start else []
-    totals = [build.tree(combine, pieces) for pieces in by_length.values()]
-    totals = [inst.remade(inst.type, [*neutral, x]) if x.type.count else x for x in totals]
-    return build.tree(combine, totals if start == neutral else [*start, *totals])
+    pieces = fitter.take(value, fitter.fitted(value).layout or fitter.plain_layout(value))
+    totals = map(reducer.total, pieces_by_length(pieces).values())
+    return reducer.total([*reducer.start, *map(reducer.to_scalar, totals)])

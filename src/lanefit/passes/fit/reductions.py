@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lanefit.ir import build, portable, traits
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import i1
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.fit import masks
@@ -80,40 +81,34 @@ def _chosen_lanes_only(value: Value, op: str, fitter: Fitter) -> Sequence[Value]
     return list(chains.values())
 
 
+def pieces_by_length(pieces: Sequence[Value]) -> dict[int, list[Value]]:
+    by_length: dict[int, list[Value]] = {}
+    for piece in pieces:
+        by_length.setdefault(piece.type.count, []).append(piece)
+    return by_length
+
+
 @HANDLERS.on(*traits.REDUCTIONS)
 def reduction(inst: Instruction, fitter: Fitter) -> Result | None:
     *start, value = inst.operands
     if not value.type.count:
         return None
-    op = traits.REDUCTIONS[inst.op]
-
-    def combine(x: Value, y: Value) -> Value:
-        return Instruction(op, x.type, [x, y], flags=inst.flags)
-
-    if traits.is_ordered(inst):
+    reducer = Reducer(inst)
+    if reducer.is_ordered:
         total = start[0]
         for lane in fitter.take(value, scalars(value.type.count)):
-            total = fitter.emit(combine(total, lane))
+            total = fitter.emit(reducer.combine(total, lane))
         return total
 
-    def to_scalar(piece: Value) -> Value:
-        neutral = [traits.identity(op, inst.type)] if start else []
-        return inst.remade(inst.type, [*neutral, piece]) if piece.type.count else piece
-
-    by_length: dict[int, list[Value]] = {}
-    for piece in _chosen_lanes_only(value, op, fitter) or _with_neutral_padding(value, op, fitter):
-        by_length.setdefault(piece.type.count, []).append(piece)
+    chosen = _chosen_lanes_only(value, reducer.op, fitter)
+    by_length = pieces_by_length(chosen or _with_neutral_padding(value, reducer.op, fitter))
     longest, *shorter = sorted(by_length, reverse=True)
-    total = build.tree(combine, by_length[longest])
+    total = reducer.total(by_length[longest])
     for length in shorter:  # halve what there is until the next pieces can join in
         while length and total.type.count > length:
-            half = total.type.count // 2
-            total = combine(build.subvector(total, 0, half), build.subvector(total, half, half))
-        total = build.tree(combine, [total if length else to_scalar(total), *by_length[length]])
-    total = to_scalar(total)
-    if start and start[0] != traits.identity(op, inst.type):
-        return combine(start[0], total)
-    return total
+            total = reducer.halved(total)
+        total = reducer.total([total if length else reducer.to_scalar(total), *by_length[length]])
+    return reducer.total([*reducer.start, reducer.to_scalar(total)])
 
 
 @HANDLERS.on(portable.COUNT_TRUE)

@@ -106,10 +106,10 @@ def _flags(mask: Value, target: Target) -> Products | None:
 def _naturals(lanes: Value, target: Target) -> Products:
     """While they cannot overflow, registers of small numbers are first added to each other."""
     while 1 < target.registers_for(lanes.type) <= _MOST_REGISTERS_ADDED:
-        half = lanes.type.count // 2
         if lanes.type.count % 2 or not fits_in(lanes, lanes.type.bits - 1, signed=False):
             break
-        lanes = build.subvector(lanes, 0, half) + build.subvector(lanes, half, half)
+        low, high = build.halves(lanes)
+        lanes = low + high
     return Products(lanes, Number(lanes.type, 0), portable.DIFFERENCES)
 
 

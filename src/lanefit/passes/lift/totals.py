@@ -182,8 +182,7 @@ class _Accumulator(Rewriter):
 def _pairs_as_i64(words: Value, *, signed: bool) -> Value:
     """Half as many lanes with the same total. The words are too small to overflow in pairs."""
     if signed:
-        half = words.type.count // 2
-        pairs = build.subvector(words, 0, half) + build.subvector(words, half, half)
-        return build.resize(pairs, 64, signed=True)
+        low, high = build.halves(words)
+        return build.resize(low + high, 64, signed=True)
     both = build.as_lanes(words, i64)
     return (both & 0xFFFFFFFF) + (both >> 32)

@@ -91,9 +91,8 @@ def _unroll_ahead(loop: CountedLoop) -> list[Block]:
         edit.place(build.branch(build.compare("ne", left, 0), again, loop.block), source, origin)
 
     edit.redirect(loop.entering, loop.block, choose)
-    go_on(
-        choose, edit.place(rounds, choose, origin), toolkit.values_from(loop.block, loop.entering)
-    )
+    firsts = toolkit.values_from(loop.block, loop.entering)
+    go_on(choose, edit.place(rounds, choose, origin), firsts)
     choose.take_over_from(loop.entering)
     left, *starts = unrolled.values
     carried = Copies(zip(phis, starts, strict=True))

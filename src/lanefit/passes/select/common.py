@@ -79,10 +79,7 @@ def even_and_odd_bytes(x: Value, sign: str) -> tuple[Value, Value]:
 
 
 def extended_halves(x: Value, *, signed: bool) -> list[Value]:
-    half = x.type.count // 2
-    return [
-        build.resize(build.subvector(x, n, half), 2 * x.type.bits, signed=signed) for n in (0, half)
-    ]
+    return [build.resize(half, 2 * x.type.bits, signed=signed) for half in build.halves(x)]
 
 
 @WIDENING.on(portable.UMULH, portable.SMULH)
@@ -117,7 +114,7 @@ def narrow_by_packing(inst: Instruction, context: Rewriter) -> Value | None:
         return build.subvector(
             build.portable(portable.PACK, type_, x, x, kind=inst.predicate), 0, count
         )
-    halves = [build.subvector(x, start, count // 2) for start in (0, count // 2)]
+    halves = build.halves(x)
     block = context.target.shuffles.block_bits // x.type.bits
     order = packed_order(tuple(range(count // 2)), tuple(range(count // 2, count)), block)
     packed = build.portable(portable.PACK, inst.type, *halves, kind=inst.predicate)

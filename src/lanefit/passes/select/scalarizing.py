@@ -1,12 +1,11 @@
 """The last resort for an operation that a target lacks and no rule expands: a lane at a time."""
 
-from functools import reduce
-
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, traits
 from lanefit.ir.constants import poison
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.pieces import join
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import i1
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand.lane_by_lane import load_if, store_if
@@ -90,23 +89,15 @@ def forward_lane(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on(*traits.REDUCTIONS)
 def halve_then_combine_lanes(inst: Instruction, context: Rewriter) -> Value | None:
-    *start, x = inst.operands
     if not is_lacking(inst, context.target):
         return None
-    op, target = traits.REDUCTIONS[inst.op], context.target
-
-    def combine(one: Value, other: Value) -> Value:
-        return Instruction(op, one.type, [one, other], flags=inst.flags)
-
-    while target.has(op, x.type) and x.type.count % 2 == 0 and not traits.is_ordered(inst):
-        low, high = (build.subvector(x, n, x.type.count // 2) for n in (0, x.type.count // 2))
-        if low.type.count == 1 or not target.fits(low.type, low.type.bits):
+    x, reducer, target = inst.operands[-1], Reducer(inst), context.target
+    while target.has(reducer.op, x.type) and x.type.count % 2 == 0 and not reducer.is_ordered:
+        shorter = reducer.halved(x)
+        if shorter.type.count == 1 or not target.fits(shorter.type, shorter.type.bits):
             break
-        x = combine(low, high)
-    lanes = [_lane(x, n) for n in range(x.type.count)]
-    if start and start[0] != traits.identity(op, inst.type):
-        lanes.insert(0, start[0])
-    return reduce(combine, lanes) if traits.is_ordered(inst) else build.tree(combine, lanes)
+        x = shorter
+    return reducer.total([*reducer.start, *(_lane(x, n) for n in range(x.type.count))])
 
 
 @RULES.on(*_MASKED, *_PACKING)

@@ -9,6 +9,7 @@ from lanefit.ir import build, edit, portable, traits
 from lanefit.ir.constants import lane_numbers, lanes_of, numbers, poison, real, vector_of
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.function import Function
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, i8, i32, ptr, vector
 from lanefit.ir.values import Block, Constant, Instruction, Number, Value
 from lanefit.passes.loops import toolkit
@@ -269,6 +270,4 @@ class _Slice:
             return inst.remade(inst.type, [carried, *operands[1:]])
         if isinstance(self._index, Number):
             return build.concat(carried, lanes)
-        return Instruction(
-            traits.REDUCTIONS[inst.op], lanes.type, [carried, lanes], flags=inst.flags
-        )
+        return Reducer(inst).combine(carried, lanes)

@@ -2,6 +2,7 @@
 
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_undefined, number
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, i32, integer, ptr, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
@@ -197,9 +198,7 @@ def reduce(inst: Instruction, unit: Unit) -> Value:
     op, count, bits = traits.REDUCTIONS[inst.op], x.type.count, inst.type.bits
     if bits not in LETTERS or inst.type.is_float:
         lanes = [_from_the_stack(unit, x, inst.type, n) for n in range(count)]
-        return build.tree(
-            lambda a, b: Instruction(op, a.type, [a, b], flags=inst.flags), [*start, *lanes]
-        )
+        return Reducer(inst).total([*start, *lanes])
     if op == "add" and bits < 32 and count * bits >= 64:
         words = unit.vector("vrmpyub" if bits == 8 else "vdmpyhb", unit.register(x), ONES)
         return build.resize(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_poison, number, numbers, zero
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
@@ -181,8 +182,7 @@ def extreme_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
     if bits not in (8, 16) or vector_bits(x) < 128 or "sse4.1" not in context.target.extensions:
         return None
     while vector_bits(x) > 128:
-        half = x.type.count // 2
-        x = build.subvector(x, 0, half).combine(op, build.subvector(x, half, half))
+        x = Reducer(inst).halved(x)
     flip = -("max" in op) ^ (op.startswith("llvm.s") << bits - 1)
     x ^= flip
     if bits == 8:  # this also clears each word's upper byte
