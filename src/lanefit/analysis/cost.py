@@ -108,6 +108,13 @@ def longest_chain(
     return ready
 
 
+def depths(
+    instructions: Iterable[Instruction], starts: Iterable[Value] | None = None
+) -> dict[Value, float]:
+    """The longest chain to each result, in instructions."""
+    return longest_chain(instructions, starts, lambda _: 1)
+
+
 def recurrence(loop: Loop) -> float:
     """The longest chain from a phi to its own next value. No iteration can take less."""
     instructions = [inst for block in loop.blocks for inst in block.instructions]

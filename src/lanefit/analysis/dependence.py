@@ -1,6 +1,12 @@
 """Whether two accesses meet across the iterations of a loop."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from lanefit.analysis.memory import Access, access_of
+from lanefit.ir import traits
+from lanefit.ir.data_layout import DataLayout
+from lanefit.ir.values import Instruction
 
 
 class Span(NamedTuple):
@@ -8,6 +14,17 @@ class Span(NamedTuple):
 
     start: int
     end: int
+
+
+class Writes:
+    """The objects that some code may write, however often it runs and whatever its indices are."""
+
+    def __init__(self, instructions: Iterable[Instruction], layout: DataLayout) -> None:
+        accesses = (access_of(inst, layout) for inst in instructions if traits.may_write(inst))
+        self._written = {access.anywhere() for access in accesses if access}
+
+    def may_change(self, read: Access) -> bool:
+        return any(map(read.overlaps, self._written))
 
 
 def distances(first: Span, second: Span, stride: int) -> range:

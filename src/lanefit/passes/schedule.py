@@ -9,6 +9,7 @@ waits until an effect needs it, so one piece is finished before the next is begu
 from collections import Counter
 from collections.abc import Sequence
 
+from lanefit.analysis.cost import depths
 from lanefit.analysis.memory import Access, access_of
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
@@ -97,7 +98,7 @@ class _Scheduler:
         self._loads: dict[frozenset[Value], dict[Instruction, Access]] = {}  # by what they read
         self._objects: dict[Instruction, frozenset[Value]] = {}
         self._records: dict[Value, list[Instruction]] = {}
-        self._depth: dict[Value, int] = {}
+        self._depth = depths(self._instructions)
         self._placed_uses: Counter[Value] = Counter()
         self._placed: set[Value] = set()
 
@@ -113,9 +114,6 @@ class _Scheduler:
                 self._record(inst)
                 continue
             self._waiting[inst] = None
-            self._depth[inst] = 1 + max(
-                (self._depth.get(each, 0) for each in inst.operands), default=0
-            )
             if (access := access_of(inst, self._layout)) and not access.writes:
                 self._loads.setdefault(access.objects, {})[inst] = access
                 self._objects[inst] = access.objects

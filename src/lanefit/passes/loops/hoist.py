@@ -1,5 +1,6 @@
 """Moves what a loop does not change out of it."""
 
+from lanefit.analysis.dependence import Writes
 from lanefit.analysis.flow import Flow, Loop
 from lanefit.analysis.memory import access_of
 from lanefit.ir import edit, traits
@@ -28,8 +29,7 @@ def hoist_invariants(function: Function, target: Target) -> None:
 def _invariants(loop: Loop, function: Function, target: Target) -> dict[Instruction, None]:
     instructions = [inst for block in loop.blocks for inst in block.instructions]
     layout = function.data_layout
-    writes = (access_of(inst, layout) for inst in instructions if traits.may_write(inst))
-    written = {access.anywhere() for access in writes if access}
+    writes = Writes(instructions, layout)
     found: dict[Instruction, None] = {}
     always_runs = True  # on entering the loop; only then may something that can trap move
     for inst in instructions:
@@ -40,7 +40,7 @@ def _invariants(loop: Loop, function: Function, target: Target) -> dict[Instruct
             continue
         if inst.op == "load":
             access = access_of(inst, layout)
-            movable = always_runs and not any(access and access.overlaps(each) for each in written)
+            movable = always_runs and not (access and writes.may_change(access))
         else:
             movable = traits.is_pure(inst) and (always_runs or not traits.may_trap(inst))
         # Across blocks LLVM keeps a mask in lanes of a width of its own choosing.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanefit.analysis.dependence import Writes
 from lanefit.analysis.memory import access_of, accessed_value, address_of, pointer_of
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
@@ -40,11 +41,7 @@ class Homes:
         self._slots: dict[Value, Instruction] = {}
         self._stores: set[Instruction] = set()
         self._unfilled: list[Value] = []
-        layout = function.data_layout
-        writes = (
-            access_of(inst, layout) for inst in function.instructions() if traits.may_write(inst)
-        )
-        self._written = {access.anywhere() for access in writes if access}
+        self._writes = Writes(function.instructions(), function.data_layout)
 
     def use_count(self, value: Value) -> int:
         return len(self._users.get(value, ()))
@@ -61,7 +58,7 @@ class Homes:
         if not isinstance(value, Instruction) or value.op != "load":
             return False
         access = access_of(value, self._function.data_layout)
-        return bool(access) and not any(access and access.overlaps(each) for each in self._written)
+        return access is not None and not self._writes.may_change(access)
 
     def store(self, value: Value) -> Instruction:
         """The store that gives a value its home; the caller places it."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from math import gcd
 
+from lanefit.analysis.cost import depths
 from lanefit.ir import traits
 from lanefit.ir.types import Type, i1
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction
 from lanefit.passes.expand import math
 from lanefit.passes.slice.grains import Cluster
 from lanefit.targets.target import Target
@@ -112,10 +113,7 @@ def has_chains_to_spare(cluster: Cluster, loop: Sequence[Instruction], target: T
 
 def _parallelism(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> float:
     """A grain's operations for each step of the longest chain that leads round the loop."""
-    depth: dict[Value, int] = {inst: 0 for inst in loop if inst.op == "phi"}
-    for inst in loop:
-        if inst.op != "phi" and (known := [depth[each] for each in inst.operands if each in depth]):
-            depth[inst] = 1 + max(known)
+    depth = depths(loop, (inst for inst in loop if inst.op == "phi"))
     work = _grain_registers(
         cluster, (inst for inst in loop if inst.op not in ("phi", "load")), target
     )

@@ -67,7 +67,7 @@ def separate_stores(function: Function) -> None:
         pending = set[Access]().union(*(at_exit.get(each, ()) for each in flow.predecessors[block]))
         for inst in filter(writes.__contains__, block.instructions):
             if inst.operands[0].type.count:
-                pending.add(Access(True, writes[inst].objects))
+                pending.add(writes[inst].anywhere())
             elif inst in fenced or any(map(writes[inst].overlaps, pending)):
                 fenced.add(inst)
                 pending = set()

@@ -7,9 +7,10 @@ loop loads ahead, the next need not load again.
 
 from collections.abc import Hashable
 
+from lanefit.analysis.dependence import Writes
 from lanefit.analysis.flow import Flow
 from lanefit.analysis.induction import CountedLoop, counted_loop
-from lanefit.analysis.memory import Access, Address, access_of
+from lanefit.analysis.memory import Address, access_of
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
 from lanefit.ir.types import i32, ptr
@@ -40,14 +41,14 @@ def _steady_loads(block: list[Instruction], unit: Unit) -> dict[Instruction, Add
     """The loads of whole registers that run whenever the block does, and that it cannot change."""
     layout = unit.context.data_layout
     accesses = {inst: access for inst in block if (access := access_of(inst, layout))}
-    writes = {Access(True, access.objects) for access in accesses.values() if access.writes}
     if any(inst.op not in traits.READS | traits.WRITES for inst in accesses):
         return {}
+    writes = Writes(accesses, layout)
     return {
         inst: access.address
         for inst, access in accesses.items()
         if inst.op == "load" and inst.type.count and inst.type.element is ptr and access.address
-        if access.size == unit.size and not any(map(access.overlaps, writes))
+        if access.size == unit.size and not writes.may_change(access)
     }
 
 

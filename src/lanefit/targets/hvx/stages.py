@@ -6,9 +6,11 @@ three stages a packet can hold three, each from another iteration.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil
 
+from lanefit.analysis.cost import longest_chain
 from lanefit.analysis.induction import CountedLoop
 from lanefit.analysis.memory import Access, access_of
 from lanefit.ir import traits
@@ -55,7 +57,7 @@ def _conflicts(body: list[Instruction], loop: CountedLoop) -> list[tuple[Value, 
                 or "volatile" in inst.flags
             ):
                 return None
-            accesses[inst] = Access(access.writes, access.objects)
+            accesses[inst] = access.anywhere()
         elif not traits.is_pure(inst) or traits.may_trap(inst):
             return None
     return [
@@ -67,13 +69,19 @@ def _conflicts(body: list[Instruction], loop: CountedLoop) -> list[tuple[Value, 
     ]
 
 
-def _heights(body: list[Instruction]) -> dict[Value, int]:
+def _packets(inst: Instruction) -> int:
+    return 0 if is_free(inst) else 1
+
+
+def _heights(
+    body: list[Instruction], waits_for: Callable[[Instruction], Iterable[Value]]
+) -> dict[Value, int]:
     """How many packets must follow each instruction."""
     heights: dict[Value, int] = dict.fromkeys(body, 0)
     for inst in reversed(body):
-        for operand in inst.operands:
-            if isinstance(operand, Instruction) and operand in heights:
-                heights[operand] = max(heights[operand], heights[inst] + (not is_free(operand)))
+        for each in waits_for(inst):
+            if isinstance(each, Instruction) and each in heights:
+                heights[each] = max(heights[each], heights[inst] + _packets(each))
     return heights
 
 
@@ -116,30 +124,26 @@ def _fits_registers(body: list[Instruction], stage: dict[Value, int], target: Ta
     )
 
 
-def _longest_stage(body: list[Instruction], stage: dict[Value, int]) -> int:
-    depth: dict[Value, int] = {}
-    for inst in body:
-        inputs = (
-            depth[each] for each in inst.operands if each in depth and stage[each] == stage[inst]
-        )
-        depth[inst] = max(inputs, default=0) + (not is_free(inst))
-    return max(depth.values())
+def _longest_stage(body: list[Instruction], stage: dict[Value, int]) -> float:
+    stages = ([inst for inst in body if stage[inst] == n] for n in {stage[inst] for inst in body})
+    return max(max(longest_chain(each, length=_packets).values()) for each in stages)
 
 
 def _side_by_side(
     body: list[Instruction], stage: dict[Value, int], ties: list[tuple[Value, Value]]
 ) -> list[Instruction]:
     """All stages end together, each instruction as late as it may be."""
-    height: dict[Value, int] = dict.fromkeys(body, 0)
     position: dict[Value, int] = {inst: n for n, inst in enumerate(body)}
     earlier: dict[Value, list[Value]] = {}
     for tie in ties:
         first, then = sorted(tie, key=position.__getitem__)
         earlier.setdefault(then, []).append(first)
-    for inst in reversed(body):
-        for each in (*inst.operands, *earlier.get(inst, ())):
-            if each in height and each is not inst and stage[each] == stage[inst]:
-                height[each] = max(height[each], height[inst] + (not is_free(each)))
+
+    def waits_for(inst: Instruction) -> Iterable[Value]:
+        inputs = (*inst.operands, *earlier.get(inst, ()))
+        return (each for each in inputs if each is not inst and stage.get(each) == stage[inst])
+
+    height = _heights(body, waits_for)
     return sorted(body, key=lambda inst: (-height[inst], -stage[inst]))
 
 
@@ -157,7 +161,7 @@ def choose_stages(loop: CountedLoop, target: Target) -> Stages | None:
         for inst in body
         if inst.op == "ptrtoint" and inst.operands[0] in body
     ]
-    heights = _heights(body)
+    heights = _heights(body, lambda inst: inst.operands)
     chain, packets = (
         max(heights.values()) + 1,
         fewest_packets(body, target.register_bits // 8) + 0.5,
