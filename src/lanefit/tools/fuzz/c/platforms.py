@@ -57,6 +57,21 @@ PLATFORMS = {
         ("qemu-hexagon", "-cpu", "v67"),
     ),
 }
+# Only for programs whose reference runs beside them, since its results differ from the host's.
+OTHER_PLATFORMS = {
+    "arm32": Platform(
+        "--target=armv7a-linux-musleabihf -mcpu={}",
+        "cortex-a15",
+        (*_ZIG, "-target", "arm-linux-musleabihf", "-mcpu=cortex_a15"),
+        ("qemu-arm", "-cpu", "cortex-a15"),
+    ),
+    "big-endian": Platform(
+        "--target=powerpc64-linux-musl -mcpu={}",
+        "pwr8 pwr9",
+        (*_ZIG, "-target", "powerpc64-linux-musl", "-mcpu=pwr8"),
+        ("qemu-ppc64", "-cpu", "power9"),
+    ),
+}
 
 
 class Finished(NamedTuple):

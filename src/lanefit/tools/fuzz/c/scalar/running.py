@@ -11,11 +11,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lanefit.errors import LanefitError
-from lanefit.tools.fuzz.c.platforms import CLANG, PLATFORMS, Platform, run, run_each
+from lanefit.tools.fuzz.c.platforms import (
+    CLANG,
+    OTHER_PLATFORMS,
+    PLATFORMS,
+    Platform,
+    run,
+    run_each,
+)
 from lanefit.tools.fuzz.c.scalar.program import Program, source_of
 from lanefit.verifier import Status, Verdict
 
-SUBJECTS = {f"loops-{name}": platform for name, platform in PLATFORMS.items()}
+SUBJECTS = {f"loops-{name}": each for name, each in (PLATFORMS | OTHER_PLATFORMS).items()}
 _COMMON = ("-Wno-everything", "-ffp-contract=off", "-c", "batch.c")
 _REMARKS = ("-Rpass=lanefit", "-Rpass-missed=lanefit")
 _TRACED = ("-O0", "-fsanitize-coverage=func,trace-pc,trace-loads,trace-stores")
