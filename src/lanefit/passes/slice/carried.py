@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import gcd
 
+from lanefit.analysis.dependence import Span, distances
 from lanefit.analysis.flow import Flow, Loop
 from lanefit.analysis.memory import Address, access_of
 from lanefit.ir import build, edit, portable, traits
@@ -192,16 +193,15 @@ class _Interchange:
         ):
             return True
         distance = first.address.distance_to(second.address)
-        if distance is None or other not in self._cluster.grain or strides[0] is None:
+        stride = strides[0]
+        if distance is None or other not in self._cluster.grain or stride is None:
             return False
-        # Steps of the loop move both by multiples of the stride.
-        size = max(first.size, second.size)
-        distance = distance % strides[0] if strides[0] else distance
-        if strides[0] and size > strides[0]:
-            return False
-        if distance == 0:
-            return same_pace(write, other, self._cluster, self._function)
-        return bool(strides[0]) and first.size <= distance <= strides[0] - second.size
+        other_bytes = Span(distance, distance + second.size)
+        if stride and distance % stride:
+            return not distances(Span(0, first.size), other_bytes, stride)
+        # They start at the same byte, so each slice meets only itself if they keep the same pace.
+        are_level = max(first.size, second.size) <= stride if stride else distance == 0
+        return are_level and same_pace(write, other, self._cluster, self._function)
 
     def _stride(self, address: Address) -> int | None:
         """What the address moves by a multiple of from step to step: 0 for not at all."""
