@@ -13,7 +13,7 @@ from lanefit.analysis.induction import counted_loop
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, traits
 from lanefit.ir.data_layout import DataLayout
-from lanefit.ir.types import i1, i64, is_power_of_two
+from lanefit.ir.types import Type, ceil_power_of_two, i1, i64, is_power_of_two
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.targets.target import Target
 
@@ -36,6 +36,16 @@ _LATENCIES = {
     **dict.fromkeys(("fdiv", "llvm.sqrt", *opcodes.DIVISIONS), 13),
 }
 _UNKNOWN_TRIPS = 8
+
+
+def lane_bits(type_: Type) -> int:
+    """What a lane takes in a register once it is fitted."""
+    return max(8, ceil_power_of_two(type_.bits))
+
+
+def fitted_bits(type_: Type) -> int:
+    """Likewise for all lanes. A scalar counts as one."""
+    return max(1, type_.count) * lane_bits(type_)
 
 
 def latency(inst: Instruction) -> float:

@@ -71,12 +71,7 @@ class CountedLoop:
             build.cast("ptrtoint", each, index) if each.type.is_pointer else each
             for each in (counter.start, self.bound)
         )
-        gap, size = bound - start if counter.step > 0 else start - bound, abs(counter.step)
-        if self.relation == "ne":
-            trips: Value = gap.combine("udiv", size)
-        else:
-            rounded_up = (gap - 1).combine("udiv", size) + 1
-            trips = build.select(build.compare(self.relation, start, bound), rounded_up, 0)
+        trips = trips_while(self.relation, start, bound, counter.step)
         if trips.type.bits > index.bits:
             trips = build.umin(trips, (1 << index.bits) - 1)
         return build.resize(trips, index.bits)
@@ -95,6 +90,24 @@ class CountedLoop:
             elif self.varies(value) and value not in steady:
                 return None
         return total
+
+
+def trips_while(relation: str, start: Value, limit: Value, step: int) -> Value:
+    """How many values of a counter, from `start` on, are `relation` `limit` before one is not.
+
+    The counter must head for the limit. There are more only if it wraps.
+    """
+
+    def gap_to(end: Value) -> Value:
+        return end - start if step > 0 else start - end
+
+    if relation == "ne":
+        return gap_to(limit).combine("udiv", abs(step))
+    sign, is_strict = relation[0], relation.endswith("t")
+    if is_strict and abs(step) == 1:
+        return gap_to(start.combine(f"llvm.{sign}{'max' if step > 0 else 'min'}", limit))
+    trips = (gap_to(limit) - int(is_strict)).combine("udiv", abs(step)) + 1
+    return build.select(build.compare(relation, start, limit), trips, 0)
 
 
 def counted_loop(loop: Loop, flow: Flow, layout: DataLayout) -> CountedLoop | None:

@@ -6,6 +6,7 @@ from functools import reduce
 
 from lanefit.analysis.dependence import Span
 from lanefit.analysis.evolution import ITERATION, Polynomial, variable
+from lanefit.analysis.induction import trips_while
 from lanefit.analysis.ranges import limits
 from lanefit.ir import build, edit
 from lanefit.ir.types import Type, integer, ptr
@@ -106,29 +107,16 @@ class Entry:
         type_, step = integer(bound.bits), self.body.evolution.step(bound.moving) or 0
         start, limit = self.at(bound.moving, type_), self.at(bound.limit, type_)
         trips: Value
-        if bound.relation == "ne":
+        sign, onward = bound.relation[0], "l" if step > 0 else "g"
+        if bound.relation == "ne":  # as a polynomial, the gap loses what both ends share
             gap = bound.limit - bound.moving if step > 0 else bound.moving - bound.limit
             trips = self.at(gap, type_).combine("udiv", abs(step))
-        else:
-            holds, is_strict = build.compare(bound.relation, start, limit), bound.relation[2] == "t"
-            if (bound.relation[1] == "l") != (
-                step > 0
-            ):  # it moves away, and fails only by wrapping
-                ends = limits(bound.bits, signed=bound.relation[0] == "s")
-                limit, is_strict = Number(type_, ends[step > 0]), True
-                holds &= build.compare("ne", start, limit)
-            elif is_strict and abs(step) == 1:
-                farther = start.combine(
-                    f"llvm.{bound.relation[0]}{'max' if step > 0 else 'min'}", limit
-                )
-                return self._with_last(
-                    farther - start if step > 0 else start - farther, bound, leaves_last
-                )
-            distance = (limit - start if step > 0 else start - limit) - int(is_strict)
-            trips = build.select(holds, distance.combine("udiv", abs(step)) + 1, 0)
-        return self._with_last(trips, bound, leaves_last)
-
-    def _with_last(self, trips: Value, bound: Bound, leaves_last: bool) -> Value:
+        elif bound.relation[1] == onward:
+            trips = trips_while(bound.relation, start, limit, step)
+        else:  # it moves away, and fails only by wrapping
+            end = Number(type_, limits(bound.bits, signed=sign == "s")[step > 0])
+            unwrapped = trips_while(f"{sign}{onward}t", start, end, step)
+            trips = build.select(build.compare(bound.relation, start, limit), unwrapped, 0)
         return build.resize(trips, self.index_type.bits) + int(bound.is_last and not leaves_last)
 
     def goes_on(self, bound: Bound, done: Value) -> Value:

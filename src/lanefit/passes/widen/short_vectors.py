@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, gcd
 
+from lanefit.analysis.cost import depths, fitted_bits, lane_bits
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, portable, traits
-from lanefit.ir.types import Type, ceil_power_of_two, i1, is_power_of_two
+from lanefit.ir.types import Type, i1, is_power_of_two
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.emit import Plan
@@ -51,10 +52,6 @@ def plan_for(body: Body) -> Plan:
     return Plan((width.iterations,), width.may_repeat, copies_last=True)
 
 
-def _lane_bits(type_: Type) -> int:
-    return max(8, ceil_power_of_two(type_.bits))
-
-
 def _types(body: Body, data: list[Instruction]) -> list[Type]:
     types = [accessed_value(inst).type for inst in data]
     return [type_ for type_ in types if type_.element is not i1] or types
@@ -68,9 +65,7 @@ def _choose_width(body: Body, data: list[Instruction], target: Target) -> Width 
         for inst in data
         if not target.has(inst.op, inst.type)
     )
-    registers = (
-        max(max(1, type_.count) * _lane_bits(type_) for type_ in types) / target.register_bits
-    )
+    registers = max(map(fitted_bits, types)) / target.register_bits
     if (
         not any(type_.count > 1 for type_ in types)
         or any(scalar_work)
@@ -123,8 +118,8 @@ def _unrolled(
     lanes: int, body: Body, data: list[Instruction], types: list[Type], target: Target
 ) -> int:
     """More lanes while the loop's own instructions still count."""
-    weight = sum(map(_lane_bits, types)) / target.register_bits
-    widest = max(map(_lane_bits, types)) / target.register_bits
+    weight = sum(map(lane_bits, types)) / target.register_bits
+    widest = max(map(lane_bits, types)) / target.register_bits
     most = _MOST_UNROLLED_ITERATIONS * types[0].count
     while lanes * widest < 4 and 2 * lanes * weight <= _LONGEST_BODY and 2 * lanes <= most:
         lanes *= 2
@@ -134,7 +129,7 @@ def _unrolled(
 def _along_the_stream(
     body: Body, data: list[Instruction], types: list[Type], target: Target
 ) -> Width | None:
-    count, full = types[0].count, target.register_bits // min(map(_lane_bits, types))
+    count, full = types[0].count, target.register_bits // min(map(lane_bits, types))
     if 0 < target.most_fused_iterations * count < full:
         return Width(Fraction(target.most_fused_iterations))
     lanes = _unrolled(full, body, data, types, target)
@@ -155,7 +150,7 @@ def _whole_iterations(
     """Enough to fill the registers, and to make a register of each iteration's scalars."""
     fills = []
     for type_ in types:
-        full = target.register_bits // _lane_bits(type_)
+        full = target.register_bits // lane_bits(type_)
         fills.append(full // gcd(max(1, type_.count), full))
     vector_fill = max(fill for fill, type_ in zip(fills, types, strict=True) if type_.count)
     scalar_fill = min(
@@ -182,10 +177,7 @@ def _side_by_side(
     body: Body, data: list[Instruction], registers: float, target: Target
 ) -> Width | None:
     """A long chain of a few registers leaves the units waiting, so two chains are interleaved."""
-    depth: dict[Value, int] = {}
-    for inst in data:
-        depth[inst] = 1 + max((depth.get(each, 0) for each in inst.operands), default=0)
-    longest = max(depth.values())
+    longest = max(depths(data).values())
     work = sum(_registers(accessed_value(inst).type, 1, target) for inst in data)
     is_plain = all(
         inst.op == "shufflevector" or inst in body.windows or traits.is_lanewise(inst)
@@ -197,7 +189,7 @@ def _side_by_side(
 
 
 def _registers(type_: Type, iterations: int, target: Target) -> int:
-    return ceil(max(1, type_.count) * iterations * _lane_bits(type_) / target.register_bits)
+    return ceil(iterations * fitted_bits(type_) / target.register_bits)
 
 
 def _weight(inst: Instruction) -> float:
@@ -227,18 +219,18 @@ def _cost_alone(inst: Instruction, target: Target) -> float:
 
 def _shuffle_cost(type_: Type, target: Target) -> float:
     """Of a register whose lanes come from two, in no simple order."""
-    lanes = target.register_bits // _lane_bits(type_)
+    lanes = target.register_bits // lane_bits(type_)
     return min(
         6,
         target.shuffles.of(
-            tuple((3 * n + 1) % (2 * lanes) for n in range(lanes)), _lane_bits(type_)
+            tuple((3 * n + 1) % (2 * lanes) for n in range(lanes)), lane_bits(type_)
         ),
     )
 
 
 def _reach(inst: Instruction, target: Target) -> float:
     """How many registers one register of a shuffle's result draws on."""
-    lanes = target.register_bits // _lane_bits(inst.type)
+    lanes = target.register_bits // lane_bits(inst.type)
     parts = [inst.indices[n : n + lanes] for n in range(0, len(inst.indices), lanes)]
     return sum(len({index // lanes for index in part}) for part in parts) / max(1, len(parts))
 

@@ -6,9 +6,10 @@ import os
 from fractions import Fraction
 from math import gcd
 
+from lanefit.analysis.cost import fitted_bits, lane_bits
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, portable, traits
-from lanefit.ir.types import Type, ceil_power_of_two, floor_power_of_two, i1
+from lanefit.ir.types import floor_power_of_two, i1
 from lanefit.ir.values import Instruction, Number
 from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, folds, recurrences
@@ -26,14 +27,6 @@ _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
 _MANY_SCALARS = 48
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
-
-
-def _lane_bits(type_: Type) -> int:
-    return max(8, ceil_power_of_two(type_.bits))
-
-
-def _bits(type_: Type) -> int:
-    return max(1, type_.count) * _lane_bits(type_)
 
 
 def check_prospects(body: Body, data: list[Instruction]) -> None:
@@ -126,7 +119,7 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
 def _work(data: list[Instruction], body: Body) -> float:
     """The registers that one iteration computes, before lanes are narrowed."""
     computed = (inst.type for inst in data if inst.type.bits and inst.type.element is not i1)
-    return sum(map(_bits, computed)) / body.target.register_bits
+    return sum(map(fitted_bits, computed)) / body.target.register_bits
 
 
 def _goes_through_the_stack(access: Instruction, body: Body) -> bool:
@@ -140,10 +133,12 @@ def _width(body: Body, data: list[Instruction]) -> int:
     """Enough iterations to fill the registers of every type that goes to or from memory."""
     register, work = body.target.register_bits, _work(data, body)
     memory = [accessed_value(inst).type for inst in data if inst in body.windows]
-    traffic = sum(map(_bits, memory)) / register
+    traffic = sum(map(fitted_bits, memory)) / register
     types = [*memory, *(inst.type for inst in data if inst.op == "extractelement")]
     types = types or [inst.type for inst in data if inst.type.bits > 1]
-    width = max((register // gcd(_bits(each), register) for each in types), default=register // 8)
+    width = max(
+        (register // gcd(fitted_bits(each), register) for each in types), default=register // 8
+    )
     kinds = list(body.carried.values())
     # Each of these has a cost for a step, or a latency, that more lanes spread.
     if any(isinstance(each, choices.Choice) for each in kinds):
@@ -153,7 +148,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
         for k in kinds
         if isinstance(k, folds.Horner) or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
     )
-    width = max([width, *(4 * register // _lane_bits(each.phi.type) for each in chained)])
+    width = max([width, *(4 * register // lane_bits(each.phi.type) for each in chained)])
     if any(_goes_through_the_stack(inst, body) for inst in data if inst in body.windows):
         width = max(width, _STAGED_LANES)
     while (
@@ -174,7 +169,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
     if (
         most < 2
         or width < body.period
-        or width * max(map(_bits, types), default=8) < min(register // 2, 64)
+        or width * max(map(fitted_bits, types), default=8) < min(register // 2, 64)
     ):
         raise DeclinedError("it has too few iterations")
     return width

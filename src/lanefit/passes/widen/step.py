@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
-from functools import reduce
 from typing import Any, TypeVar
 
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, edit, portable, traits
 from lanefit.ir.constants import number, numbers
+from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, vector
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.normalize.shapes import picks_of
@@ -20,7 +20,6 @@ from lanefit.passes.widen import accesses
 from lanefit.passes.widen.body import is_safe_division
 from lanefit.passes.widen.entry import Entry
 from lanefit.passes.widen.flatten import ALWAYS, is_inside, operands_first
-from lanefit.passes.widen.folds import combined
 
 Result = TypeVar("Result")
 
@@ -202,15 +201,12 @@ class Step:
 
     def _reduction(self, inst: Instruction) -> Value:
         *start, lanes = map(self.lanes, inst.operands)
-        count, ordered = inst.operands[-1].type.count, traits.is_ordered(inst)
+        count, reducer = inst.operands[-1].type.count, Reducer(inst)
         if self.width == 1:
             scalars = (build.extract(each, 0) for each in start)
             return build.from_scalars([inst.remade(inst.type, [*scalars, lanes])])
-
-        def combine(x: Value, y: Value) -> Value:
-            return combined(traits.REDUCTIONS[inst.op], inst.flags, x, y)
-
-        while count % 2 == 0 and not ordered:
-            lanes, count = combine(build.every(lanes, 2), build.every(lanes, 2, 1)), count // 2
-        terms = [*start, *(build.every(lanes, count, n) for n in range(count))]
-        return reduce(combine, terms) if ordered else build.tree(combine, terms)
+        # Neighbours are paired, since the halves of `lanes` belong to different iterations.
+        while count % 2 == 0 and not reducer.is_ordered:
+            lanes = reducer.combine(build.every(lanes, 2), build.every(lanes, 2, 1))
+            count //= 2
+        return reducer.total([*start, *(build.every(lanes, count, n) for n in range(count))])
