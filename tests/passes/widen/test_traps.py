@@ -9,6 +9,24 @@ _MIX = "x ^= x >> 3; x *= 77;" * 30
 _CASES = " ".join(f"case {n * n}:" for n in range(1200))
 PROGRAMS = [
     program(
+        "sixteen_tests_as_bits",
+        "EACH { u32 s = 0; for (int c = 0; c < 16; c++) s |= (u32)(a[16 * i + c] > 2) << c;"
+        " o[i] = s; }",
+        "u32",
+        stride=16,
+    ),
+    program(
+        "short_vector_that_is_longer_than_its_stride",
+        "EACH { quad x = *(const quad *)(a + 2 * i); o[i] = x[0] * 300 + x[3]; }",
+        "u16",
+        helpers="typedef u8 quad __attribute__((vector_size(4), aligned(1)));",
+    ),
+    program(
+        "serial_value_that_is_loaded_again",
+        "u8 s = k, p = 1; EACH { o[2 * i] = s >> 1 ^ p; ((u8 *)o)[n * 2 + i] = 1;"
+        " s = (s >> 2) + o[2 * i] * a[i]; p = p * p + s; } r = s;",
+    ),
+    program(
         "counter_that_is_masked",
         "u32 h = k; EACH { h = (h + 0x12345679) & 0x7fffffff; o[i] = h ^ a[i]; } r = h;",
         "u32",

@@ -123,7 +123,22 @@ def counter(loop: Loop) -> str:
     return _seen(loop, name, type_, update, 0.8)
 
 
+def flag(loop: Loop) -> str:
+    d = loop.draft
+    name = loop.variable(d.one_of("_Bool", "int", "u8"), d.one_of(0, 1, "k - 1"))
+    changes = ("0", "1", f"!{name}", f"{name} ^ 1", f"{name} && ({loop.test()})")
+    arms = (f"if ({loop.test()}) {name} = {x};" for x in d.rng.sample(changes, d.one_of(1, 2)))
+    return _seen(loop, name, "u8", " else ".join(arms), 0.8)
+
+
+def follower(loop: Loop) -> str:
+    """The index of the iteration before, which may start out of step."""
+    d = loop.draft
+    name = loop.variable(d.one_of("int", "long", "short"), d.one_of(-1, 0, "n - 1"))
+    return f"{loop.at('o')} = {loop.value(loop.integer_of('a', f'a[{name}]'))}; {name} = i;"
+
+
 STATEMENTS = (
     *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
-    *(previous, previous, counter),
+    *(previous, previous, counter, flag, follower),
 )

@@ -128,6 +128,36 @@ def expand(loop: Loop) -> str:
     return f"{loop.at('o')} = {loop.test()} ? {element} : 0;"
 
 
+def periodic(loop: Loop) -> str:
+    """Several iterations share an element, or take a few in turn."""
+    d = loop.draft
+    period, i = d.one_of(2, 2, 4, 8, 8, 3, 16), d.one_of("i", "i", "(u32)i", "(i + k)", "(i - 4)")
+    shared = loop.integer_of("b", f"b[{d.one_of(1, 1, 2)} * ({i} / {period})]")
+    in_turn = loop.integer_of("b", f"b[{i} % {period}]")
+    bit = Expression(f"(int)({shared} >> ({i} & {period - 1}) & 1)", 1)
+    return _use(loop, d.one_of(shared, bit, bit, in_turn, Expression(f"(int)({i} % {period})", 5)))
+
+
+def fixed_point(loop: Loop) -> str:
+    """Its coefficients are known only at run time, and are small on some inputs."""
+    d = loop.draft
+
+    def coefficient() -> str:
+        given = f"({d.one_of('s8', 'u8', 's16')})t[{d.rng.randrange(4)}]"
+        value = d.one_of(given, given, "40 * k", "n - 100", f"{given} * k % 33000")
+        return loop.variable("int", value, is_result=False)
+
+    terms = [
+        d.one_of(f"{x} * {coefficient()}", f"{x} * {coefficient()}", coefficient(), x)
+        for x in (f"({d.one_of('u8', 'u8', 's8')}){loop.load()}" for _ in range(3))
+    ]
+    high = f"(int)((u32)(u16){loop.load()} * (u32){coefficient()} >> 16)"
+    total = f" {d.one_of('+', '-')} ".join(d.rng.sample([*terms, high], d.one_of(2, 2, 3)))
+    shifted = f"(({total}) >> {d.one_of(0, 6, 8, 'k', '(n & 31)')})"
+    low, top = d.one_of((0, 255), (0, 255), (-128, 127), (0, 1023), (-32768, 32767))
+    return _use(loop, of_type(d.one_of(shifted, f"clamp({shifted}, {low}, {top})"), "s32"))
+
+
 def _use(loop: Loop, value: Expression) -> str:
     d = loop.draft
     if d.chance(0.25):
@@ -140,4 +170,5 @@ def _use(loop: Loop, value: Expression) -> str:
 STATEMENTS = (
     *(store, store, store, update, update, channels, channels, block, block, copy, lookup, lookup),
     *(guarded_load, guarded_load, division, compress, compress, expand),
+    *(periodic, periodic, fixed_point, fixed_point),
 )
