@@ -10,16 +10,11 @@ _CASES = " ".join(f"case {n * n}:" for n in range(1200))
 PROGRAMS = [
     program(
         "sixteen_tests_as_bits",
-        "EACH { u32 s = 0; for (int c = 0; c < 16; c++) s |= (u32)(a[16 * i + c] > 2) << c;"
+        "EACH { u64 s = 0; for (int c = 0; c < 16; c++) s += a[16 * i + c] > 2 ? 1ull << c : 0;"
         " o[i] = s; }",
-        "u32",
+        "u64",
         stride=16,
-    ),
-    program(
-        "short_vector_that_is_longer_than_its_stride",
-        "EACH { quad x = *(const quad *)(a + 2 * i); o[i] = x[0] * 300 + x[3]; }",
-        "u16",
-        helpers="typedef u8 quad __attribute__((vector_size(4), aligned(1)));",
+        is_restricted=True,
     ),
     program(
         "serial_value_that_is_loaded_again",

@@ -18,7 +18,7 @@ from lanefit.ir.types import i1, integer, vector
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Table, is_safe_division
 from lanefit.passes.widen.flatten import ALWAYS, operands_first
-from lanefit.passes.widen.folds import combined, reduced
+from lanefit.passes.widen.folds import REDUCTION_OF, combined, reduced
 
 Column = tuple[Value, ...]
 _FEWEST_TERMS = 8  # fewer are summed faster as separate vectors
@@ -193,7 +193,7 @@ class _Packer:
             parts.append(self._as_bits(op, lanes) or reduced(op, flags, lanes))
             inputs = operands_first([lanes], self._body.inputs)
             is_block = (
-                op == "add"
+                parts[-1].op == REDUCTION_OF["add"]
                 and lanes.type.count >= _BLOCK
                 and not self._body.restarts
                 and self._body.period == 1

@@ -13,7 +13,8 @@ from lanefit.passes.widen.body import Body
 def _word_for(body: Body, access: Instruction, type_: Type) -> Type | None:
     window = body.windows[access]
     size = abs(window.stream.stride)
-    is_dense = body.size(access) == size or (access.op == "load" and body.may_fill(access))
+    has_gap = access.op == "load" and body.size(access) < size
+    is_dense = body.size(access) == size or (has_gap and body.may_fill(access))
     is_plain = type_.is_int and type_.bits >= 8 and not (window.guard or window.stream.cursor)
     has_fields = type_.bits < 8 * size and size in (2, 4, 8) and not body.layout.big_endian
     return integer(8 * size) if is_dense and is_plain and has_fields else None

@@ -49,6 +49,7 @@ def block(loop: Loop) -> str:
         *[f"s += {term};"] * 3,
         f"s ^= {term};",
         f"s |= (u32)({x} > {y}) << c;",
+        f"s += {x} > 2 ? 1u << c : 0;",
         f"s = s << 1 | ({x} & 1);",
         f"if ((u32){term} > s) s = {term};",
     )
