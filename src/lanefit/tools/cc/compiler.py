@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -96,6 +97,13 @@ def _shortened(arguments: Sequence[str], is_allowed: bool) -> Iterator[Sequence[
         file.write(os.fsencode("".join(f'"{word}"\n' for word in escaped)))
         file.flush()
         yield [f"@{file.name}"]
+
+
+def lists_to_files(compiler: Sequence[str]) -> bool:
+    """Whether it has -ir-dump-directory, of LLVM 18. Only its path is asked, to save a run."""
+    path = os.path.realpath(shutil.which(compiler[0]) or "")
+    stated = re.search(r"(?:/llvm-(\d+)/bin/clang|/clang-(\d+))$", path)
+    return len(compiler) == 1 and stated is not None and int(stated[1] or stated[2]) >= 18
 
 
 def version_of(compiler: Sequence[str], listing: bytes = b"") -> int:

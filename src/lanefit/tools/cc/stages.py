@@ -100,8 +100,15 @@ class Stages:
 
     def optimize(self) -> None:
         """The first stage, which is also the one that has the front end's messages."""
+        with tempfile.TemporaryDirectory(prefix="lanefit-") as folder:
+            self._optimize(Path(folder))
+
+    def _optimize(self, folder: Path) -> None:
         command, messages = self.command, bytearray()
         added = [*listing.colours(), *listing.options_for(command)]
+        # Among the messages LLVM makes a system call for each word, which doubles the time.
+        if compiler.lists_to_files(command.compiler) and not command.named("-[fg]record-.*"):
+            added += ["-mllvm", f"-ir-dump-directory={folder}"]
         if not command.uses_lto:
             added += _EMIT_IR if command.named("-MM?D|-Wp,-M.*|-MJ.*") else ["-emit-llvm"]
         if command.is_zig:  # a result from its cache would come without the listing
@@ -118,6 +125,8 @@ class Stages:
                 self.untouched = self._output_of(options, messages=messages)
         finally:
             self.early, said = listing.split(bytes(messages))
+            for file in folder.iterdir():
+                self.early = listing.split(file.read_bytes())[0]
             self.version = compiler.version_of(command.compiler, self.early)
             listing.show(said)
         side_files.restore_database_entry(command, added)
