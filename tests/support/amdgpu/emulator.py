@@ -31,7 +31,7 @@ _SIZES |= {f"b{8 * size}": size for size in (4, 8, 12, 16, 32, 64)}
 _KNOWN_MODIFIERS = {"offset", "offen", "op_sel", "op_sel_hi", "neg_lo", "neg_hi", "dst_sel"}
 _KNOWN_MODIFIERS |= {"dst_unused", "src0_sel", "src1_sel", "glc", "slc", "dlc", "sc0", "sc1", "nt"}
 _KNOWN_MODIFIERS |= {"offset0", "offset1", "scope", "th", "row_shr", "row_mask", "bank_mask"}
-_KNOWN_MODIFIERS |= {"bound_ctrl"}
+_KNOWN_MODIFIERS |= {"bound_ctrl", "bitop3"}
 _OFFSET_BITS = {"gfx1030": 12, "gfx1201": 24}  # signed, of global and scratch accesses; else 13
 
 
@@ -355,6 +355,9 @@ class Wave:
         if name.startswith("cndmask"):
             chosen = self.scalar(sources[2], 64) if sources[2:] else self.mask(_VCC)
             value = np.where(self.lanes_of(chosen), *self._sources(inst, sources[:2], bits)[::-1])
+        elif name.startswith("bitop3"):
+            table = int(inst.modifiers.get("bitop3", "0"), 0)
+            value = operations.by_truth_table(table, *self._sources(inst, sources, bits))
         else:
             operands = self._sources(
                 inst, sources + [result] * name.startswith(("fmac", "mac")), bits

@@ -66,6 +66,14 @@ def _permute_bytes(high, low, selectors):
     return result
 
 
+def by_truth_table(table, x, y, z):
+    result = np.zeros_like(x)
+    for row in range(8):
+        if table >> row & 1:
+            result |= (x if row & 4 else ~x) & (y if row & 2 else ~y) & (z if row & 1 else ~z)
+    return result
+
+
 def _low_bits(count):
     return (U64(1) << (count & 31)) - 1
 

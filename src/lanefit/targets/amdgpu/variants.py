@@ -65,8 +65,12 @@ def best_of_each(
 
     def best(name: str) -> _Variant:
         def rank(variant: _Variant) -> tuple[object, ...]:
+            """No form may match both of LLVM's, but one of those always matches itself."""
             cost = known[variant][name]
-            return bool(cost.loss_against(bars[name])), -cost.occupancy, cost.traffic, cost.frame
+            losses = [
+                bool(cost.loss_against(each[name])) for each in peers.values() if name in each
+            ]
+            return sum(losses), -cost.occupancy, cost.traffic, cost.frame
 
         return min((variant for variant in known if name in known[variant]), key=rank)
 
