@@ -34,6 +34,10 @@ class Kernel:
         return Kernel(path.stem, text, {name: header[name] for name in ("out", "a", "b")})
 
     @property
+    def is_c(self):
+        return self.text.startswith("//")
+
+    @property
     def has_floats(self):
         return bool(re.search(r"\b(?:half|bfloat|float|double)\b", self.text))
 
@@ -60,6 +64,10 @@ class Kernel:
 
 def vector_kernels():
     return [Kernel.read(path) for path in sorted((FOLDER / "kernels").glob("*.ll"))]
+
+
+def c_loops(folder):
+    return [Kernel.read(path) for path in sorted((FOLDER / folder).glob("*.c"))]
 
 
 def swap_operands(function):

@@ -17,20 +17,26 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
-from kernel_files import RESPELLINGS, vector_kernels
+from kernel_files import RESPELLINGS, c_loops, vector_kernels
 
 import lanefit
 from lanefit.targets import registry
 
 RECORD = Path(__file__).with_suffix(".json")
 TOLERANCE = 1.05
-_BYTES, _MOST_BLOCKS = 8192, 64
+_BYTES, _MOST_BLOCKS, _MOST_ITERATIONS = 8192, 64, 600
 _X86 = "-target x86_64-linux-musl", "qemu-x86_64 -cpu max"
 _EMULATED = {
     "sse4": _X86,
     "avx2": _X86,
     "neon": ("-target aarch64-linux-musl", "qemu-aarch64"),
     "hvx": ("-target hexagon-linux-musl -mcpu=hexagonv66", "qemu-hexagon -cpu v67"),
+}
+# The targets on which the C loops are counted too.
+_CLANG_FLAGS = {
+    "avx2": "--target=x86_64-linux-gnu -march=x86-64-v3",
+    "neon": "--target=aarch64-linux-gnu",
+    "hvx": "--target=hexagon-unknown-linux-musl -mv66 -mhvx -mhvx-length=128b -G0",
 }
 TARGETS = ("sse4", "avx2", "avx512", "neon", "wasm", "hvx")
 # With the trap flag set, the processor raises a signal after each instruction.
@@ -50,7 +56,7 @@ void mark(void) {
 
 
 def _blocks(kernel):
-    return min(_MOST_BLOCKS, kernel.blocks_within(_BYTES))
+    return min(_MOST_ITERATIONS if kernel.is_c else _MOST_BLOCKS, kernel.blocks_within(_BYTES))
 
 
 def _driver(kernels):
@@ -62,18 +68,27 @@ def _driver(kernels):
             text = "".join(f"\\x{byte:x}" for byte in data)
             lines.append(f'static _Alignas(128) char {name}_{n}[] = "{text}";')
         lines += [
-            f"void kernel_{n}(void *, void *, void *, int);",
+            f"void kernel_{n}(void *, void *, void *, long);",
             f"void run_{n}(void) {{ kernel_{n}(out_{n}, a_{n}, b_{n}, {_blocks(kernel)}); }}",
         ]
     calls = "".join(f"run_{n}(); mark(); " for n in range(len(kernels)))
     return "\n".join([*lines, f"int main(void) {{ mark(); {calls}}}"])
 
 
+def _as_ir(kernel, target):
+    flags = (
+        "-O3 -w -ffreestanding -fbuiltin -ffp-contract=off -Xclang -disable-llvm-passes -emit-llvm"
+    )
+    command = ["clang-22", *flags.split(), *_CLANG_FLAGS[target].split(), "-S", "-xc", "-", "-o-"]
+    return subprocess.check_output(command, input=kernel.text, text=True)
+
+
 def _link(kernels, target, folder, flags):
     (folder / "driver.c").write_text(_driver(kernels))
     for n, kernel in enumerate(kernels):
-        text = kernel.text.replace("@kernel(", f"@kernel_{n}(")
-        (folder / f"{n}.o").write_bytes(lanefit.compile(text, target))
+        text = _as_ir(kernel, target) if kernel.is_c else kernel.text
+        text = text.replace("@kernel(", f"@kernel_{n}(")
+        (folder / f"{n}.o").write_bytes(lanefit.compile(text, target, optimize=kernel.is_c))
     inputs = ["driver.c", *(f"{n}.o" for n in range(len(kernels)))]
     zig = [sys.executable, "-m", "ziglang", "cc", "-O1"]
     subprocess.run([*zig, *flags, *inputs, "-lm", "-o", "program"], cwd=folder, check=True)
@@ -127,12 +142,17 @@ def counts(target, only="", apart=False):
     ways = {"respelt": RESPELLINGS.values()}
     if apart:
         ways = {name: [respell] for name, respell in RESPELLINGS.items()}
+
+    def is_wanted(kernel):
+        return re.search(only, kernel.name) and not (target == "hvx" and kernel.has_floats)
+
     kernels = [
         spelling
-        for kernel in vector_kernels()
-        if re.search(only, kernel.name) and not (target == "hvx" and kernel.has_floats)
+        for kernel in filter(is_wanted, vector_kernels())
         for spelling in (kernel, *(kernel.respelt(*way) for way in ways.items()))
     ]
+    if target in _CLANG_FLAGS:
+        kernels += filter(is_wanted, c_loops("tuned_loops"))
     with tempfile.TemporaryDirectory() as folder:
         if target in _EMULATED:
             found = _traced(kernels, target, Path(folder))

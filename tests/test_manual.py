@@ -13,6 +13,7 @@ from running import ROOT, lanefit_cli, tool
 from lanefit.cli import COMMANDS
 
 PAGES = ["first-kernel", "commands", "python", "builds", "explain", "guarantees", "extending"]
+PAGES += ["loops", "numba"]
 
 
 def run_session(text):

@@ -10,6 +10,7 @@ from running import tool
 @pytest.mark.parametrize("target", record.TARGETS)
 def test_no_count_has_grown(target):
     tool("qemu-x86_64")
+    tool("clang-22")
     if not record.can_count(target):
         pytest.skip(f"this machine cannot run {target}")
     for package in ("ziglang", "wasmtime"):
