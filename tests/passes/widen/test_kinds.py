@@ -145,6 +145,6 @@ def test_each_kind_is_widened_and_right(subject):
 
 
 def test_loops_that_gain_much_are_widened_unasked():
-    names = "strided", "constant_table", "guarded_division", "compression", "place", "search"
+    names = "hash", "constant_table", "guarded_division", "compression", "place", "search"
     found = results_of([each for each in PROGRAMS if each.name in names], is_eager=False)
     assert {(each.verdict.status, each.widened) for each in found.values()} == {(Status.SAME, 1)}

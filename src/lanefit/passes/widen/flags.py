@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, traits
+from lanefit.ir.constants import number
 from lanefit.ir.types import i1, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.normalize.folding import folded
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.flatten import sources
+from lanefit.passes.widen.flatten import is_inside, sources
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -27,7 +29,7 @@ class Flag(Carried):
 
     def __init__(self, body: Body, phi: Value, from_zero: Value, from_one: Value) -> None:
         super().__init__(body, phi)
-        self._outcomes = [build.resize(each, 1) for each in (from_zero, from_one)]
+        self._outcomes = [_as_bit(from_zero), _as_bit(from_one)]
         body.most_iterations = min(body.most_iterations, _WORD)
         body.requirements += [build.compare("ule", self.start, 1)] * (phi.type is not i1)
 
@@ -57,6 +59,19 @@ class Flag(Carried):
         return build.resize(mask, self.phi.type.bits)
 
 
+def _as_bit(value: Value, depth: int = 8) -> Value:
+    """As a mask, so that no lanes of the flag's own width are made."""
+    value = value.resolved()
+    if isinstance(value, Number):
+        return Number(i1, value.value)
+    if value.op == "zext":
+        return _as_bit(value.operands[0], depth)
+    if value.op == "select" and value.type is not i1 and depth and is_inside(value):
+        condition, *sides = value.operands
+        return build.select(condition, *(_as_bit(each, depth - 1) for each in sides))
+    return build.resize(value, 1)
+
+
 def read_flag(body: Body, phi: Value) -> Flag | None:
     if phi.type.count or not phi.type.is_int or body.layout.big_endian:
         return None
@@ -68,7 +83,10 @@ def read_flag(body: Body, phi: Value) -> Flag | None:
             if isinstance(value, Instruction) and not copies.keys().isdisjoint(operands):
                 if not traits.is_pure(value) or traits.may_trap(value):
                     return None
-                copies[value] = value.remade(value.type, (copies.get(x, x) for x in operands))
+                copy = value.remade(value.type, (copies.get(x, x) for x in operands))
+                is_known = copy.op == "select" and isinstance(copy.operands[0], Number)
+                chosen = copy.operands[1 if number(copy.operands[0]) else 2] if is_known else copy
+                copies[value] = folded(copy) or chosen
         outcomes.append(copies[following])
     is_one_bit = all(unsigned_range(each)[1] <= 1 for each in outcomes)
     return Flag(body, phi, *outcomes) if is_one_bit else None

@@ -9,7 +9,7 @@ from lanefit.analysis.memory import steps_of
 from lanefit.analysis.ranges import signed_range
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import number, numbers, signed_number
-from lanefit.ir.types import i1, i32, integer, is_power_of_two, ptr, vector
+from lanefit.ir.types import ceil_power_of_two, i1, i32, integer, is_power_of_two, ptr, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.carried import Carried
@@ -110,6 +110,8 @@ def _where(condition: Value, term: Value, op: str) -> Value:
     """The select goes into the narrowest lanes."""
     if op == "add" and term.op in ("zext", "sext"):
         return build.cast(term.op, _where(condition, term.operands[0], op), term.type.element)
+    if op == "add" and number(term) == 1 and term.type is not i1 and not term.type.count:
+        return build.resize(condition, term.type.bits)
     return build.select(condition, term, traits.identity(op, term.type))
 
 
@@ -212,32 +214,47 @@ class Scan(Fold):
     def inputs(self) -> list[Value]:
         return [self.term]
 
+    def _register(self, width: int) -> int:
+        """The lanes that are scanned at once. A carry goes from each such run to the next."""
+        if self.phi.type is i1 or not is_power_of_two(width):
+            return width
+        return min(
+            width,
+            max(1, self.body.target.register_bits // max(8, ceil_power_of_two(self.phi.type.bits))),
+        )
+
     def enter(self, scalar: Value, width: int) -> Value:
-        return scalar if scalar.type is i1 else build.splat(scalar, width)
+        return scalar if scalar.type is i1 else build.splat(scalar, self._register(width))
 
     def leave(self, scalar: Value, state: Value) -> Value:
         return state if scalar.type is i1 else build.extract(state, 0)
 
-    def _before(self, step: Step) -> Value:
-        state = step.states[self.phi]
-        return state if state.type.count else build.splat(state, step.width)
-
-    def _within(self, step: Step) -> Value:
-        return step.once(self, lambda: scanned(step.lanes(self.term), self.op, step))
+    def _run(self, step: Step) -> tuple[Value, Value]:
+        """The result after each iteration, and the next state."""
+        state, size, parts = step.states[self.phi], self._register(step.width), []
+        for start in range(0, step.width, size):
+            within = scanned(build.subvector(step.lanes(self.term), start, size), self.op, step)
+            is_spread = bool(state.type.count)
+            parts.append(self.combine(within, state if is_spread else step.spread(state)))
+            total = (
+                build.shuffle(within, [size - 1] * size)
+                if is_spread
+                else build.extract(within, size - 1)
+            )
+            state = self.combine(state, total)
+        return build.concat(*parts), state
 
     def advance(self, step: Step) -> Value:
-        within, state = self._within(step), step.states[self.phi]
-        if not state.type.count:
-            return self.combine(state, build.extract(within, step.width - 1))
-        return self.combine(state, build.shuffle(within, [step.width - 1] * step.width))
+        return step.once(self, lambda: self._run(step))[1]
 
     def lanes(self, step: Step, value: Value) -> Value:
-        after = self.combine(self._within(step), self._before(step))
+        after, state = step.once(self, lambda: self._run(step))[0], step.states[self.phi]
         if value is not self.phi:
             return after
         if self.op in ("add", "xor"):
             return after.combine("sub" if self.op == "add" else "xor", step.lanes(self.term))
-        return build.shuffle(after, (step.width, *range(step.width - 1)), self._before(step))
+        before = state if state.type.count else step.spread(state)
+        return build.permute([after, before], (step.width, *range(step.width - 1)))
 
 
 def scanned(lanes: Value, op: str, step: Step) -> Value:
