@@ -186,3 +186,13 @@ def test_a_source_without_work_takes_one_run(header, runs):
     run(*LAUNCHER, "./clang", "-O2", "-march=x86-64-v3", "-c", "plain.c")
     assert len(Path("runs").read_text()) == runs
     assert ("vpshufb" in run(tool("llvm-objdump-22"), "-d", "plain.o")) == bool(header)
+
+
+def test_a_fault_that_the_code_generator_finds_is_the_sources(monkeypatch):
+    monkeypatch.delenv("LANEFIT_CHECK_IR")
+    Path("loops.c").write_text(LOOPS + 'void f(void) { __asm__("no_such_op"); }')
+    done = lanefit_cli("cc", tool("clang-22"), "-O2", "-march=x86-64-v3", "-c", "loops.c")
+    assert done.returncode == 1
+    assert done.stderr.count("error: invalid instruction") == 1
+    assert "lanefit" not in done.stderr
+    assert not Path("loops.o").exists()

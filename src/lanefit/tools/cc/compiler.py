@@ -27,7 +27,7 @@ def _starting(program: str) -> Iterator[None]:
         raise LanefitError(f"cannot run '{program}': {error.strerror}") from None
 
 
-class FailedError(Exception):
+class FailedError(ChildProcessError):
     """The compiler has said why."""
 
     def __init__(self, status: int) -> None:

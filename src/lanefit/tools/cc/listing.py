@@ -13,7 +13,7 @@ _IDENTITY = b"clang version "
 
 def options_for(command: Command) -> list[str]:
     """Each of these passes runs once, on the whole module."""
-    if command.level == "-O0" or not (command.level or command.is_zig):
+    if command.level in ("", "-O0"):
         before = "always-inline"
     elif command.vectorizes_when_linking:
         before = "name-anon-globals"  # the last of all

@@ -110,10 +110,14 @@ def _as_memory_attributes(effects: re.Match[str]) -> str:
     return f" {places[place]} {kinds[kind]}" if place in places else ""
 
 
-def _without_new_places(effects: re.Match[str]) -> str:
-    """An older LLVM counts these as other memory, which is where the upgrade took them from."""
-    kept = [each for each in effects[1].split(", ") if not each.startswith(("errno", "target_mem"))]
-    return f" memory({', '.join(kept)})" if kept else ""
+def _without_place(place: str) -> Rewrite:
+    """An older LLVM counts it as other memory, which is where the upgrade took it from."""
+
+    def rewrite(effects: re.Match[str]) -> str:
+        kept = [each for each in effects[1].split(", ") if not each.startswith(place)]
+        return f" memory({', '.join(kept)})" if kept else ""
+
+    return rewrite
 
 
 def _as_x86_compress(use: re.Match[str]) -> str:
@@ -128,7 +132,8 @@ _SPELLINGS: list[tuple[int, str, str | Rewrite]] = [  # each with the version th
     (22, _use_of(r"llvm\.masked\.(?:load|gather)\."), _with_alignment_operand(0)),
     (22, _use_of(r"llvm\.masked\.(?:store|scatter)\."), _with_alignment_operand(1)),
     (22, _use_of(r"llvm\.lifetime\."), _with_size_operand),
-    (22, r" memory\(([^()]*)\)", _without_new_places),
+    (22, r" memory\(([^()]*)\)", _without_place("target_mem")),
+    (21, r" memory\(([^()]*)\)", _without_place("errnomem")),
     (21, r"(@llvm\.thread\.pointer)\.p0", r"\1"),
     (21, r" captures\(none\)", " nocapture"),
     (21, r" captures\([^()]*\)", ""),
