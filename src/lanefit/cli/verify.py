@@ -39,15 +39,13 @@ def run(options: argparse.Namespace) -> int:
             source,
             options.target,
             against=other,
-            cpu=options.cpu,
-            features=options.features,
-            veclib=options.veclib,
             optimize=options.optimize,
             functions=options.function,
             cases=options.cases,
             seed=options.seed,
             witness=not options.no_witness,
             progress=progress,
+            **common.target_settings(options),
         )
     print(report)
     return 0 if report.ok else 1

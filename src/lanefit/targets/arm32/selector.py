@@ -1,6 +1,5 @@
 """32-bit Arm intrinsics for the portable operations, and exact float arithmetic."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from lanefit.analysis.ranges import value_range
@@ -69,13 +68,8 @@ def _halves(x: Value) -> list[Value]:
     return [build.subvector(x, start, 8) for start in range(0, x.type.count, 8)]
 
 
-def _table_lookup(indices: Value, table: Sequence[Value]) -> Value:
-    """vtbl reads four short registers. vtbx does too, and leaves the lanes that index past them."""
-    result = _call(f"vtbl{len(table[:4])}", indices.type, *table[:4], indices)
-    for start in range(4, len(table), 4):
-        part = table[start : start + 4]
-        result = _call(f"vtbx{len(part)}", indices.type, result, *part, indices - 8 * start)
-    return result
+def _table_call(name: str, type_: Type, *operands: Value) -> Value:
+    return _call(f"v{name}", type_, *operands)
 
 
 @RULES.on(portable.LOOKUP)
@@ -84,7 +78,7 @@ def lookup(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     (indices, *table), (length,) = inst.operands, inst.indices
     halves = [half for register in table for half in _halves(register)][: -(-length // 8)]
-    low, *high = (_table_lookup(each, halves) for each in _halves(indices))
+    low, *high = (neon.table_lookup(each, halves, _table_call) for each in _halves(indices))
     return build.shuffle(low, range(inst.type.count), *high)
 
 

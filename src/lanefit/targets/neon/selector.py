@@ -1,6 +1,6 @@
 """AArch64 intrinsics for the portable operations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lanefit.analysis.memory import accessed_value
 from lanefit.analysis.ranges import limits, value_range
@@ -233,12 +233,14 @@ def short_store_as_word(inst: Instruction, context: Rewriter) -> Value | None:
     )
 
 
-def _table_lookup(indices: Value, table: Sequence[Value]) -> Value:
+def table_lookup(
+    indices: Value, table: Sequence[Value], call: Callable[..., Value] = _call
+) -> Value:
     """tbl reads four registers. tbx does too, and leaves the lanes whose index is past them."""
-    result = _call(f"tbl{len(table[:4])}", indices.type, *table[:4], indices)
+    result = call(f"tbl{len(table[:4])}", indices.type, *table[:4], indices)
     for start in range(4, len(table), 4):
-        part = table[start : start + 4]
-        result = _call(f"tbx{len(part)}", indices.type, result, *part, indices - 16 * start)
+        part, skipped = table[start : start + 4], start * table[0].type.count
+        result = call(f"tbx{len(part)}", indices.type, result, *part, indices - skipped)
     return result
 
 
@@ -248,7 +250,7 @@ def lookup(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     indices, *table = inst.operands
     table = [build.subvector(each, 0, 16) for each in table]
-    return in_registers(inst.type, [indices], 64, lambda _, padded: _table_lookup(padded, table))
+    return in_registers(inst.type, [indices], 64, lambda _, padded: table_lookup(padded, table))
 
 
 @RULES.on(portable.TABLE)
