@@ -56,7 +56,7 @@ FAULTS = [
     Fault("the scheduler moves a load past a store", "passes/schedule.py",
           "                self._before_write(inst)\n", "", "hazards and sse2"),
     Fault("a load is hoisted over a store in its loop", "passes/loops/hoist.py",
-          "always_runs and not any(", "always_runs or not any(", "hazards and sse2"),
+          "always_runs and not (", "always_runs or not (", "hazards and sse2"),
     Fault("a stack home is taken to hold an old value", "passes/layout/homes.py",
           "if self._holds.get(home) is not value:", "if home not in self._holds:",
           "hazards and sse2"),

@@ -77,10 +77,10 @@ def throughput(inst: Instruction, target: Target) -> float:
     if inst.op in traits.GENERIC_LANEWISE and not target.has(inst.op, inst.operands[0].type):
         by_lanes = inst.op in opcodes.DIVISIONS or inst.op in traits.LIBRARY_MATH
         return lanes * (_SCALAR_COSTS[inst.op] + 2 * LANE_MOVE) if by_lanes else 6 * VECTOR
-    return VECTOR * _sequence_length(inst, target)
+    return VECTOR * sequence_length(inst, target)
 
 
-def _sequence_length(inst: Instruction, target: Target) -> float:
+def sequence_length(inst: Instruction, target: Target) -> float:
     """In simple instructions, for what LLVM accepts but few machines do in one."""
     if inst.op in ("fdiv", "llvm.sqrt"):
         return 12
@@ -101,7 +101,12 @@ def _shuffle(inst: Instruction, target: Target) -> float:
     lanes = inst.operands[0].type.count
     if inst.type.count != lanes or not is_power_of_two(lanes) or inst.type.bits < 8:
         return SHUFFLE * (inst.indices[0] > 0 or inst.type.count > lanes)
-    return SHUFFLE * min(8, target.shuffles.of(inst.indices, inst.type.bits))
+    return SHUFFLE * shuffle_length(inst.indices, inst.type.bits, target)
+
+
+def shuffle_length(indices: tuple[int, ...], bits: int, target: Target) -> float:
+    """In simple shuffles, for a register whose lanes come from one or two."""
+    return min(8, target.shuffles.of(indices, bits))
 
 
 def longest_chain(

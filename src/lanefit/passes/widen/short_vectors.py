@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, gcd
 
-from lanefit.analysis.cost import depths, fitted_bits, lane_bits
+from lanefit.analysis.cost import depths, fitted_bits, lane_bits, sequence_length, shuffle_length
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import Type, i1, is_power_of_two
@@ -24,6 +24,7 @@ _MOST_UNROLLED_ITERATIONS = 16  # up to so many are left to the original loop
 _LONG_CHAIN = 24  # more than a processor looks past by itself
 _LEAST_GAIN = 1.3
 _LOOP_COST = 2
+_DIVISION = 6  # instructions, once it is expanded; the cost model only knows it lane by lane
 _LONGEST_LOOP = 200
 
 
@@ -192,9 +193,9 @@ def _registers(type_: Type, iterations: int, target: Target) -> int:
     return ceil(iterations * fitted_bits(type_) / target.register_bits)
 
 
-def _weight(inst: Instruction) -> float:
-    """Of one register's worth. Dividers are shared, and hardly slower on a wide register."""
-    return 6 if inst.op in ("fdiv", "llvm.sqrt", *opcodes.DIVISIONS) else 1
+def _weight(inst: Instruction, target: Target) -> float:
+    """Of one register's worth, in simple instructions."""
+    return _DIVISION if inst.op in opcodes.DIVISIONS else sequence_length(inst, target)
 
 
 def _cost_alone(inst: Instruction, target: Target) -> float:
@@ -212,20 +213,15 @@ def _cost_alone(inst: Instruction, target: Target) -> float:
     splits_lines = (
         traits.touches_memory(inst) and target.masked_tails and size % target.register_bits
     )
-    return (
-        registers * (_weight(inst) + bool(splits_lines and size > target.register_bits)) + is_ragged
-    )
+    each = _weight(inst, target) + bool(splits_lines and size > target.register_bits)
+    return registers * each + is_ragged
 
 
 def _shuffle_cost(type_: Type, target: Target) -> float:
     """Of a register whose lanes come from two, in no simple order."""
     lanes = target.register_bits // lane_bits(type_)
-    return min(
-        6,
-        target.shuffles.of(
-            tuple((3 * n + 1) % (2 * lanes) for n in range(lanes)), lane_bits(type_)
-        ),
-    )
+    indices = tuple((3 * n + 1) % (2 * lanes) for n in range(lanes))
+    return shuffle_length(indices, lane_bits(type_), target)
 
 
 def _reach(inst: Instruction, target: Target) -> float:
@@ -242,7 +238,7 @@ def _cost_fused(inst: Instruction, iterations: int, target: Target) -> float:
         traits.touches_memory(inst) or traits.is_lanewise(inst) or inst.op == portable.LOOKUP
     )
     if not moves:
-        return _registers(accessed_value(inst).type, iterations, target) * _weight(inst)
+        return _registers(accessed_value(inst).type, iterations, target) * _weight(inst, target)
     source = max((each.type for each in inst.operands), key=lambda type_: type_.count)
     each = _shuffle_cost(inst.type, target)
     if inst.op in traits.REDUCTIONS:  # halving while the count is even, then a full deinterleave

@@ -174,9 +174,8 @@ class Version:
         """
         entry, latch, header = self.entry, self.body.flat.entering, self.body.flat.loop.header
         few, many = Number(entry.index_type, _SINGLES), Number(entry.index_type, -1)
-        left = build.phi(entry.index_type)
-        left.name, left.block = "singles", header
-        header.instructions.insert(0, left)
+        left = header.prepend(build.phi(entry.index_type))
+        left.name = "singles"
         origin = latch.instructions.pop()
         fewer = edit.place(left - 1, latch, origin)
         jump = edit.place(
