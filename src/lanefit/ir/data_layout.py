@@ -22,6 +22,7 @@ class DataLayout:
         self._pointers: dict[int, tuple[int, int, int]] = {}  # bits, alignment, index bits
         self._alignments: dict[str, dict[int, int]] = {"i": {}, "f": {}, "v": {}}
         self._aggregate_alignment = 1
+        self._sizes: dict[Type, int] = {}
         for entry in f"{_DEFAULTS}-{text}".split("-"):
             self._read(*entry.split(":"))
 
@@ -64,7 +65,9 @@ class DataLayout:
 
     def size(self, type_: Type) -> int:
         """The distance between two items of an array."""
-        return align_up(self.store_size(type_), self.alignment(type_))
+        if type_ not in self._sizes:
+            self._sizes[type_] = align_up(self.store_size(type_), self.alignment(type_))
+        return self._sizes[type_]
 
     def alignment(self, type_: Type) -> int:
         if isinstance(type_, ArrayType):

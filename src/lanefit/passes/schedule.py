@@ -18,6 +18,7 @@ from lanefit.targets.target import Target
 
 _MOST_WAITING_LOADS = 512
 _LEAST_EXCESS = 4  # with fewer constants over, llvm-mca shows no gain from loading them
+Accesses = dict[Instruction, Access | None]
 Users = dict[Value, list[Instruction]]
 
 
@@ -26,9 +27,10 @@ def schedule(function: Function, target: Target) -> None:
     for block in function.blocks:
         if sum(bool(inst.type.count) for inst in block.instructions) <= 8:
             continue
-        order = _Scheduler(function, block, users, keeps_breadth=True).run()
+        accesses = {inst: access_of(inst, function.data_layout) for inst in block.instructions}
+        order = _Scheduler(accesses, block, users, keeps_breadth=True).run()
         if (pressure := _most_alive(order, block, users)) > target.registers - 2:
-            deep = _Scheduler(function, block, users, keeps_breadth=False).run()
+            deep = _Scheduler(accesses, block, users, keeps_breadth=False).run()
             order = deep if _most_alive(deep, block, users) < pressure else order
         elif block in block.successors() and target.parallel_chains > 1 and target.timings:
             order = _with_constants_loaded(order, target.registers - 2 - pressure, function)
@@ -88,9 +90,9 @@ def _most_alive(order: Sequence[Instruction], block: Block, users: Users) -> int
 
 class _Scheduler:
     def __init__(
-        self, function: Function, block: Block, users: Users, *, keeps_breadth: bool
+        self, accesses: Accesses, block: Block, users: Users, *, keeps_breadth: bool
     ) -> None:
-        self._layout, self._block, self._users = function.data_layout, block, users
+        self._accesses, self._block, self._users = accesses, block, users
         self._keeps_breadth = keeps_breadth
         self._instructions = block.instructions[edit.first_free_position(block) :]
         self._order: list[Instruction] = []
@@ -114,7 +116,7 @@ class _Scheduler:
                 self._record(inst)
                 continue
             self._waiting[inst] = None
-            if (access := access_of(inst, self._layout)) and not access.writes:
+            if (access := self._accesses[inst]) and not access.writes:
                 self._loads.setdefault(access.objects, {})[inst] = access
                 self._objects[inst] = access.objects
             elif position >= last or not traits.is_pure(inst):
@@ -144,7 +146,7 @@ class _Scheduler:
             self._order.append(record)
 
     def _before_write(self, inst: Instruction) -> None:
-        if not (write := access_of(inst, self._layout)):
+        if not (write := self._accesses[inst]):
             return
         for operand in inst.operands:
             self._pull(operand)
