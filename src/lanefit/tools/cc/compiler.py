@@ -43,6 +43,7 @@ def run(
     captures: bool = False,
     messages: bytearray | None = None,
     response_files: bool = True,
+    meanwhile: Callable[[], None] | None = None,
 ) -> bytes:
     """Returns its output if that is captured. What it says goes to `messages`, or to the user."""
     pipes = {"stdin": given is not None, "stdout": captures, "stderr": messages is not None}
@@ -52,6 +53,8 @@ def run(
         command, prepare = [*compiler, *words], _ending_with_us()
         with subprocess.Popen(command, close_fds=False, preexec_fn=prepare, **streams) as child:  # noqa: PLW1509 - no threads
             try:
+                if meanwhile:
+                    meanwhile()
                 output, said = child.communicate(given)
             except BaseException:
                 child.terminate()  # it then removes what it has half written

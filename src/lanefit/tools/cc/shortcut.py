@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 
 from lanefit.tools.cc import listing
-from lanefit.tools.cc.command import Command
+from lanefit.tools.cc.command import Command, Input
 
 _SIGTERM = 15  # importing `signal` costs a tenth of the start-up
 _SIGNS_OF_WORK = (b"for(", b"while(", b"vector_", b"intrin.h", b"arm_neon.h")
@@ -26,13 +26,26 @@ def is_promising(command: Command) -> bool:
         each.startswith(_NEED_THE_STAGES) for each in command.names
     ):
         return False
-    if not os.access(source.path, os.R_OK):
-        return False
-    with open(source.path, "rb") as file:
-        text = file.read().translate(None, b" \t")
+    text = _text_of(source)
     # C++ headers nearly always bring loops, and take long to read twice.
     is_c = source.suffix == ".c" and not source.language
-    return (is_c or b"#include" not in text) and not any(each in text for each in _SIGNS_OF_WORK)
+    return (is_c or b"#include" not in text) and not _shows_work(text)
+
+
+def seems_to_have_work(source: Input) -> bool:
+    return _shows_work(_text_of(source))
+
+
+def _shows_work(text: bytes) -> bool:
+    return any(each in text for each in _SIGNS_OF_WORK)
+
+
+def _text_of(source: Input) -> bytes:
+    """Without its blanks. A pipe is not read, since the compiler needs what is in it."""
+    if not (os.path.isfile(source.path) and os.access(source.path, os.R_OK)):
+        return b""
+    with open(source.path, "rb") as file:
+        return file.read().translate(None, b" \t")
 
 
 def is_plain_file(name: str) -> bool:

@@ -7,14 +7,16 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from lanefit.errors import LanefitError, leaving_to_llvm, warn
 from lanefit.tools.cc import compiler, listing, side_files
 from lanefit.tools.cc.command import Command, Input
-from lanefit.tools.cc.shortcut import is_plain_file
+from lanefit.tools.cc.shortcut import is_plain_file, seems_to_have_work
 
 ABOUT_THE_SOURCE = (
     "-M.*|-Wp,.*|--?serialize-diagnostics|--write(?:-user)?-dependencies|-ftime-trace.*"
@@ -122,7 +124,9 @@ class Stages:
                 self.untouched = self._taken_from(self._output, options, messages=messages)
             else:
                 options += side_files.naming_options(command, self.source)
-                self.untouched = self._output_of(options, messages=messages)
+                is_needed = self.widens and seems_to_have_work(self.source)
+                meanwhile = _load_engine if is_needed else None
+                self.untouched = self._output_of(options, messages=messages, meanwhile=meanwhile)
         finally:
             self.early, said = listing.split(bytes(messages))
             for file in folder.iterdir():
@@ -146,9 +150,7 @@ class Stages:
                 f"'{self.source.path}' is not widened or fitted: {obstacle} needs clang 15 or later"
             )
             return ""
-        from lanefit.llvm import client
-
-        client.start()
+        _load_engine()
         from lanefit.tools.cc.fitting import improve
 
         return improve(self)
@@ -226,13 +228,15 @@ class Stages:
         side_files.restore_stack_usage(command, self.source)
 
     def _output_of(
-        self, arguments: list[str], given: bytes | None = None, messages: bytearray | None = None
+        self,
+        arguments: list[str],
+        given: bytes | None = None,
+        messages: bytearray | None = None,
+        meanwhile: Callable[[], None] | None = None,
     ) -> bytes:
         if not self.command.is_zig:
-            words = [*arguments, "-o", "-"]
-            return compiler.run(
-                self.command.compiler, words, given=given, captures=True, messages=messages
-            )
+            run = partial(compiler.run, given=given, messages=messages, meanwhile=meanwhile)
+            return run(self.command.compiler, [*arguments, "-o", "-"], captures=True)
         with tempfile.TemporaryDirectory(prefix="lanefit-") as folder:  # zig writes only to files
             return self._taken_from(os.path.join(folder, "output.o"), arguments, given, messages)
 
@@ -260,6 +264,12 @@ class Stages:
             file = Path(folder, f"{self.source.stem}.bc")
             file.write_bytes(ir)
             yield [os.fspath(file)], None
+
+
+def _load_engine() -> None:
+    """LLVM's worker starts beside the import."""
+    import_module("lanefit.llvm.client").start()
+    import_module("lanefit.tools.cc.fitting")
 
 
 @contextmanager
