@@ -77,6 +77,12 @@ def test_llvmlite_and_numpy():
     assert run(sys.executable, EXAMPLES / "numpy" / "running_mean.py") == "same as NumPy: True\n"
 
 
+def test_numba():
+    printed = run(sys.executable, EXAMPLES / "numba" / "gray.py")
+    assert "loop widened" in printed
+    assert printed.endswith("with the same result\n")
+
+
 def test_halide():
     pytest.importorskip("halide", reason="Halide's wheel is optional, and is not installed")
     assert run(sys.executable, EXAMPLES / "halide" / "ratio.py") == "same as NumPy: True\n"

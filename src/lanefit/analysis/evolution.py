@@ -120,7 +120,7 @@ class Evolution:
         self.atoms: list[Value] = [Number(self.index_type, 0)]
         self._numbers: dict[Hashable, int] = {}
         self._known: dict[tuple[Value, bool | None], Polynomial] = {}
-        self._guesses: dict[int, int] = {}
+        self.guesses: dict[int, int] = {}
         self.counters: dict[Value, _Counter] = {}
 
     def find_counters(self) -> None:
@@ -162,7 +162,7 @@ class Evolution:
 
     def guess(self, atom: int, value: int) -> None:
         """From now on an invariant is taken to be this number, as a premise."""
-        self._guesses[atom] = value
+        self.guesses[atom] = value
         self.find_counters()
 
     def changing(self, polynomial: Polynomial) -> list[int]:
@@ -178,7 +178,7 @@ class Evolution:
         key = (value.op, value.type, value.operands[0].resolved()) if is_extension else value
         if (atom := self._numbers.setdefault(key, len(self.atoms))) == len(self.atoms):
             self.atoms.append(value)
-        if (guess := self._guesses.get(atom)) is not None:
+        if (guess := self.guesses.get(atom)) is not None:
             return Polynomial(constant(guess).terms, variable(atom).given(guess, guess).premises)
         return variable(atom)
 

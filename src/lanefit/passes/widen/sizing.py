@@ -57,6 +57,8 @@ def llvm_may_vectorize(body: Body) -> bool:
     data = body.data()
     if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
         return False
+    if set(body.evolution.guesses.values()) - {1}:  # LLVM's vector loop is only for a stride of 1
+        return False
     if any(accessed_value(inst).type.count >= 8 for inst in data):
         return True
     only_sums = all(
