@@ -51,6 +51,8 @@ KINDS = [
         program("compression", "int m = 0; EACH if (a[i] > 2) o[m++] = a[i]; r = m;"),
     ),
     ("a reduction", program("sum", "EACH r += a[i] * b[i];", "u8 s8 u8")),
+    ("a reduction", program("sum_in_memory", "EACH o[k] += a[i];", "u32 u8")),
+    ("a reduction", program("state_in_memory", "EACH { o[0] += a[i]; o[1] = b[i]; }")),
     ("a reduction", program("count", "EACH r += a[i] == 255;", stride=1)),
     (
         "the place of an extreme",

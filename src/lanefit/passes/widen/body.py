@@ -131,6 +131,7 @@ class Body:
         self.period = 1  # every step starts on a multiple of it
         self.remainders: dict[Value, list[int]] = {}  # values that repeat within the period
         self.overwrites_input = False
+        self.leaves_last = False  # the scalar loop must run again after the steps
         self.fills_gaps = False  # a step reads up to where the iteration after it does
 
     def is_invariant(self, value: Value) -> bool:

@@ -53,7 +53,7 @@ class Version:
         """The exit that wide steps may leave by, if all that is used beyond it can be had."""
         flat = self.body.flat
         ending = [each for each in self.body.bounds if each.is_last]
-        if len(ending) != 1 or self.body.restarts or self.body.fills_gaps:
+        if len(ending) != 1 or self.body.restarts or self.body.fills_gaps or self.body.leaves_last:
             return None
         source, destination = ending[0].exit.source, ending[0].exit.destination
         if source.terminator.op != "br" or not toolkit.can_merge_edges(destination, [source]):

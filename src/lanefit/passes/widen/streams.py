@@ -54,7 +54,7 @@ def read_events(body: Body) -> None:
 
 def _just_stored(stream: Stream | None, load: Access) -> Value | None:
     """What this iteration has put where it now loads, if the streams are found to be apart."""
-    if not stream or stream.cursor or load.inst.op != "load":
+    if not stream or not stream.stride or stream.cursor or load.inst.op != "load":
         return None
     for store in (each for each in reversed(stream.accesses) if each.writes):
         if store.span.start < load.span.end and load.span.start < store.span.end:
@@ -78,8 +78,6 @@ def _divert_unless_required(body: Body, load: Instruction) -> None:
 def _stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
     evolution = body.evolution
     if (stride := evolution.step(address)) is not None:
-        if not stride and access.writes:
-            raise DeclinedError("every iteration stores to the same place")
         return Stream(address.without([ITERATION]), stride)
     if not (changing := evolution.changing(address)):
         raise DeclinedError("an address moves by a distance that is not known")
@@ -161,8 +159,8 @@ def find_overlaps(body: Body) -> None:
         if stream.writes and stream.cursor and len(stream.accesses) > 1:
             raise DeclinedError("a cursor is used by several accesses")
         if stream.writes and not stream.stride:
-            raise DeclinedError("every iteration stores to the same place")
-        if stream.writes and not stream.cursor:
+            _leave_stores_to_scalar_loop(body, stream)
+        elif stream.writes and not stream.cursor:
             width, meets = _safe_width(stream, stream)
             body.most_iterations = min(body.most_iterations, width)
             body.overwrites_input |= meets
@@ -171,7 +169,7 @@ def find_overlaps(body: Body) -> None:
     for pair in combinations(body.streams, 2):
         written, other = pair if pair[0].writes else pair[::-1]
         if written.writes and may_meet(body, written.accesses, other.accesses):
-            is_alike = written.stride == other.stride and other.period == 1
+            is_alike = written.stride == other.stride != 0 and other.period == 1
             is_alike &= not (other.writes or other.cursor)
             body.checks.append(Check(written, other, is_alike and _safe_width(written, other)[0]))
     for gather in body.gathers:
@@ -181,6 +179,17 @@ def find_overlaps(body: Body) -> None:
             raise DeclinedError("a store may change a table of unknown size")
     if len(body.checks) > _MOST_CHECKS:
         raise DeclinedError("too many of its pointers may overlap")
+
+
+def _leave_stores_to_scalar_loop(body: Body, stream: Stream) -> None:
+    """Only the last store to one place counts, if nothing reads it and no iteration skips it."""
+    loads = [each.span for each in stream.accesses if not each.writes]
+    for store in (each for each in stream.accesses if each.writes):
+        is_read = any(each.start < store.span.end and store.span.start < each.end for each in loads)
+        is_late = any(isinstance(each, Exit) for each in body.flat.events[: store.order])
+        if is_read or is_late or store not in stream.certain:
+            raise DeclinedError("every iteration stores to the same place")
+    body.leaves_last = True
 
 
 def _safe_width(written: Stream, read: Stream) -> tuple[int, bool]:

@@ -28,10 +28,11 @@ def find_windows(body: Body) -> None:
         if stream.cursor:
             _at_cursor(body, stream)
         elif not stream.stride:
-            if any(
-                a.inst not in body.hoisted and a.inst not in body.tables for a in stream.accesses
+            loads = (each for each in stream.accesses if not each.writes)
+            for load in (
+                a for a in loads if a.inst not in body.hoisted and a.inst not in body.tables
             ):
-                _invariant_under_guard(body, stream)
+                _invariant_under_guard(body, stream, load)
         elif abs(stream.stride) > LONGEST_STRIDE:
             raise DeclinedError("its accesses lie too far apart")
         else:
@@ -44,12 +45,10 @@ def find_windows(body: Body) -> None:
         raise DeclinedError("an exit guards a load whose address depends on data")
 
 
-def _invariant_under_guard(body: Body, stream: Stream) -> None:
+def _invariant_under_guard(body: Body, stream: Stream, load: Access) -> None:
     if body.exits:
         raise DeclinedError("an exit guards a load that does not move")
-    for access in stream.accesses:
-        if access.inst not in body.hoisted:
-            body.windows[access.inst] = Window(stream, access.span.start, access.guard.value)
+    body.windows[load.inst] = Window(stream, load.span.start, load.guard.value)
 
 
 def _at_cursor(body: Body, stream: Stream) -> None:
