@@ -12,6 +12,7 @@ from lanefit.analysis.flow import Flow, Loop
 from lanefit.analysis.induction import counted_loop
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, traits
+from lanefit.ir.constants import number
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.types import Type, ceil_power_of_two, i1, i64, is_power_of_two
 from lanefit.ir.values import Block, Instruction, Number, Value
@@ -101,7 +102,11 @@ def _shuffle(inst: Instruction, target: Target) -> float:
     lanes = inst.operands[0].type.count
     if inst.type.count != lanes or not is_power_of_two(lanes) or inst.type.bits < 8:
         return SHUFFLE * (inst.indices[0] > 0 or inst.type.count > lanes)
-    return SHUFFLE * shuffle_length(inst.indices, inst.type.bits, target)
+    mask = inst.indices
+    if number(inst.operands[-1]) == 0:  # most shuffles can make zeros as they go
+        mask = tuple(lane if lane < lanes else -1 for lane in mask)
+        return SHUFFLE * max(1, shuffle_length(mask, inst.type.bits, target))
+    return SHUFFLE * shuffle_length(mask, inst.type.bits, target)
 
 
 def shuffle_length(indices: tuple[int, ...], bits: int, target: Target) -> float:

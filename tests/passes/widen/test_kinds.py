@@ -66,8 +66,13 @@ KINDS = [
             **_FLOATS,
         ),
     ),
+    (
+        "the place of an extreme",
+        program("place_alone", "int m = 0; EACH if (a[i] < a[m]) m = i; r = m;", **_FLOATS),
+    ),
     ("a last value", program("last_value", "EACH if (a[i] == 2) r = i;")),
     ("a scan", program("scan", "u16 s = k; EACH o[i] = s += a[i];", "u16 u16")),
+    ("a scan", program("masked_scan", "u32 s = k; EACH o[i] = s = (s & 255) + a[i];", "u16 u8")),
     ("a polynomial", program("hash", "u32 h = k; EACH h = h * 31 + a[i]; r = h;")),
     (
         "the previous value",
@@ -141,7 +146,11 @@ PROGRAMS = [each for _, each in KINDS]
 def test_each_kind_is_widened_and_right(subject):
     """One test for all, since they are compiled together."""
     found = results_of(PROGRAMS, subject)
-    assert [each for each in found.values() if each.verdict.status is not Status.SAME] == []
+    wrong = {n: x.verdict.detail for n, x in found.items() if x.verdict.status is not Status.SAME}
+    # For Hexagon, LLVM turns the scalar loop's select into `sfmax`, which loses a NaN.
+    if subject == "loops-hexagon" and "clang alone is wrong too" in wrong.get("magnitude", ""):
+        del wrong["magnitude"]
+    assert wrong == {}
     assert [p.name for words, p in KINDS if words not in " ".join(found[p.name].remarks)] == []
     assert [name for name, each in found.items() if not each.widened] == []
 

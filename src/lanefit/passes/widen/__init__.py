@@ -6,7 +6,7 @@ lane. Each part of the loop is said in its plain vector form, and the later step
     flatten -> reading -> packs -> sizing -> entry, emit -> splice
 
 `reading` sorts what `flatten` made of the blocks: exits, streams of memory and their windows,
-lookups in tables, and the values that are carried round the loop.
+lookups in tables, and the values that are carried round the loop, shadows among them.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ class Carried:
         return UNLIMITED
 
     def initial(self, entry: Entry) -> Value:
-        return self.start
+        return entry.first(self.start)
 
     def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
         """The phi's value after `done` iterations."""

@@ -10,6 +10,7 @@ from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.widen import choices, flags, folds, periods, recurrences, streams
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.flatten import DeclinedError, flatten, operands_first, sources
+from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.windows import find_windows
 from lanefit.targets.target import Target
 
@@ -26,6 +27,7 @@ def read_body(function: Function, target: Target, loop: Loop, entering: Block) -
     streams.guess_strides(body)
     for counter in body.evolution.counters:
         body.rely_on(body.evolution.of(counter))
+    add_shadows(body)
     _read_phis(body)
     streams.read_events(body)
     streams.find_overlaps(body)

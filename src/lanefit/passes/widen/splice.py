@@ -92,8 +92,8 @@ class Version:
             return lambda phis, done: value
         if not (copy := body.flat.copies.get(value)):
             return None
-        for phi, (_, following) in body.flat.phis.items():
-            if following is copy:
+        for phi in map(body.flat.copies.__getitem__, body.flat.loop.header.phis()):
+            if body.flat.phis[phi][1] is copy:
                 return lambda phis, done: phis[phi]
         if body.is_invariant(copy.resolved()):
             return lambda phis, done: entry.first(copy)
@@ -110,6 +110,7 @@ class Version:
         header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
         done = entry.trips if self.stages.takes_all else region.done
         scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
+        own = [flat.copies[phi] for phi in header.phis()]  # without the shadows
         phis = {
             phi: edit.place(
                 kind.final(entry, scalars.get(kind, done), done)
@@ -118,11 +119,11 @@ class Version:
                 resume,
                 origin,
             )
-            for phi in flat.phis
+            for phi in own
         }
         added = [entry.count, entry.choose, *region.blocks]
         added += self._leave(resume, phis, done)
-        starts = [start for start, _ in flat.phis.values()]
+        starts = [flat.phis[phi][0] for phi in own]
         is_roomy = build.compare("uge", entry.trips, self._least) if body.paged else TRUE
         entry.place(build.branch(self._may_go & is_roomy, region.blocks[0], header))
         edit.place(build.branch(self._enough, entry.choose, header), entry.count, origin)

@@ -34,6 +34,7 @@ def total(loop: Loop, probability_seen: float = 0.05) -> str:
         f"if (({type_})({term}) {d.one_of('<', '>')} {s}) {s} = {term};",
         f"if ({loop.test()}) {s} = !{s};",
         f"{s} = ({wide})({term}) - {s};",
+        f"{s} = ({wide})({s} & {d.one_of(255, 65535)}) {d.one_of(*'+-^')} ({wide})({term});",
         f"if ({s} < 100) {s} = ({wide}){s} + ({term});",
     )
     return _seen(loop, s, type_, update, probability_seen)
@@ -73,6 +74,21 @@ def extreme(loop: Loop) -> str:
             kept.append(f"{place} = {d.one_of('i', 'i', 'i', '3 * i + k', loop.value())};")
         updates.append(f"if ({wins}) {{ {' '.join(kept)} }}")
     return f"{{ {type_} x = {x}; {' '.join(updates)} }}"
+
+
+def place_of_extreme(loop: Loop) -> str:
+    """Only the place is kept, and the best value is loaded again from it."""
+    d = loop.draft
+    place = loop.variable(d.one_of("int", "int", "s64", "u32", "u8"), d.one_of(0, 0, "k"))
+    candidate = d.one_of(*["a[i]"] * 5, "a[i + 1]", "b[i]")
+    wins = f"{candidate} {d.one_of('<', '>', '<=', '>=')} a[{place}]"
+    return f"if ({wins}) {place} = {d.one_of(*['i'] * 5, 'i + 1')};"
+
+
+def total_in_memory(loop: Loop) -> str:
+    d = loop.draft
+    place, guard = d.one_of("o[0]", "o[k]", "o[-1]"), d.one_of("", "", f"if ({loop.test()})")
+    return f"{guard} {place} {d.one_of('+=', '+=', '=')} {loop.stored()};"
 
 
 def last_value(loop: Loop) -> str:
@@ -140,5 +156,5 @@ def follower(loop: Loop) -> str:
 
 STATEMENTS = (
     *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
-    *(previous, previous, counter, flag, follower),
+    *(previous, previous, counter, flag, follower, place_of_extreme, total_in_memory),
 )
