@@ -106,7 +106,7 @@ KINDS = [
         "a reduction",
         program(
             "magnitude",
-            "float m = 0; EACH { float x = __builtin_fabsf(a[i]); m = m > x ? m : x; }"
+            "float m = 0; EACH { float x = __builtin_fabsf(a[i]); m = x > m ? x : m; }"
             " r = bits_of(m);",
             **_FLOATS,
         ),
