@@ -34,7 +34,8 @@ from lanefit.pipeline import fit_function
 from lanefit.targets.target import Target
 
 _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
-_LEAST_LEAD = 1.12  # over LLVM's vector loop: about the error of the timings
+_COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
+_LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
 _CLEAR_LEAD = 1.7  # beyond this, no other form is tried and short loops get a stage too
 _LONGEST_UNROLLED = 64  # iterations
@@ -121,7 +122,7 @@ class _Scales:
         is_fixed = candidate.version.body.most_trips() <= _LONGEST_UNROLLED
         lead = _LEAST_LEAD_IF_FIXED if is_fixed else _LEAST_LEAD
         beats_rival = not (self.rival and candidate.listed) or self.rival > lead * candidate.listed
-        return beats_rival and self.scalar_cycles >= _LEAST_GAIN * candidate.cycles
+        return beats_rival and self.scalar_cycles - _COUNTING >= _LEAST_GAIN * candidate.cycles
 
     def _forms(self, first: Body) -> Iterator[Body]:
         for number, (needed, optional) in enumerate(_FORMS):

@@ -15,6 +15,7 @@ from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, folds, recurrences
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
+from lanefit.passes.widen.entry import PAGE
 from lanefit.passes.widen.flatten import DeclinedError
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
@@ -163,7 +164,8 @@ def _width(body: Body, data: list[Instruction]) -> int:
     scalars = sum(not inst.type.count for inst in data if inst.op != "extractelement")
     most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)
     width = max(width, body.period)
-    most = min(body.most_trips(), body.most_iterations, 128)
+    within_a_page = (PAGE // 4 // abs(each.stride) for each in body.paged if each.stride)
+    most = min(body.most_trips(), body.most_iterations, 128, *within_a_page)
     while width > 1 and (
         width * work > _MOST_WORK or width * traffic > most_traffic or width > most
     ):

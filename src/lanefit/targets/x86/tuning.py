@@ -32,6 +32,7 @@ TIMINGS = Timings(
         (_PLAIN_LOAD, "shuffle", 0),
         (r"v(insert[if]\w+\s.*\(|extract[if]\w+\s.*\))", "shuffle", 0),
         (r"v?(ph(add|sub)|h(add|sub)|pinsr.\s.*, %[er]\w+,)|vpmov[su]*[wdq][bwd]\s", "shuffle", 2),
+        (r"vpblendvb", "shuffle", 2),  # two operations on Skylake, and three on Alder Lake
         (
             rf"{_SHUFFLES}|vp?broadcast|v?pblend(w|vb)|v?pextr|v?mov[dq]\s%[er]|v?pcmpgtq",
             "shuffle",
