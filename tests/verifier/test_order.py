@@ -125,10 +125,10 @@ def test_the_order_is_checked_in_the_fitted_ir_of_a_compiled_function(monkeypatc
     report = lanefit.verify(function("write release"), cases=2, witness=False)
     assert report.ok
     assert "checked in the fitted IR" in report.verdicts[0].notes[0]
-    right = api.fit_module
+    right = api.build_module
     monkeypatch.setattr(
         api,
-        "fit_module",
+        "build_module",
         lambda *given, **more: right(*given, **more).replace(" release,", " monotonic,"),
     )
     assert lanefit.verify(function("write release"), cases=2, witness=False).findings
