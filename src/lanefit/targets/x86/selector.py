@@ -6,7 +6,7 @@ from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_poison, number, numbers, zero
 from lanefit.ir.reducer import Reducer
-from lanefit.ir.types import Type, i8, i16, i32, i64, integer, is_power_of_two, vector, void
+from lanefit.ir.types import Type, i1, i8, i16, i32, i64, integer, is_power_of_two, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.masked import count_bits
@@ -95,6 +95,32 @@ def high_words(inst: Instruction, context: Rewriter) -> Value | None:
 
     count = max(count, 4)
     return in_registers(inst.type, inst.operands, 128, products)
+
+
+@RULES.on("mul")
+def signed_words_product(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM only finds pmuldq if it sees the sign of a splat extended, which it does in this form."""
+    if inst.type.bits != 64 or not inst.type.count or "sse4.1" not in context.target.extensions:
+        return None
+    for x, y in (inst.operands, inst.operands[::-1]):
+        is_splat = y.op == "shufflevector" and set(y.indices) == {0}
+        are_words = fits_in(x, 32, signed=True) and fits_in(y, 32, signed=True)
+        if is_splat and are_words and not fits_in(y, 32, signed=False):
+            return x * build.ashr(y << 32, 32)
+    return None
+
+
+@RULES.on("llvm.ctlz")
+def leading_zeros_of_shorts(inst: Instruction, context: Rewriter) -> Value | None:
+    """vplzcntd counts for the odd lanes, and after a shift for the even ones."""
+    if inst.type.bits != 16 or inst.type.count < 8 or not context.target.mask_registers:
+        return None
+    pairs = build.as_lanes(build.freeze(inst.operands[0]), i32)
+    even, odd = (
+        build.call("llvm.ctlz", pairs.type, each | 0x8000, Number(i1, 1))
+        for each in (pairs << 16, pairs)
+    )
+    return build.bitcast(even | odd << 16, inst.type)
 
 
 @RULES.on(portable.CONVERT)
