@@ -113,7 +113,10 @@ class _Scales:
             candidate = self._fitted(each, serves_short_loops=not self.rival)
             if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
                 best = candidate
-            if not (self.rival and best.listed) or self.rival > _CLEAR_LEAD * best.listed:
+            if self.rival and best.listed:
+                if self.rival > _CLEAR_LEAD * best.listed:
+                    break
+            elif self.scalar_cycles - _COUNTING > _CLEAR_LEAD * best.cycles:
                 break
         assert best
         return best

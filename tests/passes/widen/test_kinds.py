@@ -87,6 +87,14 @@ KINDS = [
         ),
     ),
     (
+        "a serial chain",
+        program(
+            "guarded_float_sum",
+            "float s = -0.0f; EACH if (a[i] > k) s += a[i] / (b[i] * b[i] + 3); r = bits_of(s);",
+            "float float float",
+        ),
+    ),
+    (
         "a flag",
         program(
             "flag",

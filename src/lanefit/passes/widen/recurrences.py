@@ -199,7 +199,24 @@ class Serial(Carried):
         return build.from_scalars([each[value] for each in iterations])
 
 
+def _add_zero_instead(body: Body, phi: Value) -> None:
+    """This takes the select of a guarded sum off the chain. Adding -0 changes only a NaN."""
+    start, following = body.flat.phis[phi]
+    if (following := following.resolved()).op != "select":
+        return
+    test, *arms = (each.resolved() for each in following.operands)
+    total = arms[arms[0] is phi]
+    if phi not in arms or total.op != "fadd" or total.operands.count(phi) != 1:
+        return
+    term = total.operands[total.operands[0] is phi]
+    terms = (traits.identity("fadd", phi.type) if each is phi else term for each in arms)
+    body.flat.phis[phi] = start, phi + build.select(test, *terms)
+    body.requirements.append(build.compare("ord", start, start))
+
+
 def run_serially(body: Body, phis: list[Value]) -> None:
+    for phi in (each for each in phis if not each.type.count):
+        _add_zero_instead(body, phi)
     reached, cycle = set(phis), list[Instruction]()
     for value in sources(body.flat.phis[each][1] for each in phis):
         if is_inside(value) and any(each.resolved() in reached for each in value.operands):

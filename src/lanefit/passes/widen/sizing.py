@@ -27,6 +27,7 @@ _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
 _MANY_SCALARS = 48
+_SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 
 
@@ -107,7 +108,8 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
     elif serves_short_loops and width >= 4 * _SHORT_LOOP and not body.restarts:
-        widths.append(max(_SHORT_LOOP, width // 8))
+        if all(each.count <= _SHORT_TABLE for each in body.tables.values()):
+            widths.append(max(_SHORT_LOOP, width // 8))
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)
     body.fills_gaps |= any(
