@@ -61,7 +61,7 @@ def kernel(name, element, callee=""):
       %pz = getelementptr inbounds {element}, ptr %out, i64 %i
       %x = load {type_}, ptr %px, align 4
       %y = load {type_}, ptr %py, align 4
-      %z = call afn {type_} @{callee or f"llvm.{name}"}({arguments})
+      %z = call afn {type_} @{callee or f"llvm.{name}"}({arguments}) memory(none)
       store {type_} %z, ptr %pz, align 4
       %next = add nuw nsw i64 %i, {lanes}
       %done = icmp eq i64 %next, %n
@@ -70,6 +70,12 @@ def kernel(name, element, callee=""):
       ret void
     }}
     """
+
+
+def compiled(name, element, target, callee="", **options):
+    is_scalar = name == "erf" and not callee
+    library = lanefit.jit(kernel(name, element, callee), target, optimize=is_scalar, **options)
+    return library[f"{name}_{element}"]
 
 
 def special_values(dtype):
@@ -157,8 +163,7 @@ def main():
     worst = 0.0
     for name in options.names:
         for element in ["float"] * (name != "pow") if options.all else ELEMENTS:
-            library = lanefit.jit(kernel(name, element), options.target, veclib="builtin")
-            function = library[f"{name}_{element}"]
+            function = compiled(name, element, options.target, veclib="builtin")
             if options.all:
                 error, where = worst_of_all(function, name, options.stride)
             else:

@@ -11,9 +11,7 @@ import timeit
 from functools import partial
 
 import numpy as np
-from math_accuracy import ELEMENTS, REFERENCES, kernel
-
-import lanefit
+from math_accuracy import ELEMENTS, REFERENCES, compiled
 
 LENGTH = 2048
 RANGES = {"log": (1e-3, 1e3), "log2": (1e-3, 1e3), "pow": (0.01, 10), "erf": (-4, 4)}
@@ -36,7 +34,7 @@ def nanoseconds(name, element, rounds):
     y, out = random.uniform(-5, 5, LENGTH).astype(dtype), np.zeros(LENGTH, dtype)
     calls = {}
     for contender, callee in callees(name, element).items():
-        function = lanefit.jit(kernel(name, element, callee), "avx2")[f"{name}_{element}"]
+        function = compiled(name, element, "avx2", callee)
         calls[contender] = partial(function, out, x, y, LENGTH)
     times = [[timeit.timeit(call, number=200) for call in calls.values()] for _ in range(rounds)]
     return dict(zip(calls, np.min(times, axis=0) / 200 / LENGTH * 1e9, strict=True))

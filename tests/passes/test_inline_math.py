@@ -129,3 +129,9 @@ def test_the_widener_is_told_what_is_inlined():
     assert math.is_inlined(*math.operation_for("erf"), ["afn"], avx2)
     assert not math.is_inlined("llvm.exp", f64, ["nnan"], avx2)
     assert not math.is_inlined("llvm.exp", half, ["afn"], registry.named("hvx"))
+
+
+@pytest.mark.parametrize(("flag", "is_inlined"), [("afn", True), ("nsz", False)])
+def test_a_loop_over_erf_is_widened_if_it_may_be_approximated(flag, is_inlined):
+    ir = math_accuracy.kernel("erf", "float").replace("afn", flag)
+    assert ("x float>" in lanefit.legalize(ir, "avx2", optimize=True)) == is_inlined

@@ -13,6 +13,7 @@ from functools import reduce
 from lanefit.analysis.flow import Loop
 from lanefit.ir import build, traits
 from lanefit.ir.constants import is_undefined, number
+from lanefit.ir.module import Module
 from lanefit.ir.types import i1, i8
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.expand import math
@@ -131,14 +132,14 @@ def operands_first(
             stack += [(each, False) for each in operands_of(value)][::-1]
 
 
-def flatten(loop: Loop, entering: Block) -> Flat:
+def flatten(module: Module, loop: Loop, entering: Block) -> Flat:
     """The phis start from what they get from `entering`, which may also be the loop's latch."""
-    return _Flattener(loop, entering).run()
+    return _Flattener(module, loop, entering).run()
 
 
 class _Flattener:
-    def __init__(self, loop: Loop, entering: Block) -> None:
-        self._flat, self._loop = Flat(loop, entering), loop
+    def __init__(self, module: Module, loop: Loop, entering: Block) -> None:
+        self._module, self._flat, self._loop = module, Flat(loop, entering), loop
         self._edges: dict[Block, dict[Block, Guard]] = {block: {} for block in loop.blocks}
 
     def run(self) -> Flat:
@@ -204,7 +205,10 @@ class _Flattener:
     def _as_operation(self, call: Instruction, operands: list[Value]) -> Instruction | None:
         """A function of the C library, where its `errno` is not asked for."""
         name = getattr(call.callee, "text", "").removeprefix("@") if call.op == "call" else ""
-        if not (known := math.operation_for(name)) or "fast" not in call.flags:
+        if not (known := math.operation_for(name)):
+            return None
+        attributes = self._module.attribute_text("".join(call.template or ()))
+        if "fast" not in call.flags and "memory(none)" not in attributes:
             return None
         op, type_ = known
         arguments = operands[1:]

@@ -21,7 +21,7 @@ _LONGEST_BODY = 2000  # instructions; a block of 32 weights, unrolled, has about
 def read_body(function: Function, target: Target, loop: Loop, entering: Block) -> Body:
     if sum(len(b.instructions) + len(b.terminator.operands) for b in loop.blocks) > _LONGEST_BODY:
         raise DeclinedError("it is too long")
-    body = Body(function, target, flatten(loop, entering))
+    body = Body(function, target, flatten(function.module, loop, entering))
     streams.hoist_loads(body)
     body.evolution.find_counters()
     streams.guess_strides(body)
