@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from lanefit.errors import LanefitError
-from lanefit.ir import traits
+from lanefit.ir import opcodes, traits
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.types import Type, bfloat, half
-from lanefit.ir.values import Instruction
+from lanefit.ir.values import Constant, Instruction
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
 from lanefit.targets.target import Target
@@ -62,7 +62,7 @@ def _can_be_left(function: Function, target: Target) -> bool:
             continue
         if any(each.count > _MOST_LANES or not _is_ordinary(each, inst, target) for each in types):
             return False
-        if _may_go_wrong(inst, target):
+        if _may_go_wrong(inst, target) or _is_sure_to_lose(inst, target):
             return False
         registers += max(1, *(target.registers_for(each) / target.register_group for each in types))
     return target.timings is not None and 0 < registers <= _MOST_REGISTERS
@@ -76,6 +76,13 @@ def _is_ordinary(type_: Type, inst: Instruction, target: Target) -> bool:
         return False
     in_registers = inst.op != "bitcast" and inst.op not in traits.READS | traits.WRITES
     return target.holds(type_) or (type_.is_int and type_.bits < 32 and in_registers)
+
+
+def _is_sure_to_lose(inst: Instruction, target: Target) -> bool:
+    """LLVM divides lane by lane, so compiling its form would only cost time."""
+    if inst.op not in opcodes.DIVISIONS or isinstance(inst.operands[1], Constant):
+        return False
+    return inst.type.count >= 8 and inst.type.bits <= 32 and not target.has(inst.op, inst.type)
 
 
 def _may_go_wrong(inst: Instruction, target: Target) -> bool:
