@@ -63,11 +63,8 @@ def llvm_may_vectorize(body: Body) -> bool:
         return False
     if any(accessed_value(inst).type.count >= 8 for inst in data):
         return True
-    only_sums = all(
-        isinstance(each, (folds.Reduction, recurrences.Reloaded, recurrences.Previous))
-        for each in body.carried.values()
-    )
-    return only_sums and not body.tables
+    known = folds.Reduction, choices.Choice, recurrences.Reloaded, recurrences.Previous
+    return not body.tables and all(isinstance(each, known) for each in body.carried.values())
 
 
 def _is_plain(body: Body, data: list[Instruction]) -> bool:
