@@ -105,8 +105,8 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
     elif serves_short_loops and width >= 4 * _SHORT_LOOP and not body.restarts:
-        if all(each.count <= _SHORT_TABLE for each in body.tables.values()):
-            widths.append(max(_SHORT_LOOP, width // 8))
+        is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
+        widths += [max(_SHORT_LOOP, width // 8)] * is_cheap
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)
     body.fills_gaps |= any(

@@ -99,7 +99,7 @@ def high_words(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("mul")
 def signed_words_product(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM only finds pmuldq if it sees the sign of a splat extended, which it does in this form."""
+    """LLVM needs to see the sign of a splat extended, in this form, before it uses pmuldq."""
     if inst.type.bits != 64 or not inst.type.count or "sse4.1" not in context.target.extensions:
         return None
     for x, y in (inst.operands, inst.operands[::-1]):
