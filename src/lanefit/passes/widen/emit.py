@@ -70,7 +70,8 @@ class Stages:
     @property
     def takes_all(self) -> bool:
         """Whether every iteration that was counted is done."""
-        return self._plan.repeats and self._entry.may_repeat == TRUE and self.takes_some
+        is_sure = self._entry.may_repeat == TRUE and self.takes_some and not self._body.exits
+        return self._plan.repeats and is_sure
 
     @property
     def takes_some(self) -> bool:
