@@ -166,3 +166,22 @@ def test_without_numba_the_message_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba", None)
     with pytest.raises(lanefit.LanefitError, match=r'pip install "\.\[numba\]"'):
         lanefit.njit(distance)
+
+
+def brighter(image):
+    out = np.empty_like(image)
+    for y in range(image.shape[0]):
+        for x in range(image.shape[1]):
+            for c in range(image.shape[2]):
+                out[y, x, c] = min(255, image[y, x, c] * 3 // 2 + c)
+    return out
+
+
+def test_a_loop_over_all_channels_has_versions_for_three_and_four():
+    widened = lanefit.njit(brighter)
+    for channels in range(6):
+        image = raw(3, 100, channels)
+        assert (widened(image) == brighter(image.astype(int))).all()
+    report = str(lanefit.explain(widened))
+    assert "a load of stride 3" in report
+    assert "a load of stride 4" in report

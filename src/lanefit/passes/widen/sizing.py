@@ -97,9 +97,9 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
 def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:
     """A second, narrow stage is for loops on which LLVM's version does much worse."""
     width, kinds, trips = _width(body, data), body.carried.values(), body.most_trips()
-    is_search = body.exits and not (body.stores or body.carried)
-    is_once = body.period > 1 or body.overwrites_input or body.doubts
-    is_once = is_once or (body.restarts and not is_search)
+    is_search = bool(body.exits) and not (body.stores or body.carried)
+    is_once = body.period > 1 or body.overwrites_input or bool(body.doubts)
+    is_once |= body.restarts and not is_search
     repeats = not is_once and all(each.is_idempotent for each in kinds)
     widths = [width]
     if trips < UNLIMITED and not (repeats and is_search):

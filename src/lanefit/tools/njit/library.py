@@ -12,6 +12,7 @@ from lanefit.llvm import client
 from lanefit.llvm.machine import Machine, Options
 from lanefit.optimizer import widen_loops
 from lanefit.passes.widen.remarks import Remark
+from lanefit.tools.njit.channels import version_by_channels
 
 
 class Library(codegen.JITCodeLibrary):
@@ -28,8 +29,10 @@ class Library(codegen.JITCodeLibrary):
             super()._optimize_final_module()
             return
         cpu, features = generator._get_host_cpu_name(), generator._tm_features
-        simplified = client.simplify(text, self._final_module.triple, cpu, features, prunes=True)
-        module = Module(simplified)
+        machine = self._final_module.triple, cpu, features
+        module = Module(simplified := client.simplify(text, *machine, prunes=True))
+        if version_by_channels(module):
+            module = Module(client.simplify(str(module), *machine))
         widening = widen_loops(module, Machine(Options(cpu=cpu, features=features)))
         self.remarks = widening.remarks
         if not widening.steps:
