@@ -39,7 +39,6 @@ _LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
 _CLEAR_LEAD = 1.7  # beyond this, no other form is tried and short loops get a stage too
 _LONGEST_UNROLLED = 64  # iterations
-_VECTOR_STEP = re.compile(r"%index\.next = add[a-z ]* i\d+ %index, (\d+)\n")
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
 
 # The first is the usual form. Any other is only tried if each of its leading rewrites applies.
@@ -161,8 +160,8 @@ class _Scales:
         machine = module.triple, self._target.cpu, self._target.features
         text = client.optimize(str(module), *machine, unrolls=False)
         if "vector.body:" in text:
-            step = _VECTOR_STEP.search(text)  # that of a scalable vector is not a number
-            return self._price(text, "vector.body") / int(step[1]) if step else 0
+            width = _iterations_a_step(text, self._attributes)
+            return width and self._price(text, "vector.body") / width
         return self._price(text, SCALAR_HEADER) if re.search(r"<\d+ x ", text) else 0
 
     def _price(self, text: str, header: str) -> float:
@@ -172,6 +171,19 @@ class _Scales:
             text, self._host.module.triple, target.cpu, target.features
         )
         return target.timings.cost(_loop_in(listing.decode(errors="replace"), header))
+
+
+def _iterations_a_step(text: str, attributes: str) -> int:
+    """In LLVM's vector loop, or 0 if that is not known. Scalable vectors count at their least."""
+    least = re.search(r"vscale_range\((\d+)", attributes)
+    vscale = int(least[1]) if least else 1
+    if step := re.search(r"%index\.next = add[a-z ]* i\d+ %index, (\S+)\n", text):
+        if step[1].isdigit():
+            return int(step[1])
+        if scaled := re.search(rf"{re.escape(step[1])} = (shl|mul)[a-z ]* i\d+ \S+, (\d+)", text):
+            return vscale * (1 << int(scaled[2]) if scaled[1] == "shl" else int(scaled[2]))
+    asked = re.search(r"get\.vector\.length\.i\d+\(i\d+ \S+, i32 (\d+), i1 true", text)
+    return vscale * int(asked[1]) if asked else 0
 
 
 def _loop_in(listing: str, header: str) -> list[str]:

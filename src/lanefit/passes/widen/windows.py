@@ -108,10 +108,11 @@ def _shape(count: int, element: Type) -> Type:
     return vector(count, element) if count > 1 else element
 
 
-def _alignment(body: Body, group: list[Access], start: int) -> int:
-    """A guarded access says nothing of the iterations that skip it."""
-    certain = (each for each in group if body.flat.guards[each.inst] is ALWAYS)
-    return max((alignment_at(a.inst.align, a.span.start - start) for a in certain), default=1)
+def _alignment(body: Body, group: list[Access], start: int, guard: Value | None) -> int:
+    """A guarded access says nothing of a step that skips it, unless that step is guarded too."""
+    known = {each: alignment_at(each.inst.align, each.span.start - start) for each in group}
+    certain = (known[each] for each in group if body.flat.guards[each.inst] is ALWAYS)
+    return max(certain, default=min(known.values()) if guard else 1)
 
 
 def _load(body: Body, stream: Stream, group: list[Access]) -> None:
@@ -124,7 +125,7 @@ def _load(body: Body, stream: Stream, group: list[Access]) -> None:
     element, size = first.type.element, first.type.bits // 8
     type_ = _shape((span.end - span.start) // size, element)
     type_ = first.type if first.type.count == 1 and not type_.count else type_
-    window = build.load(type_, pointer_of(first), _alignment(body, group, span.start))
+    window = build.load(type_, pointer_of(first), _alignment(body, group, span.start, guard))
     window.metadata = first.metadata if len(group) == 1 else ()
     body.windows[window] = Window(stream, span.start, guard)
     for access in group:
@@ -212,9 +213,10 @@ def _store(body: Body, stream: Stream, group: list[Access], span: Span) -> None:
         lanes += [*[poison(element)] * gap, *parts]
         guards += [*[None] * gap, *[guard] * len(parts)]
     whole = next(iter(places.values()))[0] if len(places) == 1 else build.from_scalars(lanes)
-    store = build.store(whole, pointer_of(group[0].inst), _alignment(body, group, span.start))
+    mask = _mask(guards)
+    store = build.store(whole, pointer_of(group[0].inst), _alignment(body, group, span.start, mask))
     store.metadata = group[0].inst.metadata if len(group) == 1 else ()
-    body.windows[store] = Window(stream, span.start, _mask(guards))
+    body.windows[store] = Window(stream, span.start, mask)
     body.stores.append(store)
 
 
