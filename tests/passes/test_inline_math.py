@@ -135,3 +135,27 @@ def test_the_widener_is_told_what_is_inlined():
 def test_a_loop_over_erf_is_widened_if_it_may_be_approximated(flag, is_inlined):
     ir = math_accuracy.kernel("erf", "float").replace("afn", flag)
     assert ("x float>" in lanefit.legalize(ir, "avx2", optimize=True)) == is_inlined
+
+
+def test_an_exact_erf_among_short_vectors_stays_a_call():
+    ir = """declare float @erff(float)
+    define void @kernel(ptr noalias %out, ptr %in, i64 %n) {
+    entry:
+      br label %loop
+    loop:
+      %i = phi i64 [0, %entry], [%next, %loop]
+      %from = getelementptr inbounds <2 x float>, ptr %in, i64 %i
+      %to = getelementptr inbounds <2 x float>, ptr %out, i64 %i
+      %pair = load <2 x float>, ptr %from, align 4
+      %x = extractelement <2 x float> %pair, i32 0
+      %y = call float @erff(float %x) nounwind memory(none)
+      %mixed = insertelement <2 x float> %pair, float %y, i32 0
+      %scaled = fmul <2 x float> %mixed, %pair
+      store <2 x float> %scaled, ptr %to, align 4
+      %next = add nuw nsw i64 %i, 1
+      %done = icmp eq i64 %next, %n
+      br i1 %done, label %exit, label %loop
+    exit:
+      ret void
+    }"""
+    assert "sqrt" not in lanefit.legalize(ir, "avx512")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lanefit.analysis.flow import Loop
 from lanefit.ir import build, edit, opcodes
@@ -103,19 +103,14 @@ def copy_instructions(
     return copies
 
 
-def _remade(inst: Instruction) -> Instruction:
-    return inst.remade(inst.type, inst.operands)
-
-
-def copy_blocks(
-    blocks: Sequence[Block], copy_of: Callable[[Instruction], Instruction] = _remade
-) -> dict[Value, Value]:
-    """Copies of blocks and their instructions, without what only notes something."""
+def copy_blocks(blocks: Sequence[Block], *, exactly: bool = False) -> dict[Value, Value]:
+    """Copies of blocks and their instructions, by default without what only notes something."""
     made = {block: Block(block.name) for block in blocks}
     copies = dict[Value, Value](made.items())
     for block, new in made.items():
-        for inst in (each for each in block.instructions if each.op not in NOTES):
-            copy = inst.clone() if inst is block.terminator else copy_of(inst)
+        for inst in (each for each in block.instructions if exactly or each.op not in NOTES):
+            is_cloned = exactly or inst is block.terminator
+            copy = inst.clone() if is_cloned else inst.remade(inst.type, inst.operands)
             copy.incoming = [made.get(each, each) for each in inst.incoming]
             copies[inst] = new.append(copy)
     for inst in (each for block in made.values() for each in block.instructions):

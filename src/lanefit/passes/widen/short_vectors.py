@@ -62,6 +62,7 @@ def _choose_width(body: Body, data: list[Instruction], target: Target) -> Width 
     types = _types(body, data)
     scalar_work = (
         inst.op in traits.LIBRARY_MATH
+        or inst.op == portable.ERF
         or (inst.op in opcodes.DIVISIONS and inst.type.bits > 32 and not target.mask_registers)
         for inst in data
         if not target.has(inst.op, inst.type)

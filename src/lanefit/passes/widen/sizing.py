@@ -38,9 +38,7 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
         if (inst.op in traits.LIBRARY_MATH or inst.op == portable.ERF) and not (
             is_inlined or body.target.has(inst.op, inst.type)
         ):
-            raise DeclinedError(
-                f"{inst.op.removeprefix('llvm.')} has no vector form under these flags"
-            )
+            raise DeclinedError(f"{inst.op.partition('.')[2]} has no vector form under these flags")
     if WIDENS_ALL:
         return
     kinds = dict.fromkeys(body.carried.values())

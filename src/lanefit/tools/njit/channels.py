@@ -10,7 +10,7 @@ from lanefit.analysis.memory import accessed_value
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
-from lanefit.ir.values import Argument, Block, Instruction, Number, Value
+from lanefit.ir.values import Argument, Block, Number, Value
 from lanefit.passes.loops import toolkit
 
 _CHANNELS = (3, 4)
@@ -60,7 +60,7 @@ def _add_versions(function: Function, count: Argument) -> None:
     slots = [each for each in entry.instructions if each.op == "alloca"]
     entry.instructions = [each for each in entry.instructions if each.op != "alloca"]
     for channels in _CHANNELS:
-        copies = toolkit.copy_blocks(general, Instruction.clone)
+        copies = toolkit.copy_blocks(general, exactly=True)
         version = [each for each in map(copies.get, general) if isinstance(each, Block)]
         known = Number(count.type, channels)
         for inst in (each for block in version for each in block.instructions):

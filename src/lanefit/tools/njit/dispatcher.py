@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from typing import Any
 
-from numba.core import caching, compiler, registry
+from numba.core import caching, compiler, errors, registry
 
 from lanefit import __version__
 from lanefit.tools.njit.library import Library
@@ -38,7 +39,9 @@ class ExplainingCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.flags.debuginfo = self.state.flags.dbg_directives_only = True
         self.state.targetctx = self.state.targetctx.subtarget(enable_debuginfo=True)
-        return super().compile_extra(function)
+        # The body of a parallel loop has no source of its own, and Numba would say so.
+        with warnings.catch_warnings(action="ignore", category=errors.NumbaDebugInfoWarning):
+            return super().compile_extra(function)
 
 
 class _CacheFiles(caching.CompileResultCacheImpl):
