@@ -75,3 +75,9 @@ def results():
 @pytest.mark.parametrize("name", [each.name for each in PROGRAMS])
 def test_it_does_what_it_did(name, results):
     assert results[name].verdict.status is Status.SAME, results[name]
+
+
+def test_llvm_does_not_pipeline_what_is_left_of_a_loop_in_place():
+    body = "u32 v = 0; EACH { u64 x = o[3 * n - 3 * i]; o[3 * n - 3 * i] = 4 * x; v ^= !!a[i]; }"
+    (found,) = results_of([program("left", f"{body} r = v;", "s64 s64")], "loops-hexagon").values()
+    assert (found.verdict.status, found.widened) == (Status.SAME, 1)

@@ -141,6 +141,12 @@ class Version:
                 position = phi.incoming.index(flat.entering)
                 del phi.operands[position]
                 phi.incoming = [*phi.incoming[:position], *phi.incoming[position + 1 :]]
+        kinds = ({access.writes for access in each.accesses} for each in body.streams)
+        if body.target.pipeliner_errs and {True, False} in kinds:
+            jumps = (each.terminator for each in flat.latches)
+            # Unrolling would split off a loop that has none of these options.
+            options = toolkit.NO_PIPELINING, toolkit.NO_UNROLLING
+            toolkit.set_options(body.function.module, jumps, *options)
         return added
 
     def _leave(self, resume: Block, phis: dict[Value, Value], done: Value) -> list[Block]:

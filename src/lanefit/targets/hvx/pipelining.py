@@ -44,13 +44,14 @@ def pipeline_loops(function: Function, target: Target) -> None:
     remove_dead_code(function)
     for block in function.blocks:
         is_long = fewest_packets(block.instructions, target.register_bits // 8) > _LONGEST_FOR_LLVM
-        if is_long and block in block.successors():
+        # LLVM 22's pipeliner can give a load the wrong offset from a scalar store's pointer.
+        stores = (each.operands[0] for each in block.instructions if each.op == "store")
+        if (is_long or any(not each.type.count for each in stores)) and block in block.successors():
             _hide_from_llvm(function, block)
 
 
 def _hide_from_llvm(function: Function, loop: Block) -> None:
-    option = '!{!"llvm.loop.pipeline.disable", i1 true}'
-    toolkit.set_options(function.module, [loop.terminator], option)
+    toolkit.set_options(function.module, [loop.terminator], toolkit.NO_PIPELINING)
 
 
 def _last_test_implies_all(loop: CountedLoop, iterations: int) -> bool:

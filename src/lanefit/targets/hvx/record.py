@@ -35,6 +35,7 @@ def _with_registers(size: int, floats: frozenset[str] = frozenset()) -> Target:
         extensions=floats | {"hvx"},
         register_bits=8 * size,
         smallest_register_bits=64,
+        pipeliner_errs=True,
         registers=32,
         spare_registers=6,
         parallel_chains=4,
