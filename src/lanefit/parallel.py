@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import IO, Any, NoReturn, TypeVar
 
+from lanefit.children import ending_with_parent
 from lanefit.ir.module import Definition
 
 _PATIENCE = 0.1  # seconds of work after which forking pays
@@ -81,6 +82,8 @@ def _serve(
     definitions: Sequence[Definition], work: Work, number: int, tickets: IO[bytes], reply: int
 ) -> NoReturn:
     try:
+        if bind := ending_with_parent():
+            bind()
         module = definitions[0].module
         module.number_apart(number)
         results: Results = {}

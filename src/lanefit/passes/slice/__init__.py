@@ -56,9 +56,8 @@ def _interchange_loops(function: Function, target: Target) -> bool:
             inside = [inst for inst in body if cluster_of.get(inst) is cluster]
             pressure = sizing.carried_registers(cluster, inside, target) * cluster.grains
             spills = pressure > target.registers - target.spare_registers
-            smaller = (
-                2 * sizing.grains_per_carried_slice(cluster, inside, target) <= cluster.grains + 1
-            )
+            step = sizing.grains_per_carried_slice(cluster, inside, target)
+            smaller = step < cluster.grains and 2 * step <= cluster.grains + 1
             homes = pressure > target.spill_threshold
             gains = spills and smaller and sizing.has_chains_to_spare(cluster, inside, target)
             if gains and round_.slice_with_loop(cluster, loop, homes):

@@ -5,17 +5,16 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any, NoReturn
 
+from lanefit.children import ending_with_parent
 from lanefit.errors import LanefitError
 from lanefit.tools.cc.listing import VERSIONS, stated_version
 
-_PR_SET_PDEATHSIG = 1
 _LONGEST_COMMAND = 100_000  # bytes; a longer one goes through a response file
 
 
@@ -50,7 +49,7 @@ def run(
     streams: dict[str, Any] = {name: subprocess.PIPE for name, is_on in pipes.items() if is_on}
     with _starting(compiler[0]), _shortened(arguments, response_files) as words:
         # Open files stay open, for inputs such as /dev/fd/3.
-        command, prepare = [*compiler, *words], _ending_with_us()
+        command, prepare = [*compiler, *words], ending_with_parent()
         with subprocess.Popen(command, close_fds=False, preexec_fn=prepare, **streams) as child:  # noqa: PLW1509 - no threads
             try:
                 if meanwhile:
@@ -67,15 +66,6 @@ def run(
 
 
 @cache
-def _ending_with_us() -> Callable[[], object] | None:
-    """Has Linux end a child even if this process is killed outright."""
-    if sys.platform != "linux":
-        return None
-    import ctypes
-
-    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
-
-
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
     """A request to end unwinds like an exception, so that children and folders go too."""
