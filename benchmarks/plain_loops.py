@@ -31,8 +31,8 @@ double nanoseconds(void kernel(void *, void *, void *, long), void **buffers, lo
   return ((end.tv_sec - start.tv_sec) * 1e9 + end.tv_nsec - start.tv_nsec) / calls;
 }
 """
-_BYTES, _ROUNDS, _SAMPLE_NANOSECONDS = 12288, 30, 200_000
-_UNLEARNABLE = 16  # times as much data for a loop that branches on it, which no predictor learns
+_BYTES, _ROUNDS, _SAMPLE_NANOSECONDS = 12288, 15, 200_000
+_UNLEARNABLE = 1 << 19  # iterations of a loop that branches on data; a predictor learns fewer
 
 
 def _library(compiler, text, path, *flags):
@@ -52,7 +52,7 @@ def _buffer(data, number):
 def measure(kernel, march, count, folder, timer):
     """Nanoseconds an iteration, by compiler."""
     is_branchy = '"branchy": true' in kernel.text
-    n = count or kernel.blocks_within(_BYTES) * (_UNLEARNABLE if is_branchy else 1)
+    n = count or (_UNLEARNABLE if is_branchy else kernel.blocks_within(_BYTES))
     buffers = [_buffer(kernel.data(name, n), k) for k, name in enumerate(kernel.buffers)]
     pointers, fresh = (
         (ctypes.c_void_p * 3)(*(each.ctypes.data for each in buffers)),

@@ -81,3 +81,16 @@ def test_llvm_does_not_pipeline_what_is_left_of_a_loop_in_place():
     body = "u32 v = 0; EACH { u64 x = o[3 * n - 3 * i]; o[3 * n - 3 * i] = 4 * x; v ^= !!a[i]; }"
     (found,) = results_of([program("left", f"{body} r = v;", "s64 s64")], "loops-hexagon").values()
     assert (found.verdict.status, found.widened) == (Status.SAME, 1)
+
+
+def test_a_step_that_is_one_slice_is_not_sliced_for_ever():
+    body = """u16 h = k; u32 s = -1;
+    for (s64 j = k; j <= 37; j++) {
+      int i = j, x = a[4 * i + 2] * 3, y = b[i] * 3;
+      h = ((u32)h << 5) - h + ((x | y) ^ x / 128);
+      if (y == 2) s += 255; else s--;
+    }
+    r = h * 31 + s;"""
+    programs = [program("one_slice", body, "double double double", is_restricted=True)]
+    (found,) = results_of(programs, flags=["-O3", "-march=sandybridge"]).values()
+    assert (found.verdict.status, found.widened) == (Status.SAME, 1)

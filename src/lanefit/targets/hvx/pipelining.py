@@ -17,6 +17,7 @@ from functools import reduce
 from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.analysis.flow import Flow
 from lanefit.analysis.induction import CountedLoop, counted_loop
+from lanefit.analysis.memory import accessed_value
 from lanefit.analysis.ranges import limits
 from lanefit.ir import build, edit
 from lanefit.ir.constants import poison
@@ -45,8 +46,8 @@ def pipeline_loops(function: Function, target: Target) -> None:
     for block in function.blocks:
         is_long = fewest_packets(block.instructions, target.register_bits // 8) > _LONGEST_FOR_LLVM
         # LLVM 22's pipeliner can give a load the wrong offset from a scalar store's pointer.
-        stores = (each.operands[0] for each in block.instructions if each.op == "store")
-        if (is_long or any(not each.type.count for each in stores)) and block in block.successors():
+        scalar = {each.op for each in block.instructions if not accessed_value(each).type.count}
+        if (is_long or {"load", "store"} <= scalar) and block in block.successors():
             _hide_from_llvm(function, block)
 
 
