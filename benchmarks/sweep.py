@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-import sweep_chart
 import sweep_kernels
 
 from lanefit import LanefitError
@@ -108,7 +107,6 @@ def main():
     parser.add_argument("--every", type=int, default=1, help="take every so many shapes")
     parser.add_argument("--start", type=int, default=0, help="and begin with this one")
     parser.add_argument("--json", type=Path, help="where to write every ratio")
-    parser.add_argument("--chart", type=Path, help="where to draw the families, as SVG")
     options = parser.parse_args()
     if options.shapes:
         kernels = list(sweep_kernels.kernels(options.only, options.every, options.start))
@@ -119,8 +117,6 @@ def main():
     print_table(results)
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
-    if options.chart:
-        options.chart.write_text(sweep_chart.draw({t: by_family(r) for t, r in results.items()}))
 
 
 if __name__ == "__main__":
