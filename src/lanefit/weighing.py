@@ -37,7 +37,7 @@ _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
 _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
-_CLEAR_LEAD = 1.7  # beyond this, no other form is tried and short loops get a stage too
+_CLEAR_LEAD = 1.7  # beyond this, no other form is tried
 _LONGEST_UNROLLED = 64  # iterations
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
 

@@ -15,6 +15,9 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
 
 class Writes:
     """The objects that some code may write, however often it runs and whatever its indices are."""

@@ -101,6 +101,13 @@ class Flat:
     guards: dict[Value, Guard] = field(default_factory=dict)  # of what must not be speculated
     latches: list[Block] = field(default_factory=list)
 
+    def own_phis(self) -> list[Value]:
+        """Those of the loop's header, in its order: all but the shadows."""
+        return [self.copies[phi] for phi in self.loop.header.phis()]
+
+    def has_exit_before(self, position: int) -> bool:
+        return any(isinstance(each, Exit) for each in self.events[:position])
+
 
 def is_inside(value: Value) -> bool:
     """Whether a value belongs to the graph, and not to the code around the loop."""

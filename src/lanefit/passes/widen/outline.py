@@ -65,13 +65,11 @@ def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
             end if isinstance(x, Block) and x not in blocks else x for x in inst.operands
         ]
     last = Block("last")
-    for phi in blocks[0].phis():  # from an unknown start, a loop of fixed length stays a loop
+    # From an unknown start, a loop of fixed length stays a loop.
+    for phi, own in zip(blocks[0].phis(), flat.own_phis(), strict=True):
         position = phi.incoming.index(flat.entering)
         phi.incoming = [start if each is flat.entering else each for each in phi.incoming]
-        if (
-            flat.copies[flat.loop.header.phis()[blocks[0].phis().index(phi)]]
-            not in body.evolution.counters
-        ):
+        if own not in body.evolution.counters:
             edit.place(build.store(phi.operands[1 - position], Argument(ptr, "result"), 1), last)
         phi.operands[position] = Argument(phi.type, "start")
     edit.redirect(blocks[-1], end, last)

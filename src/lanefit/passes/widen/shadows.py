@@ -10,7 +10,7 @@ from lanefit.ir.constants import number
 from lanefit.ir.types import integer
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.flatten import ALWAYS, Exit, is_inside, sources
+from lanefit.passes.widen.flatten import ALWAYS, is_inside, sources
 
 _LOW_BITS = {0xFF: 8, 0xFFFF: 16}
 
@@ -42,7 +42,7 @@ def _carry_element(body: Body, phi: Value) -> None:
                 position = flat.events.index(load)
                 flat.events[position] = first
                 flat.guards[first], flat.originals[first] = ALWAYS, flat.originals[load]
-                body.hoist(first, is_late=any(isinstance(x, Exit) for x in flat.events[:position]))
+                body.hoist(first, is_late=flat.has_exit_before(position))
                 load.replacement = shadow = build.phi(load.type)
                 kept = (shadow if each is phi else twin for each in arms)
                 flat.phis[shadow] = first, build.select(test, *kept)

@@ -57,7 +57,7 @@ def _just_stored(stream: Stream | None, load: Access) -> Value | None:
     if not stream or not stream.stride or stream.cursor or load.inst.op != "load":
         return None
     for store in (each for each in reversed(stream.accesses) if each.writes):
-        if store.span.start < load.span.end and load.span.start < store.span.end:
+        if store.span.overlaps(load.span):
             value = store.inst.operands[0]
             is_same = (
                 store.inst.op == "store"
@@ -185,9 +185,8 @@ def _leave_stores_to_scalar_loop(body: Body, stream: Stream) -> None:
     """Only the last store to one place counts, if nothing reads it and no iteration skips it."""
     loads = [each.span for each in stream.accesses if not each.writes]
     for store in (each for each in stream.accesses if each.writes):
-        is_read = any(each.start < store.span.end and store.span.start < each.end for each in loads)
-        is_late = any(isinstance(each, Exit) for each in body.flat.events[: store.order])
-        if is_read or is_late or store not in stream.certain:
+        is_read = any(map(store.span.overlaps, loads))
+        if is_read or body.flat.has_exit_before(store.order) or store not in stream.certain:
             raise DeclinedError("every iteration stores to the same place")
     body.leaves_last = True
 
