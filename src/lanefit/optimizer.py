@@ -11,7 +11,7 @@ from lanefit.ir.module import Definition, Module
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine
 from lanefit.passes.widen import Loops
-from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.remarks import Remark
 from lanefit.pipeline import Observer, collector_paused, fit_module
 from lanefit.weighing import widen_loop

@@ -21,7 +21,7 @@ from lanefit.llvm import client
 from lanefit.llvm.trial import blocks_of
 from lanefit.passes.widen import Loops, packs, sizing, speculation, words
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.outline import SCALAR_HEADER, Outlined, scalar_copy
 from lanefit.passes.widen.remarks import (
     Remark,

@@ -23,7 +23,7 @@ from lanefit.passes.normalize import BASICS, blocks
 from lanefit.passes.widen import short_vectors
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.emit import Plan
-from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.reading import read_body
 from lanefit.passes.widen.splice import Region, Version
 from lanefit.rules.rewriter import rewrite

@@ -13,7 +13,7 @@ from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.types import Type, i1, i8, i32, ptr, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Stream, Window
-from lanefit.passes.widen.flatten import ALWAYS, DeclinedError
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step

@@ -13,7 +13,7 @@ from lanefit.ir import traits
 from lanefit.ir.constants import number, signed_number
 from lanefit.ir.function import Function
 from lanefit.ir.values import Instruction, Value
-from lanefit.passes.widen.flatten import ALWAYS, Exit, Flat, Guard, is_inside, operands_first
+from lanefit.passes.widen.graph import ALWAYS, Exit, Flat, Guard, is_inside, operands_first
 from lanefit.targets.target import Target
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import UNLIMITED, Body
-from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry

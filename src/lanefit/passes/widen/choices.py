@@ -14,8 +14,8 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exits import alternatives
-from lanefit.passes.widen.flatten import TRUE, both, negation, sources
 from lanefit.passes.widen.folds import reduced
+from lanefit.passes.widen.graph import TRUE, both, negation, sources
 from lanefit.passes.widen.windows import is_same_condition
 
 if TYPE_CHECKING:

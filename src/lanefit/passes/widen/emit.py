@@ -24,7 +24,7 @@ from lanefit.passes.widen.accesses import Memory
 from lanefit.passes.widen.body import UNLIMITED, Table
 from lanefit.passes.widen.choices import set_lane
 from lanefit.passes.widen.entry import Entry, all_of, in_one_page
-from lanefit.passes.widen.flatten import TRUE, operands_first
+from lanefit.passes.widen.graph import TRUE, operands_first
 from lanefit.passes.widen.step import Step
 
 

@@ -12,7 +12,7 @@ from lanefit.ir import build, edit
 from lanefit.ir.types import Type, integer, ptr
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Bound, Check, Stream, span_of
-from lanefit.passes.widen.flatten import TRUE, DeclinedError, is_inside, operands_first
+from lanefit.passes.widen.graph import TRUE, DeclinedError, is_inside, operands_first
 from lanefit.passes.widen.windows import LONGEST_STRIDE
 
 PAGE = 4096  # the smallest that any target has

@@ -6,7 +6,7 @@ from lanefit.analysis.induction import INVERSE, MIRRORED
 from lanefit.ir.types import ptr
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Body, Bound
-from lanefit.passes.widen.flatten import ALWAYS, FALSE, TRUE, Exit, both, negation, sources
+from lanefit.passes.widen.graph import ALWAYS, FALSE, TRUE, Exit, both, negation, sources
 
 
 def read_exit(body: Body, exit_: Exit) -> None:

@@ -12,7 +12,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.normalize.folding import folded
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.flatten import is_inside, sources
+from lanefit.passes.widen.graph import is_inside, sources
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step

@@ -13,7 +13,7 @@ from lanefit.ir.types import ceil_power_of_two, i1, i32, integer, is_power_of_tw
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.flatten import DeclinedError, both, negation, sources
+from lanefit.passes.widen.graph import DeclinedError, both, negation, sources
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry

@@ -17,8 +17,8 @@ from lanefit.ir.constants import is_poison, lane_numbers, lanes_of, number, pois
 from lanefit.ir.types import i1, integer, vector
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Table, is_safe_division
-from lanefit.passes.widen.flatten import ALWAYS, operands_first
 from lanefit.passes.widen.folds import REDUCTION_OF, combined, reduced
+from lanefit.passes.widen.graph import ALWAYS, operands_first
 
 Column = tuple[Value, ...]
 _FEWEST_TERMS = 8  # fewer are summed faster as separate vectors

@@ -13,7 +13,7 @@ from lanefit.ir.constants import number
 from lanefit.ir.types import is_power_of_two
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Access, Body, Stream
-from lanefit.passes.widen.flatten import ALWAYS
+from lanefit.passes.widen.graph import ALWAYS
 
 LONGEST_PERIOD = 8  # iterations; no stage is narrower
 

@@ -9,7 +9,8 @@ from lanefit.ir.types import i1
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.widen import choices, flags, folds, periods, recurrences, streams
 from lanefit.passes.widen.body import Body, is_safe_division
-from lanefit.passes.widen.flatten import DeclinedError, flatten, operands_first, sources
+from lanefit.passes.widen.flatten import flatten
+from lanefit.passes.widen.graph import DeclinedError, operands_first, sources
 from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.windows import find_windows
 from lanefit.targets.target import Target

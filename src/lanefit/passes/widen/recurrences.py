@@ -10,7 +10,7 @@ from lanefit.ir import build, traits
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.flatten import ALWAYS, DeclinedError, is_inside, sources
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError, is_inside, sources
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry

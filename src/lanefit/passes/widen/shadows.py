@@ -10,7 +10,7 @@ from lanefit.ir.constants import number
 from lanefit.ir.types import integer
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.flatten import ALWAYS, is_inside, sources
+from lanefit.passes.widen.graph import ALWAYS, is_inside, sources
 
 _LOW_BITS = {0xFF: 8, 0xFFFF: 16}
 

@@ -13,8 +13,8 @@ from lanefit.ir.types import Type, i1, is_power_of_two
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.emit import Plan
-from lanefit.passes.widen.flatten import DeclinedError
 from lanefit.passes.widen.folds import Reduction
+from lanefit.passes.widen.graph import DeclinedError
 from lanefit.targets.target import Target
 
 _WIDEST_ITERATION = 32  # registers; the ragged end of a wider one costs too little to matter

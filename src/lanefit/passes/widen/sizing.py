@@ -16,7 +16,7 @@ from lanefit.passes.widen import choices, folds, recurrences
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
-from lanefit.passes.widen.flatten import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
 _MOST_WORK = 600  # registers that a step computes, before lanes are narrowed

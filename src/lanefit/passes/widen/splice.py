@@ -20,7 +20,7 @@ from lanefit.passes.loops import toolkit
 from lanefit.passes.widen.body import Body, Bound
 from lanefit.passes.widen.emit import Plan, Stages
 from lanefit.passes.widen.entry import Entry
-from lanefit.passes.widen.flatten import TRUE
+from lanefit.passes.widen.graph import TRUE
 
 _SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
 

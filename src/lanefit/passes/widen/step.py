@@ -19,7 +19,7 @@ from lanefit.passes.normalize.shapes import picks_of
 from lanefit.passes.widen import accesses
 from lanefit.passes.widen.body import is_safe_division
 from lanefit.passes.widen.entry import Entry
-from lanefit.passes.widen.flatten import ALWAYS, is_inside, operands_first
+from lanefit.passes.widen.graph import ALWAYS, is_inside, operands_first
 
 Result = TypeVar("Result")
 

@@ -16,7 +16,7 @@ from lanefit.ir.types import i8, ptr, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
 from lanefit.passes.widen.exits import read_exit
-from lanefit.passes.widen.flatten import ALWAYS, DeclinedError, Exit, both, sources
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, both, sources
 from lanefit.passes.widen.periods import slow_stream
 from lanefit.passes.widen.tables import constant_object, read_lookup
 

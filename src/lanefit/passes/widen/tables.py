@@ -10,7 +10,7 @@ from lanefit.analysis.ranges import signed_range
 from lanefit.ir.values import Instruction, Symbol, Value
 from lanefit.ir.variables import Global, global_variable
 from lanefit.passes.widen.body import Access, Body, Stream, Table
-from lanefit.passes.widen.flatten import ALWAYS, DeclinedError
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError
 
 _MOST_ENTRIES, _MOST_BYTES = 256, 1024  # no target looks up more in registers
 

@@ -17,7 +17,7 @@ from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.types import Type, i8, vector
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Access, Body, Stream, Window, span_of
-from lanefit.passes.widen.flatten import ALWAYS, FALSE, DeclinedError, Guard, either
+from lanefit.passes.widen.graph import ALWAYS, FALSE, DeclinedError, Guard, either
 
 LONGEST_STRIDE = 1024  # bytes; a gap within a step must stay far below a page
 _LONGEST_GAP = 16  # elements that a window passes over
