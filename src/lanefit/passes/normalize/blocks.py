@@ -13,6 +13,7 @@ def tidy_blocks(function: Function, *, merge: bool = True) -> None:
     edit.gather_stack_slots(function.blocks[0])
     if merge:
         _merge_chains(function, flow)
+        _drop_trivial_phis(function)
     _give_call_results_a_block(function)
     _keep_whole_for_dispatch(function)
 
@@ -49,6 +50,23 @@ def _merge_chains(function: Function, flow: Flow) -> None:
             source.take_over_from(block)
             merged[block] = source
     function.blocks = [block for block in function.blocks if block not in merged]
+
+
+def _drop_trivial_phis(function: Function) -> None:
+    """A phi that has one value besides itself is that value. Slicing would carry it along."""
+    work = [phi for block in function.blocks for phi in block.phis() if phi.type.count]
+    readers: dict[Value, list[Instruction]] = {}
+    for phi in work:
+        for value in phi.operands:
+            readers.setdefault(value.resolved(), []).append(phi)
+    while work:
+        phi = work.pop()
+        values = {each.resolved() for each in phi.operands} - {phi}
+        if len(values) == 1 and phi.block and not phi.replacement:
+            phi.replacement = values.pop()
+            phi.block.instructions.remove(phi)
+            work += readers.get(phi, ())
+            readers.setdefault(phi.replacement, []).extend(readers.pop(phi, ()))
 
 
 def _give_call_results_a_block(function: Function) -> None:

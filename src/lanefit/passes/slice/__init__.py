@@ -58,9 +58,8 @@ def _interchange_loops(function: Function, target: Target) -> bool:
             spills = pressure > target.registers - target.spare_registers
             step = sizing.grains_per_carried_slice(cluster, inside, target)
             smaller = step < cluster.grains and 2 * step <= cluster.grains + 1
-            homes = pressure > target.spill_threshold
             gains = spills and smaller and sizing.has_chains_to_spare(cluster, inside, target)
-            if gains and round_.slice_with_loop(cluster, loop, homes):
+            if gains and round_.slice_with_loop(cluster, loop):
                 break
     return round_.finish()
 

@@ -5,6 +5,9 @@
 
 Each slice then keeps its state in registers from the first step to the last. The loop's scalar
 work is repeated for each slice, so it must have no effects and must not depend on the lanes.
+
+A loop over slices can reach other vectors only in memory. Where the stack is slow, each slice gets
+a copy of the loop instead, and the register allocator decides which lanes wait there.
 """
 
 from __future__ import annotations
@@ -22,7 +25,7 @@ from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.slice import sizing
 from lanefit.passes.slice.grains import FOLDS, Cluster, Period
 from lanefit.passes.slice.homes import Homes, same_pace
-from lanefit.passes.slice.loop import Region, emit_slices
+from lanefit.passes.slice.loop import Region, emit_copies, emit_slices
 from lanefit.targets.target import Target
 
 _MOST_ACCESSES = 256
@@ -72,7 +75,7 @@ class Round:
                 yield from inst.operands
                 yield from self.users.get(inst, ())
 
-    def slice_with_loop(self, cluster: Cluster, loop: Loop, may_use_stack: bool) -> bool:
+    def slice_with_loop(self, cluster: Cluster, loop: Loop) -> bool:
         """Returns whether it was done."""
         flow = self._flow
         entering, exits = flow.entering_block(loop), loop.exits()
@@ -87,10 +90,10 @@ class Round:
         after = interchange.lead_out(beyond) if len(flow.predecessors[beyond]) == 1 else []
         for head, tail in ((before, after), (before, []), ([], after), ([], [])):
             region = [*head, *inside, *tail]
-            if not may_use_stack and interchange.needs_homes(region):
-                continue
             if interchange.keeps_memory_order(region):
-                interchange.apply(entering, head, leaving, beyond, tail)
+                is_short = sizing.fits_without_stack(cluster, self.target)
+                as_copies = is_short and interchange.needs_homes(region)
+                interchange.apply(entering, head, leaving, beyond, tail, as_copies=as_copies)
                 self._stale.update(region, loop.blocks, (entering, beyond))
                 self._replaced.update(loop.blocks)
                 return True
@@ -216,6 +219,8 @@ class _Interchange:
         leaving: Block,
         beyond: Block,
         tail: list[Instruction],
+        *,
+        as_copies: bool,
     ) -> None:
         function, cluster, loop = self._function, self._cluster, self._loop
         homes, users = self._round.homes, self._round.users
@@ -238,12 +243,13 @@ class _Interchange:
             region.stand_ins |= {
                 each: homes.load(each)
                 for each in cluster.sliced_operands(inst)
-                if each not in inside
+                if each not in inside and (not as_copies or homes.reads_in_place(each))
             }
         escaping = [
             inst for inst in inside if any(user not in inside for user in users.get(inst, ()))
         ]
-        for inst in filter(self._is_lanes, escaping):
+        vectors = list(filter(self._is_lanes, escaping))
+        for inst in () if as_copies else vectors:
             last.instructions.append(store := homes.store(inst))
             region.grain[store] = Period(0, (cluster.grain[inst].result, 0))
 
@@ -253,12 +259,13 @@ class _Interchange:
         step = sizing.grains_per_carried_slice(cluster, in_loop, self._target)
         before = Block("sliced")
         edit.redirect(entering, first, before)
-        added, results = emit_slices(function, region, step, before)
+        if as_copies:
+            added, results = emit_copies(function, region, step, before, vectors)
+        else:
+            added, results = emit_slices(function, region, step, before)
+            results |= {inst: edit.place(homes.load(inst), added[-1], inst) for inst in vectors}
         for inst in escaping:
-            lanes = self._is_lanes(inst)
-            inst.replacement = (
-                edit.place(homes.load(inst), added[-1], inst) if lanes else results[inst]
-            )
+            inst.replacement = results[inst]
         added[-1].append(build.jump(beyond))
         added[-1].take_over_from(last)
         self._round.additions[entering] = [before, *added]

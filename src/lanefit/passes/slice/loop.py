@@ -1,7 +1,8 @@
-"""Emits a region once for a slice, in a loop, and once more for the lanes that are left."""
+"""Emits a region for each slice: in a loop with one more copy for the rest, or as copies alone."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lanefit.analysis.memory import accessed_value, pointer_of
@@ -37,12 +38,7 @@ def emit_slices(
     values that now stand for the region's folds and scalars. Only a region without folds can
     run `backward`, from its last lanes to its first.
     """
-    folds = [
-        inst
-        for block in region.blocks
-        for inst in block.instructions
-        if inst.op in FOLDS and inst in region.grain
-    ]
+    folds = _folds(region)
     trips = region.grains // step
     index_type = function.data_layout.index_type(ptr)
     tail = _Slice(function, region, step, Number(index_type, trips), Block("rest"))
@@ -75,6 +71,38 @@ def emit_slices(
     for fold in folds:
         results[fold] = edit.place(_final(fold, tail.carried[fold], results), tail.block, fold)
     return [*body.blocks, *tail.blocks], results
+
+
+def emit_copies(
+    function: Function, region: Region, step: int, before: Block, leaving: Iterable[Value]
+) -> tuple[list[Block], dict[Value, Value]]:
+    """Like `emit_slices`, but with no loop, and so with no need of the stack. A copy takes its
+    lanes straight from the vectors outside, and those that are `leaving` are joined again.
+    """
+    index_type, copies = function.data_layout.index_type(ptr), list[_Slice]()
+    carried = {
+        fold: edit.place(_initial(fold, region.grain[fold].operands[-1] * step), before, fold)
+        for fold in _folds(region)
+    }
+    last, results = before, dict[Value, Value]()
+    for index in range(region.grains // step + 1):
+        copy = _Slice(function, region, step, Number(index_type, index), Block("slice"))
+        last.append(build.jump(copy.block))
+        copy.carried = carried
+        copy.copy_if_any()
+        copies.append(copy)
+        last, results = copy.block, results | copy.values
+    for fold, total in carried.items():
+        results[fold] = edit.place(_final(fold, total, results), last, fold)
+    for value in leaving:
+        parts = (copy.values[value] for copy in copies if value in copy.values)
+        results[value] = edit.place(build.concat(*parts), last)
+    return [block for copy in copies for block in copy.blocks], results
+
+
+def _folds(region: Region) -> list[Instruction]:
+    instructions = (inst for block in region.blocks for inst in block.instructions)
+    return [inst for inst in instructions if inst.op in FOLDS and inst in region.grain]
 
 
 def _sliced(inst: Instruction, grain: Period) -> list[tuple[Value, int]]:
@@ -113,20 +141,25 @@ def _final(fold: Instruction, carried: Value, results: dict[Value, Value]) -> Va
 
 
 class _Slice:
-    """One copy of a region: for slice `index` of the loop, or, if that is a constant, the rest."""
+    """One copy of a region: for slice `index`. The one past the last whole slice is the rest."""
 
     def __init__(
         self, function: Function, region: Region, step: int, index: Value, block: Block
     ) -> None:
         self._function, self._region, self._step, self._index = function, region, step, index
+        self._is_rest = isinstance(index, Number) and index.value == region.grains // step
         self.blocks, self.block = [block], block
         self.values: dict[Value, Value] = {}
         self.carried: dict[Instruction, Value] = {}
 
     def lanes(self, whole: Type, in_grain: int) -> int:
-        if isinstance(self._index, Number):
-            return max(0, whole.count - self._index.value * self._step * in_grain)
+        if self._is_rest:
+            return max(0, whole.count - self._first_lane(in_grain))
         return self._step * in_grain
+
+    def _first_lane(self, in_grain: int) -> int:
+        assert isinstance(self._index, Number)
+        return self._index.value * self._step * in_grain
 
     def copy_if_any(self) -> None:
         """The rest may have no lanes."""
@@ -182,7 +215,9 @@ class _Slice:
             return self._access(load, [load.operands[0]], in_grain)
         if isinstance(value, Constant):
             return self._constant(value, in_grain)
-        return self.values[value]
+        if value in self.values:
+            return self.values[value]
+        return build.subvector(value, self._first_lane(in_grain), self.lanes(value.type, in_grain))
 
     def _constant(self, whole: Constant, in_grain: int) -> Value:
         count, element = self.lanes(whole.type, in_grain), whole.type.element
@@ -190,7 +225,7 @@ class _Slice:
             return Number(vector(count, element), whole.value)
         lanes = lanes_of(whole) or ()
         if isinstance(self._index, Number):
-            return vector_of(lanes[-count:])
+            return vector_of(lanes[self._first_lane(in_grain) :][:count])
         if lanes[count:] == lanes[:-count]:
             return vector_of(lanes[:count])
         values = lane_numbers(whole) if element.is_int else None
@@ -268,6 +303,6 @@ class _Slice:
             return build.offset(carried, count, operands[0].type.element)
         if inst.op == portable.ACCUMULATE or traits.is_ordered(inst):
             return inst.remade(inst.type, [carried, *operands[1:]])
-        if isinstance(self._index, Number):
+        if self._is_rest:
             return build.concat(carried, lanes)
         return Reducer(inst).combine(carried, lanes)
