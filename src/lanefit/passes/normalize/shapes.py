@@ -75,7 +75,9 @@ def simplify_shuffle(inst: Instruction, context: Rewriter) -> Value | None:
         inner[pick[0]][pick[1]] if pick and pick[0] in inner else pick for pick in picks_of(inst)
     ]
     distinct = {(pick[0], 0) if pick[0].op == portable.SPLAT else pick for pick in picks if pick}
-    if len(distinct) == 1 and inst.type.count > 1:
+    # Where each word is a register, filling a poison lane would take an instruction.
+    may_fill = context.target.smallest_register_bits > 32 or None not in picks
+    if len(distinct) == 1 and inst.type.count > 1 and may_fill:
         return build.splat(lane_of(*distinct.pop()), inst.type.count)
     result = shuffle_of(picks, inst)
     return None if isinstance(result, Instruction) and result.key() == inst.key() else result

@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError, UsageError
 from lanefit.llvm import client
-from lanefit.targets.amdgpu.record import CHIPS, Chip, chip_for
+from lanefit.targets.amdgpu.record import CHIPS, chip_for
 from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
     from lanefit.llvm.machine import Machine
     from lanefit.targets.amdgpu.variants import Builder
-
-# A kernel's metadata is YAML in assembly, and MessagePack in an object.
-_COUNT = re.compile(rb"\.(private_segment_fixed_size|vgpr_count)(?:: +(\d+)|(.))", re.DOTALL)
 
 
 def chip_name(text: str, target: Target) -> str:
@@ -37,12 +34,10 @@ def generate(
     """
     cpu, features = chip_name(text, machine.target), machine.target.features
     if machine.options.regalloc == "llvm":
-        code = client.emit(text, triple, cpu, features, assembly=assembly)
-        if not as_given and _is_short_of_registers(code, chip_for(cpu, features)):
+        if not as_given:
             build = partial(client.annotated_assembly, triple=triple, cpu=cpu, features=features)
-            if (best := _best(text, machine, cpu, build, build)) != text:
-                code = client.emit(best, triple, cpu, features, assembly=assembly)
-        return code, {}
+            text = _best(text, machine, cpu, build, build)
+        return client.emit(text, triple, cpu, features, assembly=assembly), {}
     if machine.options.regalloc != "lanefit":
         known = "there are llvm and lanefit"
         raise UsageError(f"unknown allocator '{machine.options.regalloc}'; {known}")
@@ -60,15 +55,6 @@ def generate(
         note = "lanefit: note: @%s is left to LLVM's allocator: %s"
         logging.getLogger("lanefit").warning(note, name, reason)
     return compiled.assembly if assembly else compiled.object_code(), compiled.spills
-
-
-def _is_short_of_registers(code: bytes, chip: Chip) -> bool:
-    """MessagePack has a small number in one byte, and starts any other with a large byte."""
-    return any(
-        (int(digits) if digits else byte[0])
-        > (chip.registers_at(chip.most_waves) if name == b"vgpr_count" else 0)
-        for name, digits, byte in _COUNT.findall(code)
-    )
 
 
 def _best(text: str, machine: Machine, cpu: str, build: Builder, by_llvm: Builder) -> str:

@@ -15,6 +15,7 @@ _OWN_COUNT = re.compile(r"^\s*\.set .*\.(\w+), (?:max\()?(\d+)", re.MULTILINE)
 _BLOCK_OR_ACCESS = re.compile(
     r"^(?:\.LBB|; %bb\.).*(?:\n +;.*)*|^\t(?:scratch|buffer)_(?:load|store)_(\w+)", re.MULTILINE
 )
+_INSTRUCTION = re.compile(r"^\t(?!s_nop|s_wait|s_delay|s_clause)[a-z]", re.MULTILINE)
 _ALLOCATED = re.compile(
     r"next_free|accum_offset|reserve_|inst_pref|[._](?:[sva]gpr(?:_spill)?_count:)"
     r"|private_segment_(?:fixed|wavefront)|enable_private"
@@ -55,15 +56,7 @@ class Cost:
     occupancy: int
     frame: int  # bytes of scratch
     traffic: tuple[int, ...]  # dwords to and from scratch, for each number of trips
-
-    def best_of_both(self, other: Cost) -> Cost:
-        """By each measure apart."""
-        return Cost(
-            min(self.vgprs, other.vgprs),
-            max(self.occupancy, other.occupancy),
-            min(self.frame, other.frame),
-            tuple(map(min, self.traffic, other.traffic)),
-        )
+    length: int | None = None  # its instructions; None if it has a loop, where they say little
 
     def loss_against(self, other: Cost) -> str:
         """Nothing if it is no worse by any measure."""
@@ -98,7 +91,8 @@ def _cost(code: str, chip: Chip) -> Cost:
         else:
             by_depth[depth] += 1
     traffic = (sum(count * trips**n for n, count in by_depth.items()) for trips in _TRIPS)
-    return Cost(vgprs, waves, counts.get("private_seg_size", 0), tuple(traffic))
+    length = None if "Loop Header" in code else len(_INSTRUCTION.findall(code))
+    return Cost(vgprs, waves, counts.get("private_seg_size", 0), tuple(traffic), length)
 
 
 def interface(assembly: str) -> list[str]:
