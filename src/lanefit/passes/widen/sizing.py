@@ -151,6 +151,9 @@ def _width(body: Body, data: list[Instruction]) -> int:
         if isinstance(k, folds.Horner) or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
     )
     width = max([width, *(4 * register // lane_bits(each.phi.type) for each in chained)])
+    # The chains of a math function are so long that four must run side by side.
+    long = (each for each in data if math.is_inlined(each.op, each.type, each.flags, body.target))
+    width = max([width, *(4 * register // fitted_bits(each.type) for each in long)])
     if any(_goes_through_the_stack(inst, body) for inst in data if inst in body.windows):
         width = max(width, _STAGED_LANES)
     while (
