@@ -6,6 +6,7 @@ lowest first, and the rest are fitted again to make up for each rounding.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -15,6 +16,10 @@ OUTPUT = Path(__file__).parents[1] / "src/lanefit/passes/expand/math/coefficient
 PRECISION = {"f32": 24, "f64": 53}
 GRID_POINTS = 200  # Chebyshev nodes, several to each swing of the error
 MOST_EXCHANGES = 20  # most fits take five; the error that is recorded is measured afterwards
+# With this, fused floats reach 1 at the sine's peak and never pass it. A test tries them all.
+PEAK_MARGIN = mp.mpf("0.15") * 2**-24
+ERF_REACH = {"f32": mp.mpf(4), "f64": mp.mpf("5.922")}  # from here on, erf rounds to 1
+ERF_TERMS = {"f32": 10, "f64": 18}
 mp.mp.prec = 256
 
 # Gives the wanted value at a point, and the function's relative error for each unit that is missed.
@@ -51,12 +56,15 @@ def minimax(samples: list[Sample], powers: range) -> list[mp.mpf]:
     return coefficients
 
 
-def fit(goal: Goal, low: mp.mpf, high: mp.mpf, count: int, bits: int) -> tuple[list[mp.mpf], float]:
-    """A polynomial with coefficients of `bits` bits, and its error."""
+def sampled(goal: Goal, low: mp.mpf, high: mp.mpf) -> list[Sample]:
     nodes = (mp.cospi(mp.mpf(2 * n + 1) / (2 * GRID_POINTS)) for n in range(GRID_POINTS))
     points = [(high + low) / 2 - node * (high - low) / 2 for node in nodes]
-    samples = [(x, *goal(x)) for x in points]
-    coefficients = []
+    return [(x, *goal(x)) for x in points]
+
+
+def fit(goal: Goal, low: mp.mpf, high: mp.mpf, count: int, bits: int) -> tuple[list[mp.mpf], float]:
+    """A polynomial with coefficients of `bits` bits, and its error."""
+    samples, coefficients = sampled(goal, low, high), []
     for power in range(count):
         best = minimax(samples, range(power, count))
         coefficients.append(rounded(best[0], bits))
@@ -70,8 +78,8 @@ def exponential(scale: mp.mpf) -> Goal:
 
 def logarithm(scale: mp.mpf) -> Goal:
     def goal(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
-        s = mp.sqrt(z) * scale / 2
-        return (mp.atanh(s) / s - 1) / z, z
+        value = 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) / scale
+        return value, 1 / value
 
     return goal
 
@@ -86,18 +94,42 @@ def sine(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
     return (ratio - 1) / z, z / ratio
 
 
+def sine_within_one(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
+    """The peak is lowered by the margin, and held closely to that."""
+    ratio, height = mp.sinc(mp.sqrt(z)), z / (mp.pi / 2) ** 2
+    return (ratio * (1 - height * PEAK_MARGIN) - 1) / z, z / ratio * (1 + 8 * height**32)
+
+
 def half_expm1(h: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
     value = mp.expm1(2 * h) / 2
     return (value - h) / h**2, h**2 / value
 
 
-def error_function(bits: int) -> Goal:
+def error_function(divisor: list[mp.mpf], less: int) -> Goal:
+    """divisor(x^2) y / x - less, where erf(x) = y / sqrt(1 + y^2)."""
+
     def goal(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
         x = mp.sqrt(z)
         y = mp.erf(x) / mp.sqrt(1 - mp.erf(x) ** 2)
-        return y / x - 1, x / y / (1 + y * y)
+        value = mp.polyval(divisor[::-1], z) * y / x
+        return value - less, 1 / value / (1 + y * y)
 
     return goal
+
+
+@cache
+def erf_divisor() -> list[mp.mpf]:
+    """The divisor of a good quotient, by Sanathanan and Koerner's reweighted least squares."""
+    samples = sampled(error_function([1], 0), 0, ERF_REACH["f64"] ** 2)
+    above, below, divisor = range(ERF_TERMS["f64"]), range(1, 5), [mp.mpf(1)]
+    for _ in range(4):
+        weighed = [(z, y, w / mp.polyval(divisor[::-1], z)) for z, y, w in samples]
+        rows = [[w * z**n for n in above] + [-w * y * z**n for n in below] for z, y, w in weighed]
+        with mp.workprec(600):
+            solution = mp.lu_solve(rows, [w * y for _, y, w in weighed])
+        divisor = [1, *solution[len(above) :]]
+    # Just under 1, numbers round most finely; and above sqrt(pi) / 2, erf(-0) keeps its sign.
+    return [rounded(each * mp.mpf(57) / 64, 53) for each in divisor]
 
 
 def polynomials(element: str) -> Iterator[tuple[str, str, Goal, mp.mpf, mp.mpf, int]]:
@@ -115,20 +147,21 @@ def polynomials(element: str) -> Iterator[tuple[str, str, Goal, mp.mpf, mp.mpf, 
             count = 5 if single else 10
             yield name, f"({base})^r = 1 + r P(r)", exponential(scale), -reach, reach, count
     for name, base, scale in (("LOG", "e", 1), ("LOG2", "2", ln2)):
-        meaning = f"log_{base}(m) = s + s^3 P(s^2), for s = 2 (m - 1) / ((m + 1) ln {base})"
-        yield name, meaning, logarithm(scale), 0, z * (2 / scale) ** 2, 3 if single else 7
+        meaning = f"log_{base}(m) = s P(s^2), for s = (m - 1) / (m + 1)"
+        yield name, meaning, logarithm(scale), 0, z, 4 if single else 8
     if not single:
-        meaning = "As LOG2, for the power of floats"
-        yield "SHORT_LOG2", meaning, logarithm(ln2), 0, z * (2 / ln2) ** 2, 4
+        yield "SHORT_LOG2", "As LOG2, for the power of floats", logarithm(ln2), 0, z, 5
         meaning = "1.5 ln(m) = 3 s + s^3 + s^5 P(s^2), for s = (m - 1) / (m + 1)"
         yield "POW_LOG", meaning, logarithm_tail, 0, z, 7
-    reach = mp.pi / 2 + (0.01 if single else 1e-6)
+    reach = mp.pi / 2 + (0.018 if single else 1e-6)
     yield "SIN", "sin(r) = r (1 + r^2 P(r^2))", sine, 0, reach**2, 4 if single else 8
+    if single:
+        yield "SIN_WITHIN_ONE", "As SIN, with no need of a limit", sine_within_one, 0, reach**2, 4
     reach = half * ln2 / 2
     yield "TANH", "(e^2h - 1) / 2 = h + h^2 P(h)", half_expm1, -reach, reach, 5 if single else 10
-    meaning = "erf(x) = y / sqrt(1 + y^2), for y = x + x P(x^2)"
-    reach = mp.mpf(4 if single else 6)  # from here on, erf rounds to 1
-    yield "ERF", meaning, error_function(PRECISION[element]), 0, reach**2, 10 if single else 28
+    meaning = "erf(x) = y / sqrt(Q(x^2)^2 + y^2), for y = x + x P(x^2). For floats, Q is 1"
+    goal = error_function([1] if single else erf_divisor(), 1)
+    yield "ERF", meaning, goal, 0, ERF_REACH[element] ** 2, ERF_TERMS[element]
 
 
 def parts(value: mp.mpf, *widths: int) -> list[mp.mpf]:
@@ -140,6 +173,7 @@ def parts(value: mp.mpf, *widths: int) -> list[mp.mpf]:
 
 
 def constants() -> Iterator[tuple[str, str, dict[str, list[mp.mpf]]]]:
+    yield "ERF_DIVISOR", "The Q of ERF", {"f64": erf_divisor()}
     # An exponent has 8 or 11 bits, so that its product with the first part is exact.
     ln2 = {"f32": parts(mp.ln2, 16, 24), "f64": parts(mp.ln2, 40, 53)}
     yield "LN2", "ln 2, as a sum whose first term can be multiplied by an exponent exactly", ln2

@@ -57,7 +57,10 @@ class TestEachFormat:
 
     @pytest.mark.parametrize("name", NAMES)
     def test_no_result_depends_on_its_neighbours(self, name, element, target):
-        x = np.random.default_rng(0).uniform(0.1, 9, 8 * STEP).astype(ELEMENTS[element])
+        dtype = ELEMENTS[element]
+        edges = np.array([2.0**-64, 2.0**-512, 2.0**126, 86.6, 125, 707.7, 98304, 2**22], dtype)
+        x = np.random.default_rng(0).uniform(0.1, 9, 64 * STEP).astype(dtype)
+        x[1 : 24 * STEP : STEP] = np.outer(edges, [0.7, 0.9999999, 1]).flat
         mixed, usual, careful = x.copy(), np.zeros_like(x), np.zeros_like(x)
         mixed[::4] = np.inf
         compiled(name, element, target)(usual, x, x, len(x))
@@ -74,9 +77,14 @@ class TestEachFormat:
         assert apply("erf", element, target, [7, -np.inf]) == [1, -1]
         assert apply("pow", element, target, [2, -2, 4], [10, 3, -0.5]) == [1024, -8, 0.5]
 
-    def test_a_cosine_never_passes_one(self, element, target):
-        step = np.finfo(ELEMENTS[element]).eps
-        assert max(apply("cos", element, target, [n * step for n in range(200)])) == 1
+    def test_a_sine_never_passes_one(self, element, target):
+        """Every reduced float that could, and as many doubles."""
+        dtype = ELEMENTS[element]
+        x = (np.pi / 2 + np.arange(-(2**14), 2**14) * np.finfo(dtype).eps).astype(dtype)
+        for name, angles in (("sin", x), ("sin", -x), ("cos", x - x[2**14])):
+            out = np.zeros_like(x)
+            compiled(name, element, target)(out, angles, angles, len(x))
+            assert abs(out).max() == 1
 
 
 def call(name, type_, flags="afn"):

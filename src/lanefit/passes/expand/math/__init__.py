@@ -29,15 +29,15 @@ class _Function(NamedTuple):
 
 
 FUNCTIONS = {
-    "llvm.exp": _Function("exp", exponentials.exp, 13, 19),
-    "llvm.exp2": _Function("exp2", exponentials.exp2, 12, 18),
-    "llvm.log": _Function("log", logarithms.log, 16, 22),
-    "llvm.log2": _Function("log2", logarithms.log2, 16, 22),
-    "llvm.sin": _Function("sin", trigonometry.sin, 18, 22),
-    "llvm.cos": _Function("cos", trigonometry.cos, 20, 24),
+    "llvm.exp": _Function("exp", exponentials.exp, 13, 18),
+    "llvm.exp2": _Function("exp2", exponentials.exp2, 12, 17),
+    "llvm.log": _Function("log", logarithms.log, 14, 21),
+    "llvm.log2": _Function("log2", logarithms.log2, 14, 20),
+    "llvm.sin": _Function("sin", trigonometry.sin, 15, 21),
+    "llvm.cos": _Function("cos", trigonometry.cos, 16, 22),
     "llvm.tanh": _Function("tanh", exponentials.tanh, 18, 23),
-    "llvm.pow": _Function("pow", power.power, 61, 69),
-    portable.ERF: _Function("erf", exponentials.erf, 16, 35),
+    "llvm.pow": _Function("pow", power.power, 59, 67),
+    portable.ERF: _Function("erf", exponentials.erf, 16, 30),
 }
 _BY_NAME = {
     function.name + suffix: (op, element)

@@ -42,7 +42,7 @@ def _exponential(
 ) -> Value:
     """`doubling` is the step of x that doubles the result."""
     return reals.unless_any(
-        reals.exceeds(x, usual_exponent(reals) * doubling),
+        [reals.reaches(x, usual_exponent(reals) * doubling)],
         lambda: scale(reals, *split(reals, x)),
         lambda: scale_carefully(
             reals, *split(reals, reals.clamp(x, extreme_exponent(reals) * doubling))
@@ -81,13 +81,22 @@ def tanh(reals: Reals, x: Value) -> Value:
     # One term of ln 2 is enough, since tanh flattens faster than the error grows with n.
     h = reals.muladd(n - reals(rounder), -math.log(2) / 2, size)
     power = reals.from_bits(as_integers(n) << reals.fraction_bits)
-    small = reals.muladd(h * h, reals.polynomial(h, coefficients.TANH), h)
+    small = reals.muladd(h * reals.polynomial(h, coefficients.TANH), h, h)
     q = reals.muladd(power, small, reals.muladd(power, 0.5, -0.5))
     return reals.flip_sign(q / (q + reals(1.0)), as_integers(x) & reals.sign_bit)
 
 
 def erf(reals: Reals, x: Value) -> Value:
-    """y / sqrt(1 + y^2) flattens as erf does, so one odd polynomial y serves the whole range."""
-    x = reals.clamp(x, 4.25 if reals.is_single else 6.25)  # y^2 swallows the 1 there
-    y = reals.muladd(x, reals.polynomial(x * x, coefficients.ERF), x)
-    return y / build.call("llvm.sqrt", y.type, reals.muladd(y, y, 1.0))
+    """y / sqrt(1 + y^2) flattens as erf does, so one odd function y serves the whole range.
+
+    For floats y is a polynomial. For doubles it is a quotient of two, which needs fewer terms.
+    """
+    x = reals.clamp(x, 4.25 if reals.is_single else 6.25)  # the result rounds to 1 there
+    z = x * x
+    y = reals.muladd(x, reals.polynomial(z, coefficients.ERF), x)
+    if reals.is_single:
+        squares = reals.muladd(y, y, 1.0)
+    else:
+        divisor = reals.polynomial(z, coefficients.ERF_DIVISOR)
+        squares = reals.muladd(divisor, divisor, y * y)
+    return y / build.call("llvm.sqrt", y.type, squares)

@@ -1,7 +1,6 @@
-"""log and log2."""
+"""log and log2, of x = m * 2^e with m between sqrt(1/2) and sqrt(2)."""
 
 import math
-from collections.abc import Callable
 
 from lanefit.ir import build
 from lanefit.ir.build import as_integers
@@ -11,57 +10,76 @@ from lanefit.passes.expand.math.coefficients import Table
 from lanefit.passes.expand.math.reals import Reals
 
 
-def is_special(reals: Reals, x: Value) -> Value:
-    """Whether x is anything but a positive normal number."""
-    largest = (2 - 2.0**-reals.fraction_bits) * 2.0**reals.bias
-    return reals.is_outside(x, 2.0 ** (1 - reals.bias), largest)
+class Binade:
+    """The power of two that is nearest to x, if x is positive and of a usual size."""
 
+    def __init__(self, reals: Reals, x: Value) -> None:
+        self._reals, self._x = reals, x
+        # The usual e starts at minus this. It is far from the denormals, which x - 2^e must not
+        # be, and a power of two, so that a product with it is exact.
+        self._offset = (reals.bias + 1) // 2
+        least = reals.bits_of(math.sqrt(0.5) * 2.0**-self._offset)
+        # e + offset, as an exponent field.
+        self._place = as_integers(x) - least & -1 << reals.fraction_bits
 
-def split(reals: Reals, x: Value) -> tuple[Value, Value]:
-    """m and e of a positive normal x = m * 2^e, with m between sqrt(1/2) and sqrt(2)."""
-    least, shift = reals.bits_of(math.sqrt(0.5)), reals.fraction_bits
-    if reals.is_single:
-        moved = as_integers(x) - least
-        e = build.cast("sitofp", build.ashr(moved, shift), x.type.element)
-    else:  # few targets can shift signed 64-bit lanes, or convert them
-        moved = as_integers(x) + (reals.bits_of(1.0) - least)
-        e = reals.from_bits(moved >> shift | reals.bits_of(reals.rounder))
-        e -= reals(reals.rounder + reals.bias)
-    return reals.from_bits((moved & (1 << shift) - 1) + least), e
+    @property
+    def power(self) -> Value:
+        return self._reals.from_bits(self._place + self._reals.bits_of(2.0**-self._offset))
+
+    def is_unusual(self) -> Value:
+        """For `unless_any`. The sum of a usual x and 2^e does not overflow."""
+        reals = self._reals
+        return reals.bits_reach(self._place, reals.bias + self._offset - 1 << reals.fraction_bits)
+
+    def exponent_times(self, factor: float) -> Value:
+        reals, shift = self._reals, self._reals.fraction_bits
+        if reals.is_single:
+            place = build.cast("sitofp", self._place, reals.type.element)
+            if reals.is_fused:
+                return reals.muladd(place, factor / 2**shift, -factor * self._offset)
+            return (place - reals(self._offset << shift)) * reals(factor / 2**shift)
+        # Few targets can convert 64-bit lanes.
+        e = reals.from_bits(self._place >> shift | reals.bits_of(reals.rounder))
+        e -= reals(reals.rounder + self._offset)
+        return e if factor == 1 else e * reals(factor)
+
+    def significand(self) -> Value:
+        reals = self._reals
+        return reals.from_bits(as_integers(self._x) - as_integers(self.power) + reals.bits_of(1.0))
 
 
 def split_carefully(reals: Reals, x: Value) -> tuple[Value, Value]:
-    """Likewise for any x but a negative one: 0, infinity and NaN get their logarithm as e."""
-    is_denormal = reals.compare(x, "olt", 2.0 ** (1 - reals.bias))
-    m, e = split(reals, x * reals.select(is_denormal, 2.0**reals.fraction_bits, 1.0))
-    e -= reals.select(is_denormal, reals.fraction_bits, 0.0)
+    """m and e of any x but a negative one. 0, infinity and NaN get their logarithm as e."""
+    is_small, shift = reals.compare(x, "olt", 1.0), reals.bias * 3 // 4
+    # The product lifts a small x, even a denormal, to where `Binade` can read its exponent.
+    binade = Binade(reals, x * reals.select(is_small, 2.0**shift, 1.0))
+    e = binade.exponent_times(1) + reals.select(is_small, -shift, 0.0)
     e = reals.select(reals.compare(x, "olt", math.inf), e, x)
-    return m, reals.select(reals.compare(x, "oeq", 0.0), -math.inf, e)
+    return binade.significand(), reals.select(reals.compare(x, "oeq", 0.0), -math.inf, e)
 
 
-def near_one(reals: Reals, m: Value, base: float, series: Table) -> Value:
-    """The series of 2 atanh((m - 1) / (m + 1)), with the base folded into the divisor."""
-    half = math.log(base) / 2
-    f = m - reals(1.0)
-    s = f / reals.muladd(f, half, 2 * half)
-    z = s * s
-    return reals.muladd(s * z, reals.polynomial(z, series), s)
+def add_logarithm(reals: Reals, total: Value, x: Value, power: Value, series: Table) -> Value:
+    """total + log(x / power), by the series of 2 atanh((x - power) / (x + power))."""
+    s = (x - power) / (x + power)
+    return reals.muladd(s, reals.polynomial(s * s, series), total)
 
 
-def _logarithm(reals: Reals, x: Value, combine: Callable[[Value, Value], Value]) -> Value:
+def _logarithm(reals: Reals, x: Value, of_two: float, series: Table) -> Value:
+    def usual() -> Value:
+        return add_logarithm(reals, binade.exponent_times(of_two), x, binade.power, series)
+
     def careful() -> Value:
-        result = combine(*split_carefully(reals, x))
+        m, e = split_carefully(reals, x)
+        result = add_logarithm(reals, e * reals(of_two), m, reals(1.0), series)
         return reals.select(reals.compare(x, "olt", 0.0), math.nan, result)
 
-    return reals.unless_any(is_special(reals, x), lambda: combine(*split(reals, x)), careful)
+    binade = Binade(reals, x)
+    return reals.unless_any([binade.is_unusual()], usual, careful)
 
 
 def log(reals: Reals, x: Value) -> Value:
-    def combine(m: Value, e: Value) -> Value:
-        return reals.muladd(e, math.log(2), near_one(reals, m, math.e, coefficients.LOG))
-
-    return _logarithm(reals, x, combine)
+    return _logarithm(reals, x, math.log(2), coefficients.LOG)
 
 
 def log2(reals: Reals, x: Value) -> Value:
-    return _logarithm(reals, x, lambda m, e: e + near_one(reals, m, 2, coefficients.LOG2))
+    return _logarithm(reals, x, 1.0, coefficients.LOG2)

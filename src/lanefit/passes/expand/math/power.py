@@ -20,11 +20,12 @@ _HUGE = 2.0**70  # to this power, any base but 1 overflows or underflows
 
 def power(reals: Reals, x: Value, y: Value) -> Value:
     split = _split_float if reals.is_single else _split_double
-    p, n = map(reals.context.emit, split(reals, *logarithms.split(reals, x), y, None))
-    reach = exponentials.usual_exponent(reals)
-    is_extreme = reals.is_outside(n, reals.rounder - reach, reals.rounder + reach)
+    binade = logarithms.Binade(reals, x)
+    m, e = binade.significand(), binade.exponent_times(1)
+    p, n = map(reals.context.emit, split(reals, m, e, y, None))
+    is_extreme = reals.reaches(n - reals(reals.rounder), exponentials.usual_exponent(reals))
     return reals.unless_any(
-        logarithms.is_special(reals, x) | is_extreme,
+        [binade.is_unusual(), is_extreme],
         lambda: exponentials.scale(reals, p, n),
         lambda: _carefully(reals, x, y, split),
     )
@@ -54,7 +55,7 @@ def _split_float(reals: Reals, m: Value, e: Value, y: Value, limit: int | None) 
     """(m * 2^e)^y, with a binary exponent of at most `limit`."""
     wide = reals.of(f64)
     m, e, y = (build.cast("fpext", each, f64) for each in (m, e, y))
-    t = y * (e + logarithms.near_one(wide, m, 2, coefficients.SHORT_LOG2))
+    t = y * logarithms.add_logarithm(wide, e, m, wide(1.0), coefficients.SHORT_LOG2)
     if limit:
         t = wide.clamp(t, limit)
     whole = t + wide(wide.rounder) - wide(wide.rounder)

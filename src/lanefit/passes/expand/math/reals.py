@@ -5,14 +5,12 @@ from functools import reduce
 
 from lanefit.ir import build
 from lanefit.ir.constants import real
-from lanefit.ir.types import Type, f32, precision
-from lanefit.ir.values import Number, Value
+from lanefit.ir.types import Type, f32, i32, precision
+from lanefit.ir.values import Value
 from lanefit.passes.expand.math.coefficients import Table
 from lanefit.rules.rewriter import Rewriter
 
 Real = Value | float
-# A longer polynomial is split in two chains. That costs one product, and halves the latency.
-_LONGEST_CHAIN = 12
 
 
 class Reals:
@@ -84,37 +82,27 @@ class Reals:
         return reduce(lambda rest, term: self.muladd(n, -term, rest), terms, x)
 
     def polynomial(self, x: Value, table: Table) -> Value:
-        coefficients = table[self.type.element]
-        if len(coefficients) <= _LONGEST_CHAIN:
-            return self._horner(x, coefficients)
-        # The last steps decide the rounding error, so they stay in the more accurate form.
-        square = x * x
-        even, odd = (self._horner(square, coefficients[start::2]) for start in (2, 3))
-        return self._horner(x, [*coefficients[:2], self.muladd(odd, x, even)])
+        coefficients = map(self, reversed(table[self.type.element]))
+        return reduce(lambda high, low: self.muladd(high, x, low), coefficients)
 
-    def _horner(self, x: Value, coefficients: Sequence[Real]) -> Value:
-        return self(reduce(lambda high, low: self.muladd(high, x, low), reversed(coefficients)))
+    def reaches(self, x: Value, limit: float) -> Value:
+        """For `unless_any`: whether x is a NaN, or as far from zero as the limit."""
+        high_half = (1 << 31) - 1 << self.type.bits - 32
+        return self.bits_reach(build.as_integers(x) & high_half, self.bits_of(limit), "sge")
 
-    def exceeds(self, x: Value, limit: float) -> Value:
-        """Whether x is a NaN, or further from zero than the limit."""
-        size = build.absolute(x)
-        if self.is_single:  # LLVM merges the integer comparisons of several registers into one
-            return build.compare("sgt", build.as_integers(size), self.bits_of(limit))
-        return self.compare(size, "ugt", limit)
+    def bits_reach(self, bits: Value, limit: int, predicate: str = "uge") -> Value:
+        """For `unless_any`. Only the high 32 bits of a lane count, and the rest must be zero.
 
-    def is_outside(self, x: Value, low: float, high: float) -> Value:
-        """Whether x is a NaN, or not between two positive bounds, by one signed comparison."""
-        bits, start = build.as_integers(x), self.bits_of(low)
-        span = Number(bits.type, self.bits_of(high) - start + self.sign_bit)
-        return build.compare("sgt", bits + (self.sign_bit - start), span)
+        LLVM merges 32-bit comparisons of several registers into one, of their maximum.
+        """
+        return build.compare(predicate, build.as_lanes(bits, i32), limit >> self.type.bits - 32)
 
     def unless_any(
-        self, is_unusual: Value, usual: Callable[[], Value], careful: Callable[[], Value]
+        self, tests: Sequence[Value], usual: Callable[[], Value], careful: Callable[[], Value]
     ) -> Value:
-        """Branches to `careful` if any lane is unusual.
+        """Branches to `careful` if any test holds in any lane.
 
         Both must give the same in the usual lanes, so that no result depends on its neighbours.
         """
-        mask = build.freeze(is_unusual)
-        any_lane = build.reduce("or", mask) if mask.type.count else mask
+        any_lane = build.tree(Value.__or__, [build.reduce("or", build.freeze(t)) for t in tests])
         return self.context.branch(any_lane, careful, usual, rarely=True)

@@ -11,7 +11,8 @@ from lanefit.passes.expand.math.reals import Reals
 
 # Up to these, the rounded x / pi finds the multiple closely enough for the polynomial's range,
 # and the multiple is short enough for the terms of pi.
-_LARGEST_USUAL: dict[Type, float] = {f32: 2.0**17, f64: 2.0**22}
+_LARGEST_USUAL: dict[Type, float] = {f32: 1.5 * 2.0**16, f64: 2.0**22}
+_SPARE_BITS: dict[Type, int] = {f32: 7, f64: 30}  # what such a multiple leaves of a significand
 _INVERSE_PI_WIDTH = 1216
 _WINDOW = 192  # bits of 1 / pi: 53 meet the significand, 62 may cancel, and the rest are kept
 
@@ -25,29 +26,34 @@ def cos(reals: Reals, x: Value) -> Value:
 
 
 def _sine(reals: Reals, x: Value, *, is_cosine: bool) -> Value:
-    def is_large() -> Value:
-        return reals.compare(absolute(x), "ogt", _LARGEST_USUAL[x.type.element])
+    limit = _LARGEST_USUAL[x.type.element]
 
     def careful() -> Value:
-        exact = _reduce_each_lane(reals, x, is_cosine)
-        nan_if_infinite = x - x
-        return reals.select(is_large(), exact + nan_if_infinite, _reduce(reals, x, is_cosine))
+        def exact() -> Value:
+            nan_if_infinite = x - x
+            reduced = _reduce_each_lane(reals, x, is_cosine) + nan_if_infinite
+            return reals.select(is_large, reduced, usual)
 
-    r = reals.unless_any(is_large(), lambda: _reduce(reals, x, is_cosine), careful)
+        usual = reals.context.emit(_reduce(reals, x, is_cosine))
+        is_large = reals.compare(absolute(x), "oge", limit)  # a NaN needs no slow loop
+        return reals.unless_any([is_large], lambda: usual, exact)
+
+    r = reals.unless_any([reals.reaches(x, limit)], lambda: _reduce(reals, x, is_cosine), careful)
     z = r * r
+    if reals.is_single and reals.is_fused:
+        series = reals.polynomial(z, coefficients.SIN_WITHIN_ONE)
+        return reals.muladd(r, reals.muladd(z, series, 0.0), r)  # the zero keeps sin(-0) negative
     # Rounding can carry the peak just past 1, where a later acos or sqrt(1 - s^2) would fail.
     return reals.clamp(r * reals.muladd(z, reals.polynomial(z, coefficients.SIN), 1.0), 1.0)
 
 
 def _reduce(reals: Reals, x: Value, is_cosine: bool) -> Value:
     """An angle within about pi / 2 of zero whose sine is the result."""
-    rounder = reals(reals.rounder)
-    if is_cosine:
-        n = reals.muladd(x, 1 / math.pi, 0.5) + rounder
-        multiple = n - rounder - reals(0.5)
-    else:
-        n = reals.muladd(x, 1 / math.pi, rounder)
-        multiple = n - rounder
+    # The cosine needs x / pi rounded down, so its sum keeps some bits of fraction to be cleared.
+    spare = _SPARE_BITS[x.type.element] if is_cosine else 0
+    rounder = reals.rounder / 2**spare + is_cosine
+    n = as_integers(reals.muladd(x, 1 / math.pi, rounder)) & -1 << spare
+    multiple = reals.from_bits(n) - reals(rounder - is_cosine / 2)
     if reals.is_fused:
         r = reals.subtract_multiple(x, multiple, coefficients.PI[x.type.element])
     else:
@@ -55,7 +61,7 @@ def _reduce(reals: Reals, x: Value, is_cosine: bool) -> Value:
         wide = (build.cast("fpext", each, f64) for each in (x, multiple))
         r = reals.of(f64).subtract_multiple(next(wide), next(wide), terms)
         r = build.cast("fptrunc", r, x.type.element)
-    return reals.flip_sign(r, as_integers(n) << x.type.bits - 1)
+    return reals.flip_sign(r, n << x.type.bits - 1 - spare)
 
 
 def _reduce_each_lane(reals: Reals, x: Value, is_cosine: bool) -> Value:
@@ -66,8 +72,6 @@ def _reduce_each_lane(reals: Reals, x: Value, is_cosine: bool) -> Value:
         angle = _reduce_exactly(reals, build.cast("fpext", lane, f64), is_cosine)
         return build.cast("fptrunc", angle, element)
 
-    if not x.type.count:
-        return reduced(x)
     slot = context.slot(build.array_for(x.type))
     context.emit(build.store(build.freeze(x), slot, slot.align))
 
