@@ -111,3 +111,16 @@ def test_functions_without_vectors_are_unchanged(path):
     scalar = re.sub(r"extractelement i32", "add i32", scalar).replace("%y, i32 11", "%y, 11")
     scalar = scalar.replace("prefix 7", "")
     assert lanefit.legalize(scalar, "avx2") == client.read(client.read(scalar)[0])[0]
+
+
+def test_the_comment_after_a_relocation_is_not_read():
+    ir = """declare void @g()
+    define <2 x ptr addrspace(1)> @f(<2 x ptr addrspace(1)> %x) gc "statepoint-example" {
+      %t = call token (i64, i32, ptr, i32, i32, ...) @llvm.experimental.gc.statepoint.p0(
+        i64 0, i32 0, ptr elementtype(void ()) @g, i32 0, i32 0, i32 0, i32 0)
+        ["gc-live"(<2 x ptr addrspace(1)> %x)]
+      %y = call <2 x ptr addrspace(1)> @llvm.experimental.gc.relocate(token %t, i32 0, i32 0)
+      ret <2 x ptr addrspace(1)> %y
+    }"""
+    function = Module(client.read(ir)[0]).definitions()[0].open()
+    assert len(function.blocks[0].instructions[1].operands) >= 3

@@ -87,6 +87,8 @@ class Parser(Scanner):
         return block
 
     def instruction(self, line: str) -> Instruction:
+        if "gc.relocate" in line:  # the one instruction after which LLVM prints a comment
+            line = line.partition(" ; (")[0]
         attachments = _ATTACHMENTS.search(line) if ", !" in line else None
         head = _HEAD.match(line)
         assert head, line
