@@ -13,7 +13,7 @@ from lanefit.analysis import consistency
 from lanefit.errors import BrokenIRError, UsageError, leaving_to_llvm
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
-from lanefit.ir.writer import list_function
+from lanefit.ir.writer import list_function, write_function
 from lanefit.llvm import client, trial
 from lanefit.llvm.machine import Machine
 from lanefit.llvm.stack import secure_frame
@@ -23,10 +23,13 @@ from lanefit.passes.layout.frame import share_slots
 from lanefit.passes.layout.homes import give_homes
 from lanefit.passes.layout.layout import Policy
 from lanefit.passes.lift import lift, lift_chains
+from lanefit.passes.loops import counters
 from lanefit.passes.loops.hoist import hoist_invariants
 from lanefit.passes.loops.rotation import rotate_loops
-from lanefit.passes.loops.unroll import tighten_loops
+from lanefit.passes.loops.unroll import count_loops_down, tighten_loops
 from lanefit.passes.normalize import algebra, normalize
+from lanefit.passes.normalize.blocks import tidy_blocks
+from lanefit.passes.normalize.operands import order_operands
 from lanefit.passes.normalize.signatures import split_internal_signatures
 from lanefit.passes.schedule import schedule
 from lanefit.passes.select import common, partial
@@ -158,28 +161,45 @@ def fit_module(
 
         originals = {definition: definition.text for definition in targets}
 
-        def fit_one(definition: Definition) -> str:
+        def fit_one(definition: Definition) -> trial.Entrant | None:
             witness = trial.Witness(observe)
             fit_function(definition.open(), targets[definition], observe if must_fit else witness)
             definition.close()
             gc.collect(0)
-            return witness.fitted
+            return witness.entrant
 
-        def fit_or_leave(definition: Definition) -> str:
+        def fit_or_leave(definition: Definition) -> trial.Entrant | None:
             with leaving_to_llvm(f"@{definition.name}"):
                 return fit_one(definition)
             definition.text, definition.opened = originals[definition], None
-            return ""
+            return None
 
         work = fit_or_leave if forgives else fit_one
         forms = map(work, targets) if observe else parallel.for_each(list(targets), work)
         rivals = {
-            definition: trial.Rivals(originals[definition], fitted, targets[definition])
+            definition: trial.Rivals(
+                _with_plain_counters(module, originals[definition], targets[definition]),
+                fitted,
+                targets[definition],
+            )
             for definition, fitted in zip(targets, forms, strict=True)
             if fitted
         }
         trial.restore_faster_originals(module, rivals, machine.target)
         return str(module)
+
+
+def _with_plain_counters(module: Module, text: str, target: Target) -> str:
+    """LLVM's code generator would keep a narrow counter, and extend it in each iteration."""
+    if " = phi " not in text or not target.fuses_loops:
+        return text
+    function = module.parse_function(text)
+    tidy_blocks(function)
+    order_operands(function)
+    counters.widen_counters(function)
+    rewrite(function, target, counters.RULES)
+    count_loops_down(function)
+    return write_function(function)
 
 
 def _policy_for(target: Target | None) -> Policy | None:

@@ -81,3 +81,25 @@ def test_the_cpu_sets_the_timings(slow, fast):
         name, line = "neon", "add\tv0.4s, v1.4s, v2.4s"
     cycles = [registry.named(name, cpu).timings.cycles([line] * 8) for cpu in (slow, fast)]
     assert cycles[0] == 2 * cycles[1]
+
+
+def test_a_loop_that_is_left_to_llvm_still_gets_a_wide_counter():
+    ir = """define void @f(ptr noalias %out, ptr noalias %a, i32 %n) {
+    entry:
+      br label %loop
+    loop:
+      %i = phi i32 [0, %entry], [%next, %loop]
+      %at = mul nuw nsw i32 %i, 192
+      %p = getelementptr inbounds i8, ptr %a, i32 %at
+      %q = getelementptr inbounds i8, ptr %out, i32 %at
+      %x = load <24 x i64>, ptr %p, align 8
+      %r = sdiv <24 x i64> %x, splat (i64 1000)
+      store <24 x i64> %r, ptr %q, align 8
+      %next = add nuw nsw i32 %i, 1
+      %more = icmp slt i32 %next, %n
+      br i1 %more, label %loop, label %done
+    done:
+      ret void
+    }"""
+    assembly = lanefit.compile(ir, "rvv", features="+zvl256b", assembly=True)
+    assert b"addiw" not in assembly.partition(b"vle64")[2]

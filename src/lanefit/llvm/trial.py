@@ -25,12 +25,21 @@ from lanefit.targets.timings import Timings
 # LLVM's time grows faster than its input on long vectors, where it never wins anyway.
 _MOST_LANES, _MOST_REGISTERS = 256, 600
 _TRIPS = 16  # what a loop is taken to run
-# In a loop, a near tie goes to the fitted form, which is unrolled afterwards.
-_MARGIN_IN_LOOPS = 0.97
+# The trial is of loops before unrolling, so a near tie goes to a form that is then unrolled.
+_MARGIN_IF_UNROLLED = 0.97
 _MOVES = ("load", "store", "bitcast", "shufflevector", "insertvalue", "ret")
+_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
 _FUNCTION = re.compile(r"(?s)-- Begin function ([^\n]*)\n(.*?)-- End function")
 _BLOCK = re.compile(r"(?m)^(?:\S+:|\S+ %bb\.\d+:)")
 _INSTRUCTION = re.compile(r"(?m)^\t([a-z].*?)(?: +(?:#|//|;|@) .*)?$")
+
+
+@dataclass
+class Entrant:
+    """The fitted form of a function, with loops that are not unrolled yet."""
+
+    text: str
+    is_unrolled: bool = False
 
 
 @dataclass
@@ -38,8 +47,9 @@ class Witness:
     """Watches the steps, and keeps the fitted form that can be compared with the original."""
 
     next_observer: Callable[[str, Function, Target], None] | None = None
-    fitted: str = ""
+    entrant: Entrant | None = None
     _blocks: int = 0  # of the original once it is tidied; 0 if it cannot be tried
+    _vectors: int = 0  # the instructions of the fitted form that make one
 
     def __call__(self, step: str, function: Function, target: Target) -> None:
         if self.next_observer:
@@ -51,7 +61,15 @@ class Witness:
         elif step == "select" and len(function.blocks) != self._blocks:
             self._blocks = 0
         elif step == "schedule" and self._blocks:
-            self.fitted = write_function(function)
+            self.entrant, self._vectors = Entrant(write_function(function)), _vector_count(function)
+        elif step == "unroll" and self.entrant:
+            self.entrant.is_unrolled = _vector_count(function) > self._vectors
+            if not self.entrant.is_unrolled and " = phi " in self.entrant.text:
+                self.entrant.text = write_function(function)
+
+
+def _vector_count(function: Function) -> int:
+    return sum(bool(inst.type.count) for inst in function.instructions())
 
 
 def _can_be_left(function: Function, target: Target) -> bool:
@@ -72,8 +90,8 @@ def _is_ordinary(type_: Type, inst: Instruction, target: Target) -> bool:
     """LLVM errs on odd floats, on long odd integers, and on lanes that are packed in memory."""
     if type_.is_float and type_.bits == 16 and inst.op in _MOVES and target.holds(half):
         return True
-    if type_.element is bfloat:
-        return False
+    if type_.element is bfloat:  # it rounds ties wrongly, unless an instruction does that
+        return target.holds(bfloat) and inst.op in _ARITHMETIC
     in_registers = inst.op != "bitcast" and inst.op not in traits.READS | traits.WRITES
     return target.holds(type_) or (type_.is_int and type_.bits < 32 and in_registers)
 
@@ -102,7 +120,7 @@ def _may_go_wrong(inst: Instruction, target: Target) -> bool:
 @dataclass(frozen=True)
 class Rivals:
     original: str
-    fitted: str
+    fitted: Entrant
     target: Target
 
 
@@ -113,13 +131,13 @@ def restore_faster_originals(
         return
     try:
         theirs = _listings(module, {each: rivals[each].original for each in rivals}, target)
-        ours = _listings(module, {each: rivals[each].fitted for each in rivals}, target)
+        ours = _listings(module, {each: rivals[each].fitted.text for each in rivals}, target)
     except LanefitError:  # LLVM gives up on some of what lanefit can compile
         return
     for definition, rival in rivals.items():
         name, timings = definition.name.strip('"'), rival.target.timings
         if timings and name in theirs and name in ours:
-            margin = _MARGIN_IN_LOOPS if "Loop Header" in theirs[name] else 1
+            margin = _MARGIN_IF_UNROLLED if rival.fitted.is_unrolled else 1
             if _cost(theirs[name], timings) <= margin * _cost(ours[name], timings):
                 definition.text = rival.original
 

@@ -41,6 +41,16 @@ def tighten_loops(function: Function, target: Target) -> None:
         remove_dead_code(function)
 
 
+def count_loops_down(function: Function) -> None:
+    """The part of `tighten_loops` that copies nothing, for vectors that are not fitted."""
+    flow = Flow(function)
+    for natural in flow.loops:
+        loop = counted_loop(natural, flow, function.data_layout)
+        if loop and loop.tests_next and _size(loop):
+            _count_down(loop)
+    remove_dead_code(function)
+
+
 def _body(loop: CountedLoop) -> list[Instruction]:
     return [inst for inst in loop.block.instructions[:-1] if inst.op not in ("#dbg", "phi")]
 
