@@ -280,6 +280,12 @@ class Block(Local):
         count = next((n for n, inst in enumerate(self.instructions) if inst.op != "phi"), None)
         return self.instructions[:count]
 
+    @property
+    def repeats(self) -> bool:
+        """Whether it is a loop by itself. Its phis tell, even while it is being rebuilt."""
+        first = self.instructions[:1]
+        return bool(first) and self in first[0].incoming
+
     def append(self, inst: Instruction) -> Instruction:
         inst.block = self
         self.instructions.append(inst)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from lanefit.analysis.cost import depths
 from lanefit.analysis.memory import Access, access_of
-from lanefit.ir import build, edit, traits
+from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.targets.target import Target
@@ -25,7 +25,7 @@ Users = dict[Value, list[Instruction]]
 def schedule(function: Function, target: Target) -> None:
     users = function.users()
     for block in function.blocks:
-        if sum(bool(inst.type.count) for inst in block.instructions) <= 8:
+        if sum(map(_may_be_a_piece, block.instructions)) <= 8:
             continue
         accesses = {inst: access_of(inst, function.data_layout) for inst in block.instructions}
         order = _Scheduler(accesses, block, users, keeps_breadth=True).run()
@@ -35,6 +35,10 @@ def schedule(function: Function, target: Target) -> None:
         elif block in block.successors() and target.parallel_chains > 1 and target.timings:
             order = _with_constants_loaded(order, target.registers - 2 - pressure, function)
         block.instructions[edit.first_free_position(block) :] = order
+
+
+def _may_be_a_piece(inst: Instruction) -> bool:
+    return bool(inst.type.count) or inst.op in opcodes.DIVISIONS
 
 
 def _with_constants_loaded(

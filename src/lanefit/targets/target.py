@@ -65,6 +65,7 @@ class Target:
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
     packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
     shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
+    splits_channels: bool = False  # short structures may get a register for each channel
     slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
 
     # How loops are sized.

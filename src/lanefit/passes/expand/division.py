@@ -221,8 +221,7 @@ def _resized(x: Value, bits: int, *, signed: bool) -> Value:
 def _is_invariant(divisor: Value, context: Rewriter) -> bool:
     """In a loop of one block, whose reciprocal is then worked out before it."""
     block = context.block
-    loops = any(block in phi.incoming for phi in block.phis())
-    return loops and divisor.block is not block and not edit.is_detached(divisor)
+    return block.repeats and divisor.block is not block and not edit.is_detached(divisor)
 
 
 def _has_cheap_reciprocal(inst: Instruction, context: Rewriter) -> bool:

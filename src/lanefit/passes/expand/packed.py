@@ -3,7 +3,7 @@
 This is for little-endian targets; on others, fitting takes such lanes apart one by one.
 """
 
-from lanefit.ir import build
+from lanefit.ir import build, portable
 from lanefit.ir.constants import numbers, zero
 from lanefit.ir.types import Type, ceil_power_of_two, i8, i32, i64, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
@@ -80,7 +80,8 @@ def _unpack_words(words: Value, type_: Type) -> Value:
 def pack(x: Value) -> Value:
     """Joins neighbours until a lane fills a byte; then each byte draws on at most two lanes."""
     size, bits = _bytes_type(x.type).count, x.type.bits
-    x = build.freeze(build.resize(x, ceil_power_of_two(max(8, bits))))  # poison stays in its lane
+    container = integer(ceil_power_of_two(max(8, bits)))
+    x = build.freeze(build.cast(portable.ANY_EXTEND, x, container))  # poison stays in its lane
     if bits % 8:
         x &= (1 << bits) - 1
     while bits < 8:

@@ -39,8 +39,8 @@ class Memory:
         self._spans.append((min(starts), max(ends)))
 
     @property
-    def load_count(self) -> int:
-        return len(self._loads)
+    def loads(self) -> list[Instruction]:
+        return [load for _, _, load in self._loads]
 
     def span_around(self, position: int) -> tuple[int, int]:
         """The longest stretch that was read and holds this position."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lanefit.analysis.memory import address_of
-from lanefit.ir import build, portable, traits
+from lanefit.analysis.memory import access_of, address_of
+from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import numbers
 from lanefit.ir.types import Type, floor_power_of_two, i1, i8, integer, struct, void
 from lanefit.ir.values import Instruction, Value
@@ -30,7 +30,7 @@ def _memory_for(load: Instruction, element: Type, count: int, fitter: Fitter) ->
     start, phase = divmod(address.offset, size)
     key, anchor = (address.base, address.terms, element, phase), fitter.anchor()
     memory = fitter.memories.get(key)
-    if not memory or memory.load_count >= _MOST_SHARED_LOADS:
+    if not memory or len(memory.loads) >= _MOST_SHARED_LOADS:
         memory = fitter.memories[key] = Memory(element, size, anchor)
     memory.add(start, count, load, anchor)
     return memory, start
@@ -82,7 +82,7 @@ def store(inst: Instruction, fitter: Fitter) -> Result | None:
     if not size:
         return _store_packed(inst, fitter)
     layout = scalars(type_.count)
-    if fitter.policy.holds(type_):
+    if fitter.policy.holds(type_) and not _is_best_stored_as_scalars(inst, fitter):
         layout = fitter.policy.natural(type_.count, 8 * size)
     if dealt := _store_dealt(inst, fitter):
         return dealt
@@ -107,6 +107,23 @@ def store(inst: Instruction, fitter: Fitter) -> Result | None:
         build.store_part(inst, piece, group[0] * size)
         for group, piece in zip(layout.groups, fitter.take(value, layout), strict=True)
     )
+
+
+def _is_best_stored_as_scalars(store: Instruction, fitter: Fitter) -> bool:
+    """Quotients that were computed in general registers would have to cross to vector ones."""
+    (value, address), layout = store.operands, fitter.data_layout
+    pieces = fitter.fitted(value).pieces
+    if not pieces or any(each.type.count or each.op not in opcodes.DIVISIONS for each in pieces):
+        return False
+    if value.type.bits < 32 or not fitter.target.gathers_by_scalars or fitter.is_shared(value):
+        return False
+    # A stack slot is soon read as vectors, and such a load would wait for the narrower stores.
+    if address_of(address, layout).base.op == "alloca":
+        return False
+    # Where the loads must all go first, there are too few general registers to hold the lanes.
+    write = access_of(store, layout)
+    reads = (access_of(load, layout) for each in fitter.memories.values() for load in each.loads)
+    return not any(write and read and write.overlaps(read) for read in reads)
 
 
 def _overlapping_stores(value: Value, natural: Layout, fitter: Fitter) -> Layout | None:
@@ -156,7 +173,8 @@ def _overlapping_stores(value: Value, natural: Layout, fitter: Fitter) -> Layout
 def _store_dealt(inst: Instruction, fitter: Fitter) -> Value | None:
     """Lanes that come from a few vectors in turn are interleaved by the store itself."""
     value, element = inst.operands[0], inst.operands[0].type.element
-    if value.op != "shufflevector" or not fitter.policy.holds(element):
+    is_mixed = value.op == "shufflevector" or fitter.layouts.is_by_channel(value)
+    if not is_mixed or not fitter.policy.holds(element):
         return None
     planner, count = fitter.planner(element), value.type.count
     shuffler, fitted = planner.shuffler, fitter.fitted(value)

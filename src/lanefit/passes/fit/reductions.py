@@ -40,14 +40,19 @@ def _with_neutral_padding(source: Value, op: str, fitter: Fitter) -> Sequence[Va
         return fitter.take(value, layout)
     if op in traits.FLOAT_EXTREMES:
         return fitter.take(value, layout.filled)
-    pieces = []
-    for group, piece in zip(layout.once.groups, fitter.take(value, layout), strict=True):
+    return each_lane_once(fitter.take(value, layout), layout, op)
+
+
+def each_lane_once(pieces: Sequence[Value], layout: Layout, op: str) -> list[Value]:
+    """The pieces, with the identity of `op` in place of padding and of repeated lanes."""
+    result = []
+    for group, piece in zip(layout.once.groups, pieces, strict=True):
         if PADDING not in group:
-            pieces.append(piece)
+            result.append(piece)
         elif max(group) != PADDING:
             mask = (len(group) + n if lane == PADDING else n for n, lane in enumerate(group))
-            pieces.append(build.shuffle(piece, mask, traits.identity(op, piece.type)))
-    return pieces
+            result.append(build.shuffle(piece, mask, traits.identity(op, piece.type)))
+    return result
 
 
 def _chosen_lanes_only(value: Value, op: str, fitter: Fitter) -> Sequence[Value] | None:
@@ -120,14 +125,12 @@ def count_true(inst: Instruction, fitter: Fitter) -> Result:
     return build.tree(Value.__add__, counts)
 
 
-@HANDLERS.on(portable.ACCUMULATE)
-def accumulate(inst: Instruction, fitter: Fitter) -> Result:
-    """The pieces of the operands take turns at the pieces of the sums, to keep chains short."""
-    sums, *factors = inst.operands
-    sums_layout, element = fitter.layouts.of(inst), factors[0].type.element
+def factor_pieces(inst: Instruction, fitter: Fitter) -> list[tuple[Value, Value]]:
+    """An ACCUMULATE's operands, in pairs of pieces as large as those of its sums."""
+    _, *factors = inst.operands
+    element = factors[0].type.element
     assert element is not i1
-    totals = list(fitter.take(sums, sums_layout))
-    lanes = len(sums_layout.groups[0]) * inst.type.bits // element.bits
+    lanes = len(fitter.layouts.of(inst).groups[0]) * inst.type.bits // element.bits
     layout = fitter.policy.natural(factors[0].type.count, element.bits)
     nothing: Lane = Number(element, 0), 0
     columns = []
@@ -136,7 +139,15 @@ def accumulate(inst: Instruction, fitter: Fitter) -> Result:
         zeroed = layout.once if n == 0 or inst.predicate == portable.DIFFERENCES else layout
         groups = [(*group, *[PADDING] * (lanes - len(group))) for group in zeroed.groups]
         columns.append(fitter.gather(fitter.fitted(factor).wants(groups, nothing), element))
-    for n, pair in enumerate(zip(*columns, strict=True)):
+    return list(zip(*columns, strict=True))
+
+
+@HANDLERS.on(portable.ACCUMULATE)
+def accumulate(inst: Instruction, fitter: Fitter) -> Result:
+    """The pieces of the operands take turns at the pieces of the sums, to keep chains short."""
+    layout = fitter.layouts.of(inst)
+    totals = list(fitter.take(inst.operands[0], layout))
+    for n, pair in enumerate(factor_pieces(inst, fitter)):
         total = totals[n % len(totals)]
         totals[n % len(totals)] = fitter.emit(inst.remade(total.type, [total, *pair]))
-    return Fitted(inst.type, sums_layout, totals)
+    return Fitted(inst.type, layout, totals)

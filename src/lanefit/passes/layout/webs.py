@@ -16,6 +16,7 @@ from lanefit.ir.constants import number
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i1
 from lanefit.ir.values import Constant, Instruction, Value
+from lanefit.passes.layout.channels import by_channel, find_structures
 from lanefit.passes.layout.layout import Layout, Order, Policy, scalars
 
 _NARROWING = ("trunc", portable.NARROW, portable.HIGH_HALF)
@@ -60,6 +61,7 @@ class Layouts:
                     self._partition.join(inst, operand)
         self._mask_bits = self._choose_mask_widths(members)
         self._users = function.users()
+        self._structures = find_structures(members, policy)
         self._webs = {
             leader: self._choose(web) for leader, web in self._partition.groups(members).items()
         }
@@ -78,6 +80,9 @@ class Layouts:
 
     def at(self, value: Value, count: int, bits: int) -> Layout:
         """The layout of the value's web for lanes of this width."""
+        if structures := self._structures.get(value):
+            lanes = min(structures, self.policy.lanes_per_piece(bits))
+            return by_channel(count, structures, lanes, bits)
         web = self._webs.get(self._partition.leader(value))
         if web and web.narrow_bits:
             return self.policy.widened(count, web.narrow_bits, bits, web.order)
@@ -85,7 +90,12 @@ class Layouts:
             return self.policy.plain(count, bits)
         return self.policy.natural(count, bits)
 
+    def is_by_channel(self, value: Value) -> bool:
+        return value in self._structures
+
     def order(self, value: Value) -> Order:
+        if self.is_by_channel(value):
+            return Order.NATURAL
         return self._webs.get(self._partition.leader(value), _Web()).order
 
     def mask_bits(self, mask: Value) -> int:

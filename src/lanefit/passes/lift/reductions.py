@@ -1,14 +1,20 @@
 """Counts, tests and extremes over all the lanes of a vector, said in their cheapest forms."""
 
+from functools import reduce
+from itertools import accumulate
+from operator import add
+
 from lanefit.analysis.widths import narrow_view
 from lanefit.ir import build, portable
 from lanefit.ir.constants import is_all_ones, lane_numbers, number
-from lanefit.ir.types import i1, i32, integer
+from lanefit.ir.types import i1, i8, i16, i32, integer
 from lanefit.ir.values import Instruction, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
 _NARROW_WIDTHS = (8, 16, 32)
+# Fewer rows do not repay the last steps, and more are better left to a loop of slices.
+_FEWEST_ROWS, _MOST_ROWS = 8, 32
 
 
 def mask_behind(bits: Value) -> Value | None:
@@ -36,6 +42,35 @@ def sum_of_flags(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     count = _count_true(lanes.operands[0], inst.type.bits)
     return count if lanes.op == "zext" else -count
+
+
+@RULES.on("llvm.vector.reduce.umin")
+def first_chosen_lane(inst: Instruction, context: Rewriter) -> Value | None:
+    """The number of the first lane that passes a test, without a vector of all the numbers.
+
+    The mask is cut into rows of one register of bytes. Each column counts the rows from its first
+    true lane on, and only that one row of counts is turned into lane numbers.
+    """
+    (lanes,), target = inst.operands, context.target
+    if lanes.op != "select" or target.mask_registers or context.is_shared(lanes):
+        return None
+    (mask, chosen, otherwise), count = lanes.operands, lanes.type.count
+    width, absent = target.register_bits // 8, number(otherwise)
+    rows = -(-count // width)
+    if lanes.type.bits not in (16, 32) or not (target.fuses_loops and target.holds(i8)):
+        return None
+    if target.register_bits > 128:  # packing the mask would cross blocks, and cost what it saves
+        return None
+    if not _FEWEST_ROWS <= rows <= _MOST_ROWS or absent is None or absent < count:
+        return None
+    if not mask.type.count or list(lane_numbers(chosen) or ()) != list(range(count)):
+        return None
+    flags = build.zero_padded(build.resize(mask, 8, signed=True), rows * width)
+    seen = accumulate((build.subvector(flags, n * width, width) for n in range(rows)), build.umax)
+    rows_before = build.resize(reduce(add, seen) + rows, 16)
+    first = build.reduce("umin", rows_before * width + build.lane_indices(width, i16))
+    found = build.resize(first, inst.type.bits)
+    return build.select(build.compare("ult", found, count), found, absent)
 
 
 @RULES.on("llvm.vector.reduce.umin")

@@ -44,6 +44,7 @@ ARM32 = Target("arm32", "32-bit Arm with NEON", TRIPLE, features="+neon", family
     extending_loads=False,
     gathers_by_scalars=True,
     stages_accesses=True,
+    splits_channels=True,
     longest_straight_code=160,
     timings=counted(r"blx?\s", r"[suv]div"),
     miscompiled=dict.fromkeys(FLUSHING, vector(1, f32)),

@@ -13,6 +13,7 @@ from lanefit.passes.select.common import Selector, dealt_registers, vector_bits
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.arm32.record import FLUSHING, MAY_FLUSH
 from lanefit.targets.neon import selector as neon
+from lanefit.targets.neon import sums
 from lanefit.targets.shuffles import coarsened
 from lanefit.targets.target import Target
 
@@ -184,6 +185,7 @@ def _refine(function: Function, target: Target) -> Target:
 SELECTOR = Selector(
     policy=neon.NeonPolicy,
     refine=_refine,
+    handlers=sums.HANDLERS,
     whole=neon.WHOLE + WHOLE,
-    pieces=RULES + neon.SHARED + common.WIDENING,
+    pieces=RULES + neon.SHARED + sums.RULES + common.WIDENING,
 )

@@ -37,6 +37,7 @@ _NEON = Target("neon", family="neon", triple=TRIPLE).extend(
     slice_registers=8,
     gathers_by_scalars=True,
     stages_accesses=True,
+    splits_channels=True,
     longest_straight_code=320,
     smallest_register_bits=64,
     elements=ELEMENTS | {half},

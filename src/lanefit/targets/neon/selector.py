@@ -3,26 +3,29 @@
 from collections.abc import Callable, Sequence
 
 from lanefit.analysis.memory import accessed_value
-from lanefit.analysis.ranges import limits, value_range
+from lanefit.analysis.ranges import fits_in, limits, value_range
 from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import is_poison, number, numbers
+from lanefit.ir.constants import is_all_ones, is_poison, lane_numbers, number, numbers
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, i8, i16, integer, vector, void
+from lanefit.ir.types import Type, f32, i8, i16, i32, integer, is_power_of_two, vector, void
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.fit.fitter import Fitter, Handlers, Result
+from lanefit.passes.fit.lanes import Fitted
 from lanefit.passes.layout.layout import Policy
 from lanefit.passes.select import common, vector_math
 from lanefit.passes.select.common import (
     Selector,
     dealt_registers,
-    extended_halves,
     in_registers,
     vector_bits,
 )
 from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.neon import sums
+from lanefit.targets.neon.intrinsics import call, opaque
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
 
-RULES, WHOLE = Rules(), Rules()
+RULES, WHOLE, HANDLERS = Rules(), Rules(), Handlers()
 SHARED = Rules()  # for the instructions that 32-bit Arm has too, under other names
 
 _LANEWISE = {
@@ -37,20 +40,13 @@ _LANEWISE = {
 }
 _NARROWS = {"ss": "sqxtn", "su": "sqxtun", "uu": "uqxtn"}
 _ROUNDING_NARROWS = {"ss": "sqrshrn", "su": "sqrshrun", "uu": "uqrshrn"}
-_DOTS = {"uu": ("udot", "dotprod"), "ss": ("sdot", "dotprod"), "us": ("usdot", "i8mm")}
-
-
-def _call(name: str, type_: Type, *operands: Value) -> Value:
-    return build.call(f"llvm.aarch64.neon.{name}", type_, *operands)
 
 
 @SHARED.on(*_LANEWISE)
 def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
     if not inst.type.count:
         return None
-    return in_registers(
-        inst.type, inst.operands, 64, lambda *each: _call(_LANEWISE[inst.op], *each)
-    )
+    return in_registers(inst.type, inst.operands, 64, lambda *each: call(_LANEWISE[inst.op], *each))
 
 
 def _narrowed(kind: str, type_: Type, x: Value) -> Value:
@@ -66,8 +62,8 @@ def _narrowed(kind: str, type_: Type, x: Value) -> Value:
         )
         name = _ROUNDING_NARROWS.get(kind if signed else "u" + kind[1])
         if name and number(half) == 1 << shift - 1 and stays and (not signed or kind[0] == "s"):
-            return _call(name, type_, source, build.word(shift))
-    return _call(_NARROWS[kind], type_, x)
+            return call(name, type_, source, build.word(shift))
+    return call(_NARROWS[kind], type_, x)
 
 
 @WHOLE.on("udiv")
@@ -96,7 +92,7 @@ def half_of_doubled_product(inst: Instruction, context: Rewriter) -> Value | Non
     ranges = [value_range(each, signed=signed) for each in (x, y)]
     if any(high > most for _, high in ranges) or all(low == least for low, _ in ranges):
         return None
-    doubled = in_registers(inst.type, (x, y), 64, lambda *each: _call("sqdmulh", *each))
+    doubled = in_registers(inst.type, (x, y), 64, lambda *each: call("sqdmulh", *each))
     return doubled if is_even else doubled.combine("ashr" if signed else "lshr", 1)
 
 
@@ -117,46 +113,119 @@ def pack(inst: Instruction, context: Rewriter) -> Value:
     return build.shuffle(low, range(inst.type.count), high)
 
 
-def _pair_sums(x: Value, *, signed: bool) -> Value:
-    return _call(
-        "saddlp" if signed else "uaddlp", vector(x.type.count // 2, integer(2 * x.type.bits)), x
-    )
+@RULES.on("llvm.fshl", "llvm.fshr")
+def rotate_by_bytes(inst: Instruction, context: Rewriter) -> Value | None:
+    """One lookup, for two shifts. Its indices must be loaded, so it pays only in a loop."""
+    (x, low, amount), size = inst.operands, inst.type.bits // 8
+    distance = (number(amount) or 0) % max(1, inst.type.bits)
+    if x is not low or vector_bits(inst) != 128 or size < 4 or distance % 8:
+        return None
+    is_free = distance in (0, inst.type.bits // 2)  # rev swaps halves
+    if is_free or context.data_layout.big_endian or not context.block.repeats:
+        return None
+    step = distance // 8 if inst.op == "llvm.fshr" else -distance // 8
+    places = numbers(i8, (n - n % size + (n + step) % size for n in range(16)))
+    return build.bitcast(table_lookup(places, [build.as_lanes(build.freeze(x), i8)]), inst.type)
 
 
-@SHARED.on(portable.ACCUMULATE)
-def accumulate(inst: Instruction, context: Rewriter) -> Value:
-    (sums, x, y), kind = inst.operands, inst.predicate
-    if kind == portable.DIFFERENCES:
-        x = x if y == Number(y.type, 0) else _call("uabd", x.type, x, y)
-        if x.type.bits == 16:
-            return sums + _pair_sums(x, signed=False)
-        if "dotprod" not in context.target.extensions:
-            return sums + _pair_sums(_pair_sums(x, signed=False), signed=False)
-        y, kind = Number(x.type, 1), "uu"
-    name, feature = _DOTS[kind]
-    if x.type.bits == 8 and feature in context.target.extensions:
-        return _call(name, sums.type, sums, x, y)
-    if kind == "us" and "dotprod" in context.target.extensions:  # x is (x - 128) + 64 + 64
-        for part in (x ^ 0x80, Number(x.type, 64), Number(x.type, 64)):
-            sums = _call("sdot", sums.type, sums, part, y)
-        return sums
-    halves = (
-        extended_halves(each, signed=sign == "s") for each, sign in zip((x, y), kind, strict=True)
-    )
-    for product in map(Value.__mul__, *halves):
-        sums += _pair_sums(product, signed=kind != "uu") if product.type.element is i16 else product
-    return sums
+def _bit_test(mask: Value, context: Rewriter) -> tuple[Value, bool] | None:
+    """For a mask that says whether two vectors have bits in common: those bits, and if it is
+    true where there are some.
+    """
+    if mask.op != "icmp" or mask.predicate not in ("eq", "ne") or not mask.type.count:
+        return None
+    common_bits, other = mask.operands
+    if common_bits.op != "and" or context.is_shared(common_bits) or context.is_shared(mask):
+        return None
+    if number(other) == 0:
+        return common_bits, mask.predicate == "ne"
+    is_one_bit = all(map(is_power_of_two, lane_numbers(other) or [0]))
+    is_own_bit = is_one_bit and other == common_bits.operands[1]
+    return (common_bits, mask.predicate == "eq") if is_own_bit else None
+
+
+@RULES.on("select")
+def select_by_bit_test(inst: Instruction, context: Rewriter) -> Value | None:
+    """cmtst tests bits in one step, but LLVM would invert the test and take two."""
+    mask, *arms = inst.operands
+    test = _bit_test(mask, context)
+    if not test or test[0].type.bits != inst.type.bits or vector_bits(inst) not in (64, 128):
+        return None
+    if any(map(is_all_ones, arms)):  # it has a use for the mask as it is
+        return None
+    bits, is_set = test
+    chosen = opaque(build.resize(build.compare("ne", bits, 0), bits.type.bits, signed=True))
+    x, y = (build.freeze(build.as_integers(each)) for each in (arms if is_set else arms[::-1]))
+    return build.bitcast(x & chosen | y & ~chosen, inst.type)
+
+
+@WHOLE.on(portable.COUNT_TRUE)
+def count_set_bit_tests(inst: Instruction, context: Rewriter) -> Value | None:
+    """cmtst finds the lanes that have a bit in common, so the others are counted as the rest."""
+    test = _bit_test(inst.operands[0], context)
+    if not test or test[1]:
+        return None
+    others = inst.remade(inst.type, [build.compare("ne", test[0], 0)])
+    return Number(inst.type, test[0].type.count) - others
+
+
+@RULES.on("mul")
+def one_register_for_a_weight(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM would keep a byte constant twice: for products of low halves, and of high ones."""
+    x, weight = inst.operands
+    if inst.type is not vector(8, i16) or x.op not in ("zext", "sext"):
+        return None
+    half, signed = x.operands[0], x.op == "sext"
+    if not isinstance(weight, Number) or half.op != "shufflevector" or not context.block.repeats:
+        return None
+    if is_power_of_two(abs(weight.signed)) or not fits_in(weight, 8, signed=signed):
+        return None
+    start = half.indices[0]
+    if start not in (0, 8) or half.indices != tuple(range(start, start + 8)):
+        return None
+    weights = build.subvector(opaque(Number(vector(16, i8), weight.value)), start, 8)
+    return x * build.resize(weights, 16, signed=signed)
+
+
+@HANDLERS.on("sitofp")
+def bytes_to_floats(inst: Instruction, fitter: Fitter) -> Result | None:
+    """Four lookups widen a register, where extending it twice takes six instructions.
+
+    A signed byte goes to the top of its word, and is converted with 24 bits of fraction.
+    """
+    (words,), layout = inst.operands, fitter.layouts.of(inst)
+    if words.op not in ("zext", "sext") or words.operands[0].type.element is not i8:
+        return None
+    if inst.type.element is not f32 or words.type.bits != 32 or fitter.is_shared(words):
+        return None
+    if inst.type.count % 16 or not fitter.block.repeats or fitter.data_layout.big_endian:
+        return None
+    own, signed = fitter.layouts.at(inst, inst.type.count, 8), words.op == "sext"
+    places = [[own.places[lane] for lane in group] for group in layout.groups]
+    if any(len({register for register, _ in each}) > 1 for each in places):
+        return None
+    registers, pieces = fitter.take(words.operands[0], own), []
+    for each in places:
+        picks = (at if n == 3 * signed else 255 for _, at in each for n in range(4))
+        moved = table_lookup(numbers(i8, picks), [build.freeze(registers[each[0][0]])])
+        wide = build.as_lanes(moved, i32)
+        pieces.append(
+            call("vcvtfxs2fp", wide.type.of(f32), wide, build.word(24))
+            if signed
+            else build.cast("sitofp", wide, f32)
+        )
+    return Fitted(inst.type, layout, list(map(fitter.emit, pieces)))
 
 
 @RULES.on(portable.LOAD_DEALT)
 def load_dealt(inst: Instruction, context: Rewriter) -> Value:
-    return _call(f"ld{len(inst.type.members())}", inst.type, *inst.operands)
+    return call(f"ld{len(inst.type.members())}", inst.type, *inst.operands)
 
 
 @RULES.on(portable.STORE_DEALT)
 def store_dealt(inst: Instruction, context: Rewriter) -> Value:
     registers = dealt_registers(inst)
-    return _call(f"st{len(registers)}", void, *registers, inst.operands[1])
+    return call(f"st{len(registers)}", void, *registers, inst.operands[1])
 
 
 @RULES.on(traits.MASKED_LOAD, traits.MASKED_STORE)
@@ -180,7 +249,7 @@ def mask_bits(inst: Instruction, context: Rewriter) -> Value:
     parts = [build.select(mask, weights, 0) for mask in inst.operands]
     for _ in range(3):
         pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
-        parts = [_call("addp", weights.type, pair[0], pair[-1]) for pair in pairs]
+        parts = [call("addp", weights.type, pair[0], pair[-1]) for pair in pairs]
     return build.resize(build.extract(build.as_lanes(parts[0], integer(64)), 0), inst.type.bits)
 
 
@@ -234,7 +303,7 @@ def short_store_as_word(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 def table_lookup(
-    indices: Value, table: Sequence[Value], call: Callable[..., Value] = _call
+    indices: Value, table: Sequence[Value], call: Callable[..., Value] = call
 ) -> Value:
     """tbl reads four registers. tbx does too, and leaves the lanes whose index is past them."""
     result = call(f"tbl{len(table[:4])}", indices.type, *table[:4], indices)
@@ -284,6 +353,7 @@ def _tune_for_large_cores(function: Function, target: Target) -> None:
 SELECTOR = Selector(
     policy=NeonPolicy,
     whole=WHOLE,
+    handlers=HANDLERS + sums.HANDLERS,
     finish=_tune_for_large_cores,
-    pieces=SHARED + RULES + common.WIDENING + vector_math.RULES,
+    pieces=SHARED + sums.RULES + RULES + common.WIDENING + vector_math.RULES,
 )

@@ -14,7 +14,7 @@ TRIPLE = "riscv64-unknown-linux-gnu"
 ARCHITECTURES = ("riscv64", "riscv32")
 _LENGTHS = (128, 256, 512, 1024)  # longer registers are used as if they had 1,024 bits
 # LLVM aborts if it is asked about these without `v`.
-_REFINEMENTS = ("zvfh", *(f"zvl{bits}b" for bits in _LENGTHS))
+_REFINEMENTS = ("zvfh", "zvkb", *(f"zvl{bits}b" for bits in _LENGTHS))
 
 _SHUFFLES = ShuffleCosts(
     in_block={8: 3},  # a gather, and the load of its indices
@@ -66,7 +66,7 @@ def for_machine(triple: str, cpu: str, features: str) -> Target | None:
         return None
     enabled = client.implied_features(triple, cpu, features, _REFINEMENTS)
     bits = max((bits for bits in _LENGTHS if f"zvl{bits}b" in enabled), default=_LENGTHS[0])
-    return with_registers(bits, has_halves="zvfh" in enabled)
+    return replace(with_registers(bits, has_halves="zvfh" in enabled), extensions=enabled)
 
 
 TARGETS = (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import is_poison, lane_numbers, poison
+from lanefit.ir.constants import is_poison, lane_numbers, number, poison
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, ceil_power_of_two, i1, i8, i64, pointer, scalable, vector, void
 from lanefit.ir.values import Instruction, Number, Value
@@ -15,10 +15,13 @@ from lanefit.passes.select.common import Selector, dealt_registers
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.target import Target
 
-HANDLERS, RULES = Handlers(), Rules()
+HANDLERS, RULES, WHOLE = Handlers(), Rules(), Rules()
 
 _BLOCK_BITS = 64  # what one step of LLVM's `vscale` stands for
 _ROUND_TO_NEAREST = 0
+_AGNOSTIC = 3  # lanes past the length, and those masked off, may get any value
+_SHORTEST_COLUMN = 16  # lanes, for which a strided load and its address are worth two instructions
+_STRIDED_LOAD = "llvm.experimental.vp.strided.load"
 _LANEWISE = {portable.UMULH: "vmulhu", portable.SMULH: "vmulh"}
 _ROUNDING = {portable.AVERAGE: "vaaddu", portable.SATURATED_MULH: "vsmul"}
 
@@ -38,7 +41,12 @@ def _word(value: int, context: Rewriter) -> Value:
 
 
 def _instruction(
-    name: str, type_: Type, vectors: list[Value], context: Rewriter, *scalars: int
+    name: str,
+    type_: Type,
+    vectors: list[Value],
+    context: Rewriter,
+    *scalars: int,
+    accumulates: bool = False,
 ) -> Value:
     """The intrinsics take scalable vectors, so each piece goes into the least one that holds it."""
     longest = max(each.type.count for each in vectors)
@@ -46,11 +54,14 @@ def _instruction(
 
     def held(x: Value) -> Value:
         holder = poison(scalable(minimum, x.type.element))
-        return build.call("llvm.vector.insert", holder.type, holder, x, Number(i64, 0))
+        inserted = build.call("llvm.vector.insert", holder.type, holder, x, Number(i64, 0))
+        return inserted if x.type.count else x
 
     result = scalable(minimum, type_.element)
-    words = (_word(each, context) for each in (*scalars, type_.count))
-    call = build.call(f"llvm.riscv.{name}", result, poison(result), *map(held, vectors), *words)
+    # One that accumulates takes a policy for the other lanes, and the rest take their values.
+    others, policy = ([], [_AGNOSTIC]) if accumulates else ([poison(result)], [])
+    words = (_word(each, context) for each in (*scalars, type_.count, *policy))
+    call = build.call(f"llvm.riscv.{name}", result, *others, *map(held, vectors), *words)
     return build.call("llvm.vector.extract", type_, call, Number(i64, 0))
 
 
@@ -61,6 +72,21 @@ def lanewise(inst: Instruction, context: Rewriter) -> Value | None:
     if inst.op in _LANEWISE:
         return _instruction(_LANEWISE[inst.op], inst.type, inst.operands, context)
     return _instruction(_ROUNDING[inst.op], inst.type, inst.operands, context, _ROUND_TO_NEAREST)
+
+
+@RULES.on("llvm.fshl", "llvm.fshr")
+def rotate_by_multiplying(inst: Instruction, context: Rewriter) -> Value | None:
+    """Without Zvkb's rotations, a multiply-add is the shift left and the `or` in one."""
+    (high, low, amount), bits = inst.operands, inst.type.bits
+    distance = (number(amount) or 0) % bits
+    if (
+        not (inst.type.count and distance and 8 <= bits <= 32)
+        or "zvkb" in context.target.extensions
+    ):
+        return None
+    left = distance if inst.op == "llvm.fshl" else bits - distance
+    operands = [low >> bits - left, Number(inst.type.element, 1 << left), high]
+    return _instruction("vmacc", inst.type, operands, context, accumulates=True)
 
 
 @RULES.on(portable.NARROW)
@@ -150,6 +176,32 @@ def compress_then_store_bytes(inst: Instruction, context: Rewriter) -> Value | N
     return build.aligned(build.call("llvm.vp.store", void, data, address, every, length), 1)
 
 
+@WHOLE.on("load")
+def load_columns(inst: Instruction, context: Rewriter) -> Value | None:
+    """A transpose with more columns than a segment load deals takes a strided load for each.
+
+    In registers it would be gathers across whole groups, whose time grows with the square.
+    """
+    users, type_, target = context.users(inst), inst.type, context.target
+    if len(users) != 1 or users[0].op != "shufflevector" or not target.holds(type_):
+        return None
+    indices, size = users[0].indices, type_.bits // 8
+    columns = indices[1] if len(indices) == type_.count > 1 else 0
+    if columns <= target.shuffles.interleaved_accesses or not 0 < size <= inst.align:
+        return None
+    rows = type_.count // columns
+    order = [row * columns + column for column in range(columns) for row in range(rows)]
+    part = vector(rows, type_.element)
+    if list(indices) != order or users[0].operands[0] is not inst or rows < _SHORTEST_COLUMN:
+        return None
+    if not target.fits(part, type_.bits) or target.registers_for(type_) <= target.register_group:
+        return None
+    rest = _word(columns * size, context), Number(part.of(i1), 1), build.word(rows)
+    addresses = (build.offset(inst.operands[0], n * size) for n in range(columns))
+    loads = [build.call(_STRIDED_LOAD, part, each, *rest) for each in addresses]
+    return build.permute(loads, sorted(range(type_.count), key=order.__getitem__))
+
+
 def _refine(function: Function, target: Target) -> Target:
     """Segment accesses may trap unless their lanes are aligned; plain ones can move bytes."""
     accesses = (inst for inst in function.instructions() if inst.op in ("load", "store"))
@@ -161,4 +213,4 @@ def _refine(function: Function, target: Target) -> Target:
     return replace(target, shuffles=replace(target.shuffles, interleaved_accesses=0))
 
 
-SELECTOR = Selector(policy=_Policy, refine=_refine, handlers=HANDLERS, pieces=RULES)
+SELECTOR = Selector(policy=_Policy, refine=_refine, whole=WHOLE, handlers=HANDLERS, pieces=RULES)

@@ -1,0 +1,197 @@
+"""Shapes of code for which a target has a shorter way, and near misses that must not take it."""
+
+import re
+
+import pytest
+from lifting import vectorized
+from runnable import require
+
+import lanefit
+
+
+def in_a_loop(name, body, size=4096):
+    """The body runs three times, on %a, %b and %out so many bytes apart."""
+    addresses = "\n".join(
+        f"%{each} = getelementptr [{size} x i8], ptr %{each}s, i64 %i" for each in ("out", "a", "b")
+    )
+    return f"""
+define void @{name}(ptr noalias %outs, ptr noalias %as, ptr noalias %bs) {{
+entry:
+  br label %loop
+loop:
+  %i = phi i64 [0, %entry], [%next, %loop]
+  {addresses}
+  {body}
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, 3
+  br i1 %more, label %loop, label %done
+done:
+  ret void
+}}"""
+
+
+def listed(numbers, element="i32"):
+    return f"<{', '.join(f'{element} {n}' for n in numbers)}>"
+
+
+def shuffled(x, y, type_, mask):
+    mask = list(mask)
+    return f"shufflevector {type_} {x}, {type_} {y}, <{len(mask)} x i32> {listed(mask)}"
+
+
+def structures(channels, count, bits, *, strays=False):
+    """A cross product in each structure. With `strays`, one lane comes from the next."""
+    lanes = channels * count
+    type_ = f"<{lanes} x i{bits}>"
+    turned = [n - n % channels + (n + 1) % channels for n in range(lanes)]
+    other = [channels, *turned[1:]] if strays else turned
+    body = f"""%x = load vW, ptr %a, align 1
+      %y = load vW, ptr %b, align 1
+      %x1 = {shuffled("%x", "poison", type_, turned)}
+      %y1 = {shuffled("%y", "poison", type_, other)}
+      %p = mul vW %x, %y1
+      %q = mul vW %y, %x1
+      %d = sub vW %p, %q
+      %d1 = {shuffled("%d", "poison", type_, turned)}
+      %wide = sext vW %d1 to v64
+      %shifted = lshr v64 %wide, #3
+      %back = trunc v64 %shifted to vW
+      %less = icmp ult vW %back, %x
+      %chosen = select v1 %less, vW %d, vW %back
+      %r = {shuffled("%chosen", "%p", type_, (n + lanes * (n % channels == 0) for n in turned))}
+      store vW %r, ptr %out, align 1"""
+    return vectorized(body.replace("vW", f"v{bits}"), lanes)
+
+
+def first_match(lanes, bits, absent):
+    body = f"""%x = load vW, ptr %a, align 1
+      %low = and vW %x, #127
+      %found = icmp eq vW %low, #5
+      %places = select v1 %found, vW {listed(range(lanes), f"i{bits}")}, vW splat (i{bits} {absent})
+      %r = call i{bits} @llvm.vector.reduce.umin(vW %places)
+      store i{bits} %r, ptr %out, align 1"""
+    return vectorized(body.replace("vW", f"v{bits}"), lanes)
+
+
+def total(lanes, term):
+    body = f"""%x8 = load v8, ptr %a, align 1
+      %y8 = load v8, ptr %b, align 1
+      %x = zext v8 %x8 to v32
+      {term}
+      %r = call i32 @llvm.vector.reduce.add(v32 %term)
+      store i32 %r, ptr %out, align 1"""
+    return vectorized(body, lanes)
+
+
+def lanewise(lanes, bits, lines):
+    body = f"""%x = load vW, ptr %a, align 1
+      %y = load vW, ptr %b, align 1
+      {lines}
+      store vW %r, ptr %out, align 1"""
+    return vectorized(body.replace("vW", f"v{bits}"), lanes)
+
+
+def rotation(bits, op, amount, low="%x"):
+    return lanewise(256 // bits, bits, f"%r = call vW @llvm.{op}(vW %x, vW {low}, vW #{amount})")
+
+
+def bit_test(predicate, bit, against, otherwise):
+    lines = f"""%t = and vW %x, #{bit}
+      %c = icmp {predicate} vW %t, #{against}
+      %r = select v1 %c, vW %y, vW {otherwise}"""
+    return lanewise(21, 16, lines)
+
+
+def to_floats(extension):
+    body = f"""%x = load v8, ptr %a, align 1
+      %w = {extension} v8 %x to v32
+      %r = sitofp v32 %w to <32 x float>
+      store <32 x float> %r, ptr %out, align 1"""
+    return vectorized(body, 32)
+
+
+def weighted(extension, weight):
+    body = f"""%x = load v8, ptr %a, align 1
+      %w = {extension} v8 %x to v16
+      %r = mul v16 %w, #{weight}
+      store v16 %r, ptr %out, align 1"""
+    return vectorized(body, 32)
+
+
+def transpose(rows, columns):
+    mask = (row * columns + column for column in range(columns) for row in range(rows))
+    type_ = f"<{rows * columns} x i8>"
+    return f"""%x = load {type_}, ptr %a, align 1
+      %r = {shuffled("%x", "poison", type_, mask)}
+      store {type_} %r, ptr %out, align 1"""
+
+
+DISTANCE = """%y = zext v8 %y8 to v32
+  %d = sub v32 %x, %y
+  %term = call v32 @llvm.abs(v32 %d, i1 true)"""
+MIXED_SIGNS = "%y = sext v8 %y8 to v32\n%term = mul v32 %x, %y"
+CLEAR_BITS = "%t = and v8 %x8, %y8\n%c = icmp eq v8 %t, #0\n%term = zext v1 %c to v32"
+QUOTIENTS = lanewise(6, 64, "%r = sdiv vW %x, #86400")
+
+PORTABLE = [
+    *(structures(*shape) for shape in ((3, 4, 32), (3, 16, 8), (2, 8, 16), (4, 8, 32))),
+    structures(3, 8, 32, strays=True),
+    *(first_match(*shape) for shape in ((128, 16, -1), (123, 32, 123), (130, 16, 100))),
+    QUOTIENTS,
+]
+ARM = [
+    *(total(lanes, term) for lanes in (17, 81, 100) for term in (DISTANCE, MIXED_SIGNS)),
+    total(70, "%term = add v32 %x, #0"),
+    total(70, CLEAR_BITS),
+]
+ROTATIONS = [
+    *(rotation(*each) for each in ((32, "fshl", 8), (32, "fshr", 8), (64, "fshl", 88))),
+    *(rotation(*each) for each in ((32, "fshl", 7), (8, "fshr", 3, "%y"), (32, "fshl", 24, "%y"))),
+]
+NEON = [
+    *(bit_test(*each) for each in (("eq", 4, 4, "%x"), ("ne", 4, 4, "#0"), ("eq", 6, 6, "%x"))),
+    *(bit_test(*each) for each in (("eq", 6, 0, "#0"), ("ne", 6, 0, "%x"))),
+    *map(to_floats, ("sext", "zext")),
+    *(weighted(*each) for each in (("zext", 150), ("sext", -77), ("sext", 150), ("zext", -3))),
+]
+BODIES = {
+    "sse4": PORTABLE,
+    "avx2": PORTABLE,
+    "neon": PORTABLE + ARM + ROTATIONS + NEON,
+    "neon,+dotprod": ARM,
+    "arm32": PORTABLE[:2] + ARM,
+    "rvv": [*ROTATIONS, transpose(16, 20), transpose(32, 16)],
+}
+
+
+@pytest.mark.parametrize("subject", BODIES)
+def test_each_gives_the_right_result(subject):
+    require(subject)
+    name, _, features = subject.partition(",")
+    ir = "\n".join(in_a_loop(f"f{n}", body, 512) for n, body in enumerate(BODIES[subject]))
+    report = lanefit.verify(ir, name, features=features, cases=3, witness=False)
+    assert {each.status.name for each in report.verdicts} == {"SAME"}, report
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "present", "absent"),
+    [
+        ("neon", structures(3, 4, 32), "st3", "tbl|ext"),
+        ("neon", total(96, DISTANCE), r"uadalp\sv\d+.8h", "udot"),
+        ("neon", total(96, MIXED_SIGNS), "smull", "ushll"),
+        ("neon", total(64, CLEAR_BITS), "cmtst", "cmeq"),
+        ("neon", rotation(32, "fshl", 8), "tbl", "shl"),
+        ("neon", bit_test("eq", 4, 4, "%x"), "cmtst", "cmeq"),
+        ("neon,apple-m1", to_floats("sext"), r"scvtf.*#24", "sshll"),
+        ("neon", QUOTIENTS, r"stp\sx", "fmov"),
+        ("sse4", first_match(200, 16, -1), "packsswb", "pmaxuw"),
+        ("rvv", rotation(32, "fshl", 7), "vmacc", "vor"),
+        ("rvv", transpose(32, 16), "vlse8", "vrgather"),
+    ],
+    ids=lambda each: each if len(each) < 20 else "",
+)
+def test_the_shorter_way_is_taken(target, body, present, absent):
+    name, _, cpu = target.partition(",")
+    assembly = lanefit.compile(in_a_loop("f", body), name, cpu=cpu, assembly=True).decode()
+    assert re.search(present, assembly), assembly
+    assert not re.search(rf"\t({absent})", assembly), assembly
