@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from lanefit import parallel
 from lanefit.errors import leaving_to_llvm
 from lanefit.ir.module import Definition, Module
+from lanefit.ir.skimming import has_loop
 from lanefit.llvm import client
 from lanefit.llvm.machine import Machine
-from lanefit.passes.widen import Loops
-from lanefit.passes.widen.graph import DeclinedError
-from lanefit.passes.widen.remarks import Remark
 from lanefit.pipeline import Observer, collector_paused, fit_module
-from lanefit.weighing import widen_loop
+
+if TYPE_CHECKING:
+    from lanefit.passes.widen.remarks import Remark
 
 WIDE_PREFIX = "lanefit.wide."
 _MACHINE_KEYS = ("target-cpu", "target-features", "tune-cpu")
@@ -57,7 +58,7 @@ def build_module(
     llvm_machine = module.triple or client.host()[0], machine.target.cpu, machine.target.features
     module = read(client.simplify(str(module), *llvm_machine))
     has_vectors = any(each.mentions_vectors() for each in module.definitions())
-    widening = widen_loops(module, Machine(options))
+    widening = widen_loops(module, Machine(options), explains_all=remarks is not None)
     if remarks is not None:
         remarks += widening.remarks
     text = client.optimize(str(module), *llvm_machine)
@@ -66,17 +67,25 @@ def build_module(
     return widening.finish(text)
 
 
-def has_loops(definition: Definition) -> bool:
-    return " = phi " in definition.text
+def widen_loops(module: Module, machine: Machine, *, explains_all: bool = True) -> Widening:
+    """Each loop that gains now calls a function that the module only declares.
 
-
-def widen_loops(module: Module, machine: Machine) -> Widening:
-    """Each loop that gains now calls a function that the module only declares."""
-    definitions = [each for each in module.definitions() if has_loops(each)]
-    places = {each: number for number, each in enumerate(module.definitions())}
+    Unless all are to have a remark, a function whose loops all make calls is not even parsed.
+    """
+    places = {
+        each: number
+        for number, each in enumerate(module.definitions())
+        if has_loop(each.text, without_calls=not explains_all)
+    }
+    if not places:
+        return Widening()
     twin = Module(str(module))  # retargeting changes attributes, which most functions must keep
     twin.triple_was_stated, twins = module.triple_was_stated, twin.definitions()
-    machine.retarget(twin, has_loops)
+    machine.retarget(twin, {twins[number] for number in places.values()}.__contains__)
+    from lanefit.passes.widen import Loops
+    from lanefit.passes.widen.graph import DeclinedError
+    from lanefit.passes.widen.remarks import Remark
+    from lanefit.weighing import widen_loop
 
     def widen(definition: Definition) -> Widening:
         retargeted, found = twins[places[definition]], Widening()
@@ -110,7 +119,7 @@ def widen_loops(module: Module, machine: Machine) -> Widening:
 
     whole = Widening()
     with collector_paused():
-        for each in parallel.for_each(definitions, widen_or_leave):
+        for each in parallel.for_each(list(places), widen_or_leave):
             whole.steps += each.steps
             whole.remarks += each.remarks
     return whole

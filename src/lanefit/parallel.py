@@ -54,6 +54,7 @@ def _in_children(definitions: Sequence[Definition], positions: range, work: Work
     if (count := _process_count(len(positions))) < 2:
         return {}
     children: dict[int, IO[bytes]] = {}
+    bind = ending_with_parent()
     results: Results = {}
     with tempfile.TemporaryFile(buffering=0) as tickets:
         tickets.write(b"".join(position.to_bytes(4) for position in positions))
@@ -63,6 +64,8 @@ def _in_children(definitions: Sequence[Definition], positions: range, work: Work
                 reading, writing = os.pipe()
                 if not (child := os.fork()):
                     os.close(reading)
+                    if bind:
+                        bind()
                     _serve(definitions, work, number, tickets, writing)
                 os.close(writing)
                 children[child] = open(reading, "rb")  # noqa: SIM115 - closed below
@@ -82,8 +85,6 @@ def _serve(
     definitions: Sequence[Definition], work: Work, number: int, tickets: IO[bytes], reply: int
 ) -> NoReturn:
     try:
-        if bind := ending_with_parent():
-            bind()
         module = definitions[0].module
         module.number_apart(number)
         results: Results = {}

@@ -67,3 +67,21 @@ def test_an_error_is_cargos_own():
     done = lanefit_cli("cargo", "build")
     assert done.returncode == 101
     assert "cannot find function `missing`" in done.stderr
+
+
+def test_a_static_library_links_into_a_c_program():
+    Path("src/main.rs").unlink()
+    Path("Cargo.toml").write_text(FILES["Cargo.toml"] + '[lib]\ncrate-type = ["staticlib"]\n')
+    Path("src/lib.rs").write_text(
+        '#[no_mangle] pub extern "C" fn place(items: &[u8; 200], wanted: u8) -> usize {'
+        " text::place(items, wanted) }"
+    )
+    Path("main.c").write_text(
+        "long place(const char *, char); char items[200] = {[150] = 7};"
+        " int main(void) { return place(items, 7) != 150; }"
+    )
+    done = lanefit_cli("cargo", "--remarks", "build", "--release")
+    assert "remark: text::place: loop widened" in done.stderr
+    assert "warning" not in done.stderr
+    run(tool("gcc"), "main.c", "target/release/libprogram.a")
+    run("./a.out")

@@ -165,9 +165,9 @@ def test_clang_cl_is_named():
     assert "clang-cl is not supported" in done.stderr
 
 
-@pytest.mark.parametrize("broken", ["optimizer.widen_loop", "llvm.client.link_and_inline"])
+@pytest.mark.parametrize("broken", ["weighing.widen_loop", "llvm.client.link_and_inline"])
 def test_an_internal_error_is_a_warning(broken, monkeypatch):
-    script = f"import sys, lanefit.cli, lanefit.optimizer; lanefit.{broken} = lambda *_: 1 / 0\n"
+    script = f"import sys, lanefit.cli, lanefit.weighing; lanefit.{broken} = lambda *_: 1 / 0\n"
     script += "sys.exit(lanefit.cli.main())"
     command = [sys.executable, "-c", script, "cc", tool("clang-22"), "-O2", "loops.c", "main.c"]
     assert subprocess.run(command, capture_output=True, check=False).returncode == 1

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from lanefit.children import stopping_cleanly
 from lanefit.tools.cc import compiler
 
 INNER_WRAPPER = "LANEFIT_RUSTC_WRAPPER"
@@ -19,7 +20,7 @@ REMARKS = "LANEFIT_REMARKS"
 
 def launch(words: Sequence[str], *, remarks: bool = False) -> int:
     """Returns cargo's exit code."""
-    with compiler.stopping_cleanly(), tempfile.TemporaryDirectory(prefix="lanefit-") as folder:
+    with stopping_cleanly(), tempfile.TemporaryDirectory(prefix="lanefit-") as folder:
         for role in ("rustc", "linker"):
             script = Path(folder, f"lanefit-{role}")
             command = shlex.join([sys.executable, "-P", "-m", f"{__name__}.{role}"])

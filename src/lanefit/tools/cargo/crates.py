@@ -21,7 +21,7 @@ def machine_code(bitcode: bytes, name: str) -> bytes:
     generate = partial(generate_code, function_sections=True, data_sections=True)
     with leaving_to_llvm(f"'{name}'"):
         improvement = Improvement(text, Options())
-        improvement.widen()
+        improvement.widen(explains_all=bool(os.environ.get(REMARKS)))
         if os.environ.get(REMARKS):
             _print_remarks(improvement.widening.remarks)
         optimized = optimize(improvement.text)

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import NoReturn
 
 import lanefit
+from lanefit.children import stopping_cleanly
 from lanefit.errors import LanefitError, warn
 from lanefit.llvm.raw import is_bitcode
 from lanefit.tools.cargo import INNER_WRAPPER, REMARKS, status_of
@@ -19,7 +21,8 @@ from lanefit.tools.cc import compiler
 from lanefit.tools.cc.listing import VERSIONS
 
 _LINKED = {"bin", "cdylib"}
-_ARCHIVED = {"lib", "rlib"}
+_FOR_RUST = {"lib", "rlib"}
+_ARCHIVED = {"lib": "rlib", "rlib": "rlib", "staticlib": "a"}  # with the suffix of each one's file
 # With LTO, rustc runs its whole optimizer before lanefit sees the program.
 _KEEP_LOOPS = (
     "-Cno-vectorize-loops",
@@ -63,7 +66,7 @@ class Call:
         target = "".join(self.values("--target"))
         if re.search(r"windows|wasm|uefi|none|nvptx|bpf|\.json$", target):
             return f"the target {target}"
-        if others := self.types - _LINKED - _ARCHIVED:
+        if others := self.types.difference(_LINKED, _ARCHIVED):
             return f"the crate type {min(others)}"
         if self.codegen.get("split-debuginfo", "off") != "off":
             return "-C split-debuginfo"
@@ -84,7 +87,7 @@ def wrap(words: Sequence[str]) -> int:
         _become(call)
     if not os.environ.get("CARGO_PRIMARY_PACKAGE"):
         os.environ[REMARKS] = ""
-    with compiler.stopping_cleanly():
+    with stopping_cleanly():
         return _compile(call)
 
 
@@ -115,7 +118,9 @@ def _compile(call: Call) -> int:
         words = [each for each in words if not re.match(r"-Clto\b", each)]
         words += ["-Clto=fat", *_KEEP_LOOPS]
     # A library without this option may be read by a later LTO, so it must keep rustc's bitcode.
-    elif call.codegen.get("embed-bitcode") != "no" and not call.types & _LINKED:
+    elif call.codegen.get("embed-bitcode") != "no" and call.types & _FOR_RUST:
+        if call.types - _FOR_RUST:
+            warn(f"crate '{call.name}' is not widened or fitted, because LTO needs it as an rlib")
         _become(call)
     words = [each for each in words if each != "-Cembed-bitcode=no"]
     words += [f"-Clinker={os.environ['LANEFIT_SCRIPTS']}/lanefit-linker"]
@@ -124,9 +129,10 @@ def _compile(call: Call) -> int:
         os.environ[MESSAGES] = messages.name  # rustc shows nothing that a linker says, if it works
         status = status_of(words)
         print(messages.read(), end="", file=sys.stderr)
-    if not status and call.types & _ARCHIVED and "--test" not in words:
-        name = f"lib{call.name}{call.codegen.get('extra-filename', '')}.rlib"
-        _finish_archive(Path(call.values("--out-dir")[-1], name).absolute())
+    if not status and "--test" not in words:
+        for suffix in {_ARCHIVED[each] for each in call.types if each in _ARCHIVED}:
+            name = f"lib{call.name}{call.codegen.get('extra-filename', '')}.{suffix}"
+            _finish_archive(Path(call.values("--out-dir")[-1], name).absolute())
     return status
 
 
@@ -144,14 +150,31 @@ def _joined(words: Sequence[str]) -> list[str]:
 def _finish_archive(archive: Path) -> None:
     from lanefit.tools.cargo.crates import machine_code
 
-    with tempfile.TemporaryDirectory(prefix="lanefit-") as folder:
-        members = compiler.run(["ar"], ["t", os.fspath(archive)], captures=True).splitlines()
-        for name in (os.fsdecode(each) for each in members if each.endswith(b".rcgu.o")):
-            content = compiler.run(["ar"], ["p", os.fspath(archive), name], captures=True)
-            if is_bitcode(content):
-                file = Path(folder, name)
-                file.write_bytes(machine_code(content, name))
-                compiler.run(["ar"], ["rs", os.fspath(archive), os.fspath(file)])
+    with tempfile.TemporaryDirectory(prefix="lanefit-") as folder, chdir(folder):
+        compiler.run(["ar"], ["x", os.fspath(archive)])
+        members = [
+            each for each in sorted(Path().glob("*.rcgu.o")) if is_bitcode(each.read_bytes())
+        ]
+        for each in members:
+            each.write_bytes(machine_code(each.read_bytes(), each.name))
+        if members:
+            compiler.run(
+                ["ar"],
+                [
+                    *_naming_the_format(members[0]),
+                    "rs",
+                    os.fspath(archive),
+                    *map(os.fspath, members),
+                ],
+            )
+
+
+def _naming_the_format(member: Path) -> list[str]:
+    """Else GNU ar takes the standard library for bitcode, and leaves it out of the index."""
+    start = member.read_bytes()[:6]
+    if sys.platform != "linux" or not start.startswith(b"\x7fELF"):
+        return []
+    return [f"--target=elf{32 * start[4]}-{'little' if start[5] == 1 else 'big'}"]
 
 
 if __name__ == "__main__":

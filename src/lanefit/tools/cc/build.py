@@ -1,6 +1,5 @@
 """Takes each source of a command through the stages, and links the results if that is asked."""
 
-import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -8,16 +7,24 @@ from pathlib import Path
 
 from lanefit.tools.cc import compiler
 from lanefit.tools.cc.command import Command, Input
+from lanefit.tools.cc.shortcut import PlainRun
 from lanefit.tools.cc.side_files import keeping_records
 from lanefit.tools.cc.stages import ABOUT_THE_SOURCE, NO_OPTIMIZER, Stages
 
 
 def build(command: Command, settings: Mapping[str, str]) -> int:
-    with compiler.stopping_cleanly():
-        try:
-            return _compile(command, settings) if command.stage else _link(command, settings)
-        except compiler.FailedError as failure:
-            return failure.status
+    try:
+        return _compile(command, settings) if command.stage else _link(command, settings)
+    except compiler.FailedError as failure:
+        return failure.status
+
+
+def overtake(plain: PlainRun, command: Command, settings: Mapping[str, str]) -> int | None:
+    """Goes on from the listing of a paused run. There is no exit code if that run then fails."""
+    try:
+        return 0 if Stages(command, command.inputs[0], settings).overtake(plain) else None
+    except compiler.FailedError as failure:
+        return failure.status
 
 
 def _compile(command: Command, settings: Mapping[str, str]) -> int:
@@ -43,7 +50,7 @@ def _link(command: Command, settings: Mapping[str, str]) -> int:
             elif item.is_source:
                 place = Path(folder, str(number))
                 place.mkdir()
-                words.append(os.fspath(Stages(command, item, settings).prepare_for_linking(place)))
+                words += Stages(command, item, settings).prepare_for_linking(place)
             else:
                 words += [*item.words, "-x", "none"] if item.language else item.words
         words += ["-o", command.output] * bool(command.output)

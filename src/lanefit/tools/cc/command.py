@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 # The options whose value may be the next word, which must then not be taken for an input.
 # These tables are sets, since compiling a long pattern would be a good part of the start-up.
@@ -51,6 +52,13 @@ _SOURCE_LANGUAGES = frozenset(
     objective-c++-cpp-output
     """.split()
 )
+_INSTRUMENTS = tuple(
+    """
+    -fsanitize= -fsanitize-coverage= -fprofile-generate -fprofile-instr-generate -fprofile-arcs
+    -fcs-profile-generate -coverage --coverage -fmemory-profile -fpass-plugin= -finstrument-function
+    """.split()
+)
+_VECTORIZING = ("-fvectorize", "-ftree-vectorize", "-fno-vectorize", "-fno-tree-vectorize")
 _ABOUT_LTO = ("-flto", "-fno-lto")
 _SHORT_FORMS = {"--compile": "-c", "--assemble": "-S", "--output": "-o", "--language": "-x"}
 _WORD = r"""(?s)(?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S)+"""
@@ -77,8 +85,9 @@ class Input:
 
 
 class Command:
-    def __init__(self, compiler: list[str]) -> None:
+    def __init__(self, compiler: list[str], arguments: list[str]) -> None:
         self.compiler = compiler  # more than one word for `zig cc`
+        self.arguments = arguments  # as they were given
         self.items: list[Option | Input] = []  # in order, which a linker needs
         self.output = ""
         self.stage = ""  # -c or -S; empty if the call links
@@ -86,7 +95,7 @@ class Command:
     @staticmethod
     def parse(words: Sequence[str]) -> Command:
         length = _compiler_length(words)
-        command, language = Command(list(words[:length])), ""
+        command, language = Command(list(words[:length]), list(words[length:])), ""
         rest = expanded(words[length:])
         for word in map(_shortened, rest):
             if word.startswith("-o") and not word.startswith(("-obj", "-offload", "-order_")):
@@ -181,6 +190,39 @@ class Command:
     def level(self) -> str:
         return next(
             (each for each in self.names[::-1] if each[:2] == "-O" and each[2:5] != "bjC"), ""
+        )
+
+    @property
+    def widens(self) -> bool:
+        names, level = self.names, self.level.removeprefix("-O")
+        choice = next((each for each in names[::-1] if each in _VECTORIZING), "")
+        is_off = choice.startswith("-fno-") or any(each.startswith(_INSTRUMENTS) for each in names)
+        return (level == "fast" or (level.isdecimal() and int(level) >= 2)) and not is_off
+
+    def asks_for_remarks(self, option: str) -> bool:
+        """Whether the pattern of -Rpass or -Rpass-missed, one of POSIX, matches lanefit."""
+        last = self.last(f"{option}(?:=.*)?|-Rno-{option[2:]}|-R(?:no-)?everything")
+        if not last or last.startswith("-Rno-"):
+            return False
+        pattern = re.sub(r"\[:(?:alpha|alnum|lower|print|graph):\]", "a-z", last.partition("=")[2])
+        pattern = re.sub(r"\[:\w+:\]", "0", pattern)  # the other classes have no letter of the name
+        try:
+            return bool(re.search(pattern, "lanefit"))
+        except re.error:
+            return "lanefit" in pattern
+
+    @cached_property
+    def lists_to_files(self) -> bool:
+        """Whether it has -ir-dump-directory, of LLVM 18. Only its path is asked, to save a run."""
+        program = self.compiler[0]
+        folders = [""] if os.sep in program else os.get_exec_path()
+        places = (os.path.join(each, program) for each in folders)
+        path = os.path.realpath(next((each for each in places if os.access(each, os.X_OK)), ""))
+        _, found, version = path.rpartition("/clang-")
+        if path.endswith("/bin/clang"):
+            _, found, version = path.removesuffix("/bin/clang").rpartition("/llvm-")
+        return (
+            len(self.compiler) == 1 and bool(found) and version.isdecimal() and int(version) >= 18
         )
 
     def output_for(self, source: Input) -> str:

@@ -2,14 +2,11 @@
 
 import os
 import re
-import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 from lanefit.children import ending_with_parent
 from lanefit.errors import LanefitError
@@ -65,21 +62,6 @@ def run(
     return bytes(output or b"")
 
 
-@cache
-@contextmanager
-def stopping_cleanly() -> Iterator[None]:
-    """A request to end unwinds like an exception, so that children and folders go too."""
-
-    def stop(number: int, _: object) -> NoReturn:
-        raise SystemExit(128 + number)
-
-    before = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-
-
 @contextmanager
 def _shortened(arguments: Sequence[str], is_allowed: bool) -> Iterator[Sequence[str]]:
     if not is_allowed or sum(map(len, arguments)) <= _LONGEST_COMMAND:
@@ -90,13 +72,6 @@ def _shortened(arguments: Sequence[str], is_allowed: bool) -> Iterator[Sequence[
         file.write(os.fsencode("".join(f'"{word}"\n' for word in escaped)))
         file.flush()
         yield [f"@{file.name}"]
-
-
-def lists_to_files(compiler: Sequence[str]) -> bool:
-    """Whether it has -ir-dump-directory, of LLVM 18. Only its path is asked, to save a run."""
-    path = os.path.realpath(shutil.which(compiler[0]) or "")
-    stated = re.search(r"(?:/llvm-(\d+)/bin/clang|/clang-(\d+))$", path)
-    return len(compiler) == 1 and stated is not None and int(stated[1] or stated[2]) >= 18
 
 
 def version_of(compiler: Sequence[str], listing: bytes = b"") -> int:

@@ -16,6 +16,7 @@ from lanefit.passes.widen.remarks import Remark
 from lanefit.pipeline import fit_module
 from lanefit.tools.cc import link_time, older
 from lanefit.tools.cc.disjoint import mark_disjoint_ors
+from lanefit.tools.cc.engine import names_a_machine
 
 if TYPE_CHECKING:
     from lanefit.tools.cc.stages import Stages
@@ -39,6 +40,7 @@ class Improvement:
     def __init__(self, text: str, options: Options, *, is_for_lto: bool = False) -> None:
         self._is_for_lto = is_for_lto
         self._options, self._module = options, Module(text)
+        self._is_moved = names_a_machine(vars(options))
         self._exempt = _mark_exempt_functions(self._module)
         # What LLVM's vectorizer makes later is already of the machine's size.
         definitions = self._module.definitions()
@@ -50,27 +52,35 @@ class Improvement:
         self.fitted_names = [each.name for each in definitions if self._is_fitted(each)]
         self.widening = Widening()
 
-    def widen(self) -> None:
-        self.widening = widen_loops(self._module, Machine(self._options))
+    def widen(self, *, explains_all: bool = True) -> None:
+        self.widening = widen_loops(self._module, Machine(self._options), explains_all=explains_all)
         if self._is_for_lto:
             self.widening.steps = list(map(link_time.protect_step, self.widening.steps))
 
     @property
     def text(self) -> str:
         """For the rest of LLVM's optimizer."""
-        return str(self._module)
+        return self._moved(self._module)
+
+    def _moved(self, module: Module) -> str:
+        """To the machine that the user named. Where functions are fitted, that moves them all."""
+        if self._is_moved and not self.fitted_names:
+            Machine(self._options).retarget(module, lambda _: False)
+        return str(module)
 
     def finish(self, optimized: str) -> str:
         """Nothing if the compiler's own result is as good."""
         if not self.fitted_names:
-            return self.widening.finish(optimized)
+            return self.widening.finish(
+                self._moved(Module(optimized)) if self._is_moved else optimized
+            )
         module = Module(optimized)
         before = [_vocabulary(each.text) for each in module.definitions()]
         machine = Machine(self._options)
         text = fit_module(module, machine, must_fit=False, is_fitted=self._is_fitted, forgives=True)
         module = Module(text)
         after = [_vocabulary(each.text) for each in module.definitions()]
-        if after == before and not self.widening.steps:
+        if after == before and not (self.widening.steps or self._is_moved):
             return ""
         if self._is_for_lto:
             for definition in filter(self._is_fitted, module.definitions()):
@@ -81,23 +91,25 @@ class Improvement:
         return definition.name not in self._exempt and definition.mentions_vectors()
 
 
-def widened(stages: Stages) -> Improvement:
+def widened(stages: Stages, *, explains_all: bool = True) -> Improvement:
     settings: dict[str, Any] = dict(stages.settings)
     options, uses_lto = Options(**settings), stages.command.uses_lto
     improvement = Improvement(_early_text(stages), options, is_for_lto=uses_lto)
-    if stages.widens and stages.early:
-        improvement.widen()
+    if stages.command.widens and stages.early:
+        improvement.widen(explains_all=explains_all)
     return improvement
 
 
 def improve(stages: Stages) -> str:
     """The module for the code generator, or nothing if there is nothing to gain."""
-    improvement = widened(stages)
+    improvement = widened(stages, explains_all=stages.command.asks_for_remarks("-Rpass-missed"))
     widening = improvement.widening
     _print_remarks(stages, widening.remarks)
-    if not widening.steps:
-        has_vectors = bool(improvement.fitted_names)
-        return improvement.finish(_read(stages, stages.untouched)) if has_vectors else ""
+    is_moved = names_a_machine(stages.settings)
+    if not (widening.steps or improvement.fitted_names or is_moved):
+        return ""
+    if stages.untouched and not (widening.steps or (is_moved and stages.command.widens)):
+        return improvement.finish(_read(stages, stages.untouched))
     text = improvement.text
     if stages.command.vectorizes_when_linking:
         text = _read(stages, text)
@@ -167,7 +179,7 @@ def _vocabulary(function: str) -> set[str]:
 
 def _print_remarks(stages: Stages, remarks: Iterable[Remark]) -> None:
     """As clang does, for the passes whose names -Rpass and -Rpass-missed match."""
-    asked = {option for option in ("-Rpass", "-Rpass-missed") if _asks_for_remarks(stages, option)}
+    asked = set(filter(stages.command.asks_for_remarks, ("-Rpass", "-Rpass-missed")))
     lines = []
     for remark in remarks:
         if (option := "-Rpass" if remark.width else "-Rpass-missed") in asked:
@@ -176,16 +188,3 @@ def _print_remarks(stages: Stages, remarks: Iterable[Remark]) -> None:
             lines.append(f"{place}: remark: {remark} [{option}=lanefit]")
     for line in dict.fromkeys(lines):  # the copies of an inlined loop mostly fare alike
         print(line, file=sys.stderr)
-
-
-def _asks_for_remarks(stages: Stages, option: str) -> bool:
-    """The pattern is one of POSIX, which the compiler has already found valid."""
-    last = stages.command.last(f"{option}(?:=.*)?|-Rno-{option[2:]}|-R(?:no-)?everything")
-    if not last or last.startswith("-Rno-"):
-        return False
-    pattern = re.sub(r"\[:(?:alpha|alnum|lower|print|graph):\]", "a-z", last.partition("=")[2])
-    pattern = re.sub(r"\[:\w+:\]", "0", pattern)  # the other classes have no letter of the name
-    try:
-        return bool(re.search(pattern, "lanefit"))
-    except re.error:
-        return "lanefit" in pattern

@@ -22,6 +22,11 @@ def options_for(command: Command) -> list[str]:
     return ["-mllvm", f"-print-before={before}"]
 
 
+def options_for_files(folder: str) -> list[str]:
+    """Among the messages LLVM makes a system call for each word, which doubles the time."""
+    return ["-mllvm", f"-ir-dump-directory={folder}"]
+
+
 def colours() -> list[str]:
     """The compiler cannot see that its messages will go on to a terminal."""
     is_wanted = os.environ.get("TERM", "dumb") != "dumb" and not os.environ.get("NO_COLOR")
@@ -46,25 +51,34 @@ def show(messages: bytes | bytearray) -> None:
         sys.stderr.flush()
 
 
-def has_vectors(listing: bytes) -> bool:
+def is_whole(listing: bytes) -> bool:
+    """Of a file that is being written. Each node is mentioned before the line that defines it."""
+    last = listing[listing.rfind(b"\n!") + 2 :].partition(b" ")[0]
+    if not (last.isdigit() and listing.endswith(b"\n")):
+        return False
+    return b"!%d" % (int(last) + 1) not in listing
+
+
+def has_vectors(listing: bytes | bytearray) -> bool:
     return bool(re.search(rb"<\d+ x ", listing))
 
 
-def has_loops(listing: bytes) -> bool:
-    """Clang marks its loops, but not those that are made of `goto` or of recursion."""
-    if b", !llvm.loop " in listing:
+def has_pragmas(listing: bytes) -> bool:
+    """Those of loops, of which the optimizer warns if it cannot do as they ask."""
+    return bool(re.search(rb'!"llvm\.loop\.\w+\.(?:enable|count|width|full)"', listing))
+
+
+def shows_work(command: Command, listing: bytes) -> bool:
+    """Loading the engine takes longer than most sources take to compile, so the text is asked."""
+    if has_vectors(listing):
         return True
-    if b" = phi " not in listing:
+    if not command.widens or b" = phi " not in listing:
         return False
-    seen: set[bytes] = set()
-    for start, label, jump in re.findall(rb"\n(?:(define )|([^ \n:]+):|  br (.*))", listing):
-        if start:
-            seen.clear()
-        elif label:
-            seen.add(label)
-        elif not seen.isdisjoint(re.findall(rb"label %([^ ,]+)", jump)):
-            return True
-    return False
+    from lanefit.ir.skimming import has_loop
+
+    functions = listing.decode(errors="replace").split("\ndefine ")
+    without_calls = not command.asks_for_remarks("-Rpass-missed")
+    return any(has_loop(each, without_calls=without_calls) for each in functions)
 
 
 def stated_version(listing: bytes) -> int:

@@ -5,18 +5,17 @@ is whole or absent.
 from __future__ import annotations
 
 import os
-import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from lanefit.errors import LanefitError, leaving_to_llvm, warn
 from lanefit.tools.cc import compiler, listing, side_files
 from lanefit.tools.cc.command import Command, Input
-from lanefit.tools.cc.shortcut import is_plain_file, seems_to_have_work
+from lanefit.tools.cc.engine import load_engine, names_a_machine
+from lanefit.tools.cc.shortcut import PlainRun, has_many_loops, is_plain_file
 
 ABOUT_THE_SOURCE = (
     "-M.*|-Wp,.*|--?serialize-diagnostics|--write(?:-user)?-dependencies|-ftime-trace.*"
@@ -38,10 +37,6 @@ _ONLY_ONCE = (
     rf"{ABOUT_THE_SOURCE}|-R.*|-W.*|-fprofile.*|-f.*optimization-record.*|-ftime-.*|-fstack-usage"
     "|-gsplit-dwarf.*|-ftest-coverage"
 )
-_INSTRUMENTS = (
-    r"-fsanitize(?:-coverage)?=.*|-f(?:cs-)?profile(?:-instr)?-generate.*|-fprofile-arcs|--?coverage"
-    r"|-fmemory-profile.*|-fpass-plugin=.*|-finstrument-function.*"
-)
 # Clang 14 has typed pointers, and cannot be trusted with lanefit's opaque ones. lanefit's own LLVM
 # finishes its work, and knows nothing of these options.
 _TYPED_POINTERS = 14
@@ -58,14 +53,9 @@ class Stages:
         self._output = command.output_for(source)
         self.version = 0  # of the compiler's LLVM
         self.early = b""  # the listing; there is none if the compiler's passes are turned off
-        self.untouched = b""  # the bitcode that the compiler would generate code from
-
-    @property
-    def widens(self) -> bool:
-        command = self.command
-        is_off = command.last("-f(?:no-)?(?:tree-)?vectorize").startswith("-fno-")
-        is_for_speed = re.fullmatch("-O(?:[2-9]|fast)", command.level)
-        return bool(is_for_speed) and not (is_off or command.named(_INSTRUMENTS))
+        self.untouched = (
+            b""  # the bitcode that the compiler would generate code from, if it got so far
+        )
 
     @property
     def is_current(self) -> bool:
@@ -75,30 +65,69 @@ class Stages:
     def reads_our_ir(self) -> bool:
         return self.version > _TYPED_POINTERS
 
+    @property
+    def _work_arounds(self) -> list[str]:
+        """A Hexagon packet that loads what it has just stored can give the old value under qemu."""
+        is_needed = b'\ntarget triple = "hexagon' in self.early and not self.command.uses_lto
+        return ["-mllvm", "-slot1-store-slot0-load=0"] * is_needed
+
     def compile(self) -> None:
         self.optimize()
         with leaving_to_llvm(f"'{self.source.path}'"):
             if improved := self._improved():
                 self._generate_improved_code(improved)
                 return
-        if self.command.uses_lto and self.command.stage == "-c" and is_plain_file(self._output):
+        self._generate_own_output()
+
+    def overtake(self, plain: PlainRun) -> bool:
+        """Like `compile`, with a paused run for the first stage. Returns whether it succeeded."""
+        self.early, self.version = plain.listing, listing.stated_version(plain.listing)
+        improved = ""
+        with leaving_to_llvm(f"'{self.source.path}'"):
+            improved = self._improved()
+        if not improved:
+            return plain.keep()
+        plain.end()
+        self._list_dependencies()
+        with leaving_to_llvm(f"'{self.source.path}'"):
+            self._generate_improved_code(improved)
+            return True
+        self._generate_own_output()
+        return True
+
+    def _list_dependencies(self) -> None:
+        """The compiler writes them down last, so a run that was cut short has not."""
+        command = self.command
+        if command.named("-MM?D"):
+            options = [*command.options(), *side_files.naming_options(command, self.source)]
+            only_those = [_QUIET, "-w", "-E", "-Xclang", "-Eonly", "-o", os.devnull]
+            compiler.run(command.compiler, [*options, *only_those, *self.source.words])
+
+    def _generate_own_output(self) -> None:
+        """What the compiler makes of the source without lanefit."""
+        if not self.untouched:
+            compiler.run(self.command.compiler, self.command.arguments)
+        elif self.command.uses_lto and self.command.stage == "-c" and is_plain_file(self._output):
             _write_whole(self._output, self.untouched)
         else:
             self._generate_code(self.untouched)
 
-    def prepare_for_linking(self, folder: Path) -> Path:
-        """Files that the compiler names after its input, such as a .dwo, keep their names."""
+    def prepare_for_linking(self, folder: Path) -> list[str]:
+        """The words that stand for the source. Files that the compiler names after its input, such
+        as a .dwo, keep their names.
+        """
         self.optimize()
-        suffix, content = ".bc", self.untouched
+        suffix, content, options = ".bc", self.untouched, []
         with leaving_to_llvm(f"'{self.source.path}'"):
             if (improved := self._improved()) and self.reads_our_ir:
                 content = self._for_the_compiler(improved)
                 content = content if self.is_current else self.as_bitcode(content)
+                options = self._work_arounds
             elif improved:
                 suffix, content = ".o", self._own_code(improved)
         file = folder / f"{self.source.stem}{suffix}"
         file.write_bytes(content)
-        return file
+        return [*options, os.fspath(file)]
 
     def optimize(self) -> None:
         """The first stage, which is also the one that has the front end's messages."""
@@ -108,9 +137,8 @@ class Stages:
     def _optimize(self, folder: Path) -> None:
         command, messages = self.command, bytearray()
         added = [*listing.colours(), *listing.options_for(command)]
-        # Among the messages LLVM makes a system call for each word, which doubles the time.
-        if compiler.lists_to_files(command.compiler) and not command.named("-[fg]record-.*"):
-            added += ["-mllvm", f"-ir-dump-directory={folder}"]
+        if command.lists_to_files and not command.named("-[fg]record-.*"):
+            added += listing.options_for_files(os.fspath(folder))
         if not command.uses_lto:
             added += _EMIT_IR if command.named("-MM?D|-Wp,-M.*|-MJ.*") else ["-emit-llvm"]
         if command.is_zig:  # a result from its cache would come without the listing
@@ -124,8 +152,8 @@ class Stages:
                 self.untouched = self._taken_from(self._output, options, messages=messages)
             else:
                 options += side_files.naming_options(command, self.source)
-                is_needed = self.widens and seems_to_have_work(self.source)
-                meanwhile = _load_engine if is_needed else None
+                is_needed = command.widens and has_many_loops(self.source)
+                meanwhile = load_engine if is_needed else None
                 self.untouched = self._output_of(options, messages=messages, meanwhile=meanwhile)
         finally:
             self.early, said = listing.split(bytes(messages))
@@ -141,8 +169,8 @@ class Stages:
 
     def _improved(self) -> str:
         """Nothing if there is nothing to gain. The engine is only imported if it has work."""
-        command, has_loops = self.command, self.widens and listing.has_loops(self.early)
-        if self.early and not has_loops and not listing.has_vectors(self.early):
+        command, is_moved = self.command, names_a_machine(self.settings)
+        if self.early and not (is_moved or listing.shows_work(command, self.early)):
             return ""
         obstacle = "-flto" if command.uses_lto else command.last(_ONLY_FOR_CLANG)
         if obstacle and not self.reads_our_ir:
@@ -150,7 +178,7 @@ class Stages:
                 f"'{self.source.path}' is not widened or fitted: {obstacle} needs clang 15 or later"
             )
             return ""
-        _load_engine()
+        load_engine()
         from lanefit.tools.cc.fitting import improve
 
         return improve(self)
@@ -201,14 +229,16 @@ class Stages:
             return
         ir, messages = self._for_the_compiler(text), bytearray()
         try:
-            self._generate_code(ir, messages)
+            self._generate_code(ir, messages, self._work_arounds)
         except compiler.FailedError:
             # The fault may be the source's, as in inline assembly. Then this fails and says so.
-            self._generate_code(self.untouched)
+            self._generate_own_output()
             raise _refusal(messages) from None
         listing.show(messages)
 
-    def _generate_code(self, ir: bytes, messages: bytearray | None = None) -> None:
+    def _generate_code(
+        self, ir: bytes, messages: bytearray | None = None, added: Sequence[str] = ()
+    ) -> None:
         command = self.command
         if command.uses_lto:  # only the pass that writes the summary is needed
             options = [*command.options(only=_ABOUT_LTO), _QUIET, "-O0"]
@@ -223,7 +253,7 @@ class Stages:
             side_files.keeping_records(command, [self.source]),
             self._reading(ir) as (words, given),
         ):
-            arguments = [*options, command.stage, *words, "-o", self._output]
+            arguments = [*options, *added, command.stage, *words, "-o", self._output]
             compiler.run(command.compiler, arguments, given=given, messages=messages)
         side_files.restore_stack_usage(command, self.source)
 
@@ -264,12 +294,6 @@ class Stages:
             file = Path(folder, f"{self.source.stem}.bc")
             file.write_bytes(ir)
             yield [os.fspath(file)], None
-
-
-def _load_engine() -> None:
-    """LLVM's worker starts beside the import."""
-    import_module("lanefit.llvm.client").start()
-    import_module("lanefit.tools.cc.fitting")
 
 
 @contextmanager
