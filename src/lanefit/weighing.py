@@ -38,6 +38,7 @@ _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
 _CLEAR_LEAD = 1.7  # beyond this, no other form is tried
+_WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _LONGEST_UNROLLED = 64  # iterations
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
 
@@ -93,7 +94,7 @@ class _Scales:
         self._loops, self._loop, self._name, self._attributes = loops, loop, name, attributes
         self._target, self._host = loops.target, loops.function
         self.scalar_cycles = cost.iteration_cost(
-            loop, loops.flow, self._host.data_layout, self._target
+            loop, loops.flow, self._host.data_layout, self._target, loops.detours(loop)
         )
         self.rival = 0.0  # what LLVM's vector loop costs as machine code; 0 if it is not asked
 
@@ -149,7 +150,9 @@ class _Scales:
         outlined = Outlined(version.stages, body.module, self._name, suffix)
         step = _Step(version.stages.headers[0], is_listed=bool(self.rival))
         fit_function(outlined.function, self._target, step)
+        diverges = any(each.diverges for each in body.flat.nests.values())
         candidate = Candidate(version, outlined, width, step.cycles / width)
+        candidate.cycles *= _WAITING if diverges else 1
         if step.alone:
             candidate.listed = self._price(step.alone, _Step.LABEL) / width
         return candidate

@@ -6,7 +6,7 @@ has for Skylake, Zen 3 and Neoverse V2; where those differ much, the target's re
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 
 from lanefit.analysis.flow import Flow, Loop
 from lanefit.analysis.induction import counted_loop
@@ -37,6 +37,7 @@ _LATENCIES = {
     **dict.fromkeys(("fdiv", "llvm.sqrt", *opcodes.DIVISIONS), 13),
 }
 _UNKNOWN_TRIPS = 8
+_MISPREDICTIONS = 1.5  # of a branch on data: 15 cycles, one time in ten
 
 
 def lane_bits(type_: Type) -> int:
@@ -145,24 +146,39 @@ def recurrence(loop: Loop) -> float:
     return max(chains)
 
 
-def iteration_cost(loop: Loop, flow: Flow, layout: DataLayout, target: Target) -> float:
+def iteration_cost(
+    loop: Loop, flow: Flow, layout: DataLayout, target: Target, rare: Collection[Block] = ()
+) -> float:
     """Each side of a branch is taken to be as likely, unless it leaves or is marked as rare."""
-    inner = {each.header: each for each in flow.loops if each.header in loop and each is not loop}
-    weights, total = {loop.header: 1.0}, 0.0
-    for block in loop.blocks:
-        weight = repeats = weights.get(block, 0)
-        for each in inner.values():
-            if block in each:
-                counted = counted_loop(each, flow, layout)
-                repeats *= (counted and counted.known_trips) or _UNKNOWN_TRIPS
-        total += repeats * sum(throughput(inst, target) for inst in block.instructions)
-        onward = _likely_successors(block, loop, flow)
+    children = {each.header: each for each in flow.loops if each.parent is loop}
+    weights, total, loaded = {loop.header: 1.0}, 0.0, _loaded_values(loop)
+    for block in (each for each in loop.blocks if each in weights):
+        if child := children.get(block):
+            counted = counted_loop(child, flow, layout)
+            trips = (counted and counted.known_trips) or _UNKNOWN_TRIPS
+            cycles = trips * iteration_cost(child, flow, layout, target)
+            onward = [each for _, each in child.exits() if each in loop]
+        else:
+            cycles = sum(throughput(inst, target) for inst in block.instructions)
+            onward = [each for each in _likely_successors(block, loop, flow) if each not in rare]
+            if len(set(onward)) > 1 and block.terminator.operands[0] in loaded:
+                cycles += _MISPREDICTIONS
+        total += weights[block] * cycles
         for successor in onward:
-            weights[successor] = weights.get(successor, 0) + weight / len(onward)
+            weights[successor] = weights.get(successor, 0) + weights[block] / len(onward)
     return max(total, recurrence(loop))
 
 
-def _likely_successors(block: Block, loop: Loop, flow: Flow) -> Sequence[Block]:
+def _loaded_values(loop: Loop) -> set[Value]:
+    """Those that depend on what an iteration loads."""
+    found: set[Value] = set()
+    for inst in (each for block in loop.blocks for each in block.instructions):
+        if inst.op == "load" or not found.isdisjoint(inst.operands):
+            found.add(inst)
+    return found
+
+
+def _likely_successors(block: Block, loop: Loop, flow: Flow) -> list[Block]:
     onward = [
         b for b in block.successors() if b in loop and flow.position[b] > flow.position[block]
     ]

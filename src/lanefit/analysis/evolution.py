@@ -160,6 +160,10 @@ class Evolution:
             each.first and each.first != self.of(each.start) for each in self.counters.values()
         )
 
+    def forget(self) -> None:
+        """Call this when a value has been replaced."""
+        self._known = {}
+
     def guess(self, atom: int, value: int) -> None:
         """From now on an invariant is taken to be this number, as a premise."""
         self.guesses[atom] = value

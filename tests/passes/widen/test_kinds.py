@@ -10,6 +10,10 @@ _FIELDS = """struct row { u8 *to; const u8 *from; int n; };
 static __attribute__((noinline, used)) void halve(struct row *s) {
   for (int i = 0; i < s->n; i++) s->to[i] = s->from[2 * i];
 }"""
+_NOTE = """static __attribute__((noinline)) u64 note(u64 r, int i) {
+  __asm__ volatile("");
+  return r * 3 + i;
+}"""
 _FLOATS = {"types": "float float float", "has_special_floats": True}
 
 # What the remark must say, and the program.
@@ -111,7 +115,7 @@ KINDS = [
     ("a lookup", program("repeating_key", "EACH o[i] = a[i] ^ t[i & 3];")),
     ("widened", program("stored_then_loaded", "EACH { o[i] = a[i] / 3; o[i] += b[i]; }")),
     (
-        "a reduction",
+        "an extreme",
         program(
             "magnitude",
             "float m = 0; EACH { float x = __builtin_fabsf(a[i]); m = x > m ? x : m; }"
@@ -130,6 +134,88 @@ KINDS = [
             ),
         )
         for number in range(8)  # which form is taken depends on the name
+    ),
+    (
+        "an inner loop",
+        program(
+            "filter",
+            "EACH { float s = 0; for (int c = 0; c < 3 * k; c++) s += a[i + c] * b[c]; o[i] = s; }",
+            "float float float",
+        ),
+    ),
+    (
+        "an inner loop",
+        program(
+            "sum_kept_in_memory",
+            "EACH for (int c = 0; c < 2 * k; c++) o[i] = o[i] * 3 + a[i + 5 * c];",
+            "u32 u32",
+        ),
+    ),
+    (
+        "an inner loop",
+        program(
+            "window",
+            "EACH { u8 s = 0; for (int y = 0; y < k; y++) for (int x = 0; x <= k; x++)"
+            " s = s * 5 ^ a[i + 40 * y + x]; o[i] = s; }",
+        ),
+    ),
+    (
+        "an inner loop that diverges",
+        program("digits_of", "EACH { int d = 0; for (u32 x = a[i]; x; x /= 10) d++; o[i] = d; }"),
+    ),
+    (
+        "an inner loop that diverges",
+        program(
+            "common_divisor",
+            "EACH { u8 x = a[i], y = b[i]; while (y) { u8 z = x % y; x = y, y = z; } o[i] = x; }",
+        ),
+    ),
+    ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
+    ("a detour", program("rare_call", "EACH if (a[i] == 9) r = note(r, i);", helpers=_NOTE)),
+    (
+        "a detour",
+        program(
+            "detour_that_skips",
+            "EACH { if (a[i] == 255) { r = skip(r, i); continue; } o[i] = b[i] + *t; }",
+            helpers=_NOTE.replace("note", "skip"),
+        ),
+    ),
+    (
+        "widened",
+        program("root", "EACH o[i] = __builtin_sqrtf((s8)a[i] + 126) > 9.5f;"),
+    ),
+    ("widened", program("rounding", "EACH o[i] = __builtin_lroundf(a[i] * 0.25f);")),
+    ("borders", program("clamped", "EACH o[i] = a[i ? i - 1 : 0] + a[i + 1 < n ? i + 1 : i];")),
+    ("borders", program("wrapped", "EACH o[i] = a[(i + n - 1) % n] - a[(i + 1) % n];")),
+    ("borders", program("padded", "EACH o[i] = i >= 2 && i + 2 < n ? a[i - 2] + a[i + 2] : 0;")),
+    ("a scan", program("scan_in_place", "EACH o[i + 1] = o[i] + a[i];", "u16 u16")),
+    (
+        "a compressing store",
+        program("escapes", "EACH { if (a[i] < 3) *o++ = 92; *o++ = a[i]; }"),
+    ),
+    (
+        "a compressing store",
+        program(
+            "one_byte_or_two",
+            "EACH if (a[i] < 128) o[r++] = a[i]; else o[r++] = a[i] >> 6, o[r++] = a[i] & 63;",
+        ),
+    ),
+    (
+        "a reduction",
+        program(
+            "least_else_greatest",
+            "int l = 255, h = k; EACH if (a[i] < l) l = a[i]; else if (a[i] > h) h = a[i];"
+            " r = l << 8 | h;",
+        ),
+    ),
+    (
+        "an extreme",
+        program(
+            "float_range",
+            "float l = b[0], h = b[0]; EACH if (a[i] < l) l = a[i]; else if (a[i] > h) h = a[i];"
+            " r = bits_of(l) * 3 + bits_of(h);",
+            **_FLOATS,
+        ),
     ),
     ("an early exit", program("search", "EACH if (a[i] == 9) return i + 1;")),
     ("an early exit", program("string", "for (; *a; a++) r += *a > 64;", is_terminated=True)),

@@ -22,28 +22,54 @@ from lanefit.passes.loops import toolkit
 from lanefit.passes.normalize import BASICS, blocks
 from lanefit.passes.widen import short_vectors
 from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.detours import find_detours
 from lanefit.passes.widen.emit import Plan
+from lanefit.passes.widen.flatten import flatten, obstacle
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.reading import read_body
 from lanefit.passes.widen.splice import Region, Version
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
+_LONGEST_BODY = 2000  # instructions; a block of 32 weights, unrolled, has about 400
+_LONGEST_NEST, _MOST_INNER_LOOPS = 400, 4  # these keep the time linear in the depth
+
 
 class Loops:
-    """The innermost loops of a function, in an order in which each can be changed in turn."""
+    """The loops of a function that may be widened, in an order in which each can be changed."""
 
     def __init__(self, function: Function, target: Target) -> None:
         self.function, self.target, self.flow = function, target, Flow(function)
         self._users = function.users() if self.flow.loops else {}
         self._additions: dict[Block, list[Block]] = {}
         self._latches: dict[Loop, Block] = {}  # of the loops that restart
+        self._detours: dict[Loop, set[Block]] = {}
+        self._inner: dict[Loop, list[Loop]] = {loop: [] for loop in self.flow.loops}  # at any depth
+        for loop in self.flow.loops:
+            if loop.parent:
+                self._inner[loop.parent] += [*self._inner[loop], loop][: _MOST_INNER_LOOPS + 1]
+        self._covered: set[Loop] = set()  # by the steps of an outer loop
         self.has_changed = False
 
     def __iter__(self) -> Iterator[Loop]:
-        outer = {loop.parent for loop in self.flow.loops}
-        innermost = (loop for loop in self.flow.loops if loop not in outer)
-        return iter(sorted(innermost, key=lambda loop: self.flow.position[loop.header]))
+        """An outer loop comes before those that it holds, since it reads them as they are."""
+        for loop in sorted(self.flow.loops, key=lambda each: self.flow.position[each.header]):
+            if loop not in self._covered and (not self._inner[loop] or self._may_go_round(loop)):
+                yield loop
+
+    def _may_go_round(self, loop: Loop) -> bool:
+        """Whether the inner loops are few and short, and only compute some values."""
+        inner = self._inner[loop]
+        if len(inner) > _MOST_INNER_LOOPS or _size(loop) > _LONGEST_NEST:
+            return False
+        for each in inner:
+            if any(destination not in loop for _, destination in each.exits()):
+                return False
+            stores = (i for block in each.blocks for i in block.instructions if i.op == "store")
+            if any(each.defines(store.operands[1]) for store in stores):
+                return False
+        instructions = (inst for block in loop.blocks for inst in block.instructions)
+        return not any(obstacle(each, self.function.module) for each in instructions)
 
     def _one_edge(self, loop: Loop, *, from_inside: bool) -> Block:
         """The preheader, or a latch that does nothing else."""
@@ -54,39 +80,60 @@ class Loops:
             raise DeclinedError("it is entered by a computed jump or an exception")
         block = toolkit.merge_edges(loop.header, sources, "latch" if from_inside else "preheader")
         self._additions.setdefault(sources[-1], []).append(block)
-        for phi in block.phis():
-            for operand in phi.operands:
-                self._users.setdefault(operand, []).append(phi)
+        self._note_uses(block)
         if from_inside:
             loop.append(block)
             looping = (each for each in sources[-1].terminator.metadata if each[0] == "llvm.loop")
             block.terminator.metadata += tuple(looping)
         return block
 
+    def _note_uses(self, block: Block) -> None:
+        for phi in block.phis():
+            for operand in phi.operands:
+                self._users.setdefault(operand, []).append(phi)
+
+    def detours(self, loop: Loop) -> set[Block]:
+        if loop not in self._detours:
+            self._detours[loop] = find_detours(self.function.module, loop, self.flow)
+        return self._detours[loop]
+
     def read(self, loop: Loop, *, may_restart: bool) -> Body:
         if not loop.header.phis():
             raise DeclinedError("it has no counter")
+        if _size(loop) > _LONGEST_BODY:
+            raise DeclinedError("it is too long")
         if loop not in self._latches:
-            body = read_body(
-                self.function, self.target, loop, self._one_edge(loop, from_inside=False)
-            )
+            body = self._read_from(loop, self._one_edge(loop, from_inside=False))
             if not body.restarts:
                 return body
             if not may_restart:
                 raise DeclinedError("its length depends on data")
             self._latches[loop] = self._one_edge(loop, from_inside=True)
-        return read_body(self.function, self.target, loop, self._latches[loop])
+        return self._read_from(loop, self._latches[loop])
+
+    def _read_from(self, loop: Loop, entering: Block) -> Body:
+        function = self.function
+        flat = flatten(function.module, loop, entering, self._inner[loop], self.detours(loop))
+        return read_body(function, self.target, flat)
 
     def version(self, body: Body, plan: Plan) -> Version:
         return Version(body, plan, self.flow, self._users)
 
     def accept(self, version: Version, region: Region) -> None:
-        entering = version.body.flat.entering
-        self._additions.setdefault(entering, []).extend(version.splice(region))
+        flat, added = version.body.flat, version.splice(region)
+        self._additions.setdefault(flat.entering, []).extend(added)
+        if not any(nest.most_trips for nest in flat.nests.values()):
+            self._covered.update(self._inner[flat.loop])
+        for block in added if flat.nests else ():
+            self._note_uses(block)
         self.has_changed = True
 
     def finish(self) -> None:
         edit.insert_blocks(self.function, self._additions)
+
+
+def _size(loop: Loop) -> int:
+    return sum(len(each.instructions) + len(each.terminator.operands) for each in loop.blocks)
 
 
 def fuse_iterations(function: Function, target: Target) -> None:
@@ -94,7 +141,7 @@ def fuse_iterations(function: Function, target: Target) -> None:
     if not target.fuses_loops or function.is_optimized_for_size:
         return
     loops = Loops(function, target)
-    for loop in loops:
+    for loop in sorted(loops.flow.loops, key=lambda each: loops.flow.position[each.header]):
         if len(loop.blocks) == 1 and any(inst.type.count for inst in loop.header.instructions):
             with suppress(DeclinedError):
                 body = loops.read(loop, may_restart=False)

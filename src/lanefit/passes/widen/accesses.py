@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import number, poison, zero
+from lanefit.ir.constants import number, zero
 from lanefit.ir.data_layout import alignment_at
-from lanefit.ir.types import Type, i1, i8, i32, ptr, vector, void
+from lanefit.ir.types import Type, i1, i8, i32, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Stream, Window
-from lanefit.passes.widen.graph import ALWAYS, DeclinedError
+from lanefit.passes.widen.graph import DeclinedError
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -32,15 +32,9 @@ class Memory:
 
 def widened(access: Instruction, step: Step) -> Value:
     body = step.body
-    if access in body.gathers:
-        return _gather(access, step)
     if table := body.tables.get(access):
         indices = step.lanes(table.index)
-        if (
-            indices.type.count < _FEWEST_LOOKUPS
-            and not body.exits
-            and body.flat.guards[access] is ALWAYS
-        ):
+        if indices.type.count < _FEWEST_LOOKUPS and not (body.exits or step.running(access)):
             origin = step.memory.origins[table.stream]
             places = (
                 build.offset(origin, each * table.stride) for each in build.scalars_of(indices)
@@ -55,7 +49,7 @@ def widened(access: Instruction, step: Step) -> Value:
         return _at_cursor(access, window, step)
     if (period := window.stream.period) > 1:
         count = max(1, access.type.count)
-        shared = _load(access, window, step.slowed(period))
+        shared = strided_load(access, window, step.slowed(period))
         lanes = range(count * step.width)
         return build.shuffle(shared, (n // (count * period) * count + n % count for n in lanes))
     if not window.stream.stride:
@@ -64,7 +58,7 @@ def widened(access: Instruction, step: Step) -> Value:
         operands = [step.lanes(each) for each in access.operands if each is not pointer_of(access)]
         operands.insert(access.op in traits.WRITES, _lowest_address(window, step))
         return _like(access, access.op, operands, window, step)
-    return _load(access, window, step) if access.op == "load" else _store(access, window, step)
+    return (strided_load if access.op == "load" else _store)(access, window, step)
 
 
 def _lowest_address(window: Window, step: Step) -> Value:
@@ -102,7 +96,11 @@ def _places(count: int, stride: int, width: int) -> list[int]:
     return [first + n * stride + lane for n in range(width) for lane in range(count)]
 
 
-def _load(load: Instruction, window: Window, step: Step) -> Value:
+def is_dense_enough(stride: int, size: int) -> bool:
+    return abs(stride) <= _SPARSEST * size
+
+
+def strided_load(load: Instruction, window: Window, step: Step) -> Value:
     stride, size, wide = window.stream.stride, step.body.size(load), step.type(load.type)
     address = _lowest_address(window, step)
     if window.guard and not window.stream.is_read_ahead:
@@ -114,7 +112,7 @@ def _load(load: Instruction, window: Window, step: Step) -> Value:
         address = build.select(build.reduce("or", step.lanes(window.guard)), address, blank)
     if stride == size:
         return _like(load, "load", [address], window, step)
-    if abs(stride) > _SPARSEST * size or (size >= 16 and abs(stride) != size):
+    if not is_dense_enough(stride, size) or (size >= 16 and abs(stride) != size):
         places = _places(1, stride, step.width)
         part = vector(max(1, load.type.count), load.type.element)
         loads = [
@@ -123,7 +121,7 @@ def _load(load: Instruction, window: Window, step: Step) -> Value:
         return build.concat(*loads)
     element = load.type.element if stride * 8 % load.type.bits == 0 else i8
     unit = element.bits // 8
-    if step.body.fills_gaps and step.body.may_fill(load):
+    if step.body.fills_gaps and load in step.body.windows and step.body.may_fill(load):
         extent = stride * step.width
     memory = _like(load, "load", [address], window, step, vector(extent // unit, element))
     return build.bitcast(
@@ -143,7 +141,7 @@ def _store(store: Instruction, window: Window, step: Step) -> Value:
     is_masked_well = step.body.target.mask_registers and step.body.target.has(
         traits.MASKED_STORE, lanes.type
     )
-    is_whole = stride * 8 % lanes.type.bits == 0 and abs(stride) <= _SPARSEST * size
+    is_whole = stride * 8 % lanes.type.bits == 0 and is_dense_enough(stride, size)
     has_gaps = abs(stride) != size or not all(written or [True])
     if has_gaps and written and not (is_masked_well and is_whole):
         return _in_runs(store, window, step, written)
@@ -192,7 +190,7 @@ def _at_cursor(access: Instruction, window: Window, step: Step) -> Value:
     assert window.guard
     start = build.offset(step.memory.origins[stream], window.offset)
     address, mask = (
-        build.offset(start, step.states[stream.cursor] * stream.stride),
+        build.offset(start, step.states[stream.cursor] * step.body.bytes_a_move(stream)),
         step.lanes(window.guard),
     )
     if access.op == "load":
@@ -212,28 +210,3 @@ def _invariant(load: Instruction, window: Window, step: Step) -> Value:
     blank = step.body.module.constant_table(zero(vector(8, i8)))
     is_used = build.reduce("or", step.lanes(window.guard))
     return step.spread(build.load(load.type, build.select(is_used, address, blank), load.align))
-
-
-def _gather(load: Instruction, step: Step) -> Value:
-    evolution, address = step.body.evolution, step.body.gathers[load]
-    changing, index_type = evolution.changing(address), evolution.index_type
-    factors = [address.factor_of(atom).number for atom in changing]
-    size = step.body.size(load)
-    unit = size if all(factor and factor % size == 0 for factor in factors) else 1
-    terms = []
-    for atom, factor in zip(changing, factors, strict=True):
-        if not factor or not evolution.atoms[atom].type.is_int:
-            raise DeclinedError("the address of a load depends on data")
-        index = build.resize(step.lanes(evolution.atoms[atom]), index_type.bits, signed=True)
-        terms.append(index if factor == unit else index * (factor // unit))
-    base = address.without(changing)
-    if stride := evolution.step(base):
-        terms.append(build.lane_indices(step.width, index_type) * (stride // unit))
-    if stride is None or stride % unit:
-        raise DeclinedError("the address of a load depends on data")
-    start = step.entry.at(base, ptr, step.position)
-    addresses = build.offset(start, build.tree(Value.__add__, terms), load.type if unit > 1 else i8)
-    mask, type_ = step.lanes(step.body.flat.guards[load].value), step.type(load.type)
-    return build.aligned(
-        build.call(traits.GATHER, type_, addresses, mask, poison(type_)), load.align
-    )

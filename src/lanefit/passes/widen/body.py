@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,16 @@ from lanefit.ir import traits
 from lanefit.ir.constants import number, signed_number
 from lanefit.ir.function import Function
 from lanefit.ir.values import Instruction, Value
-from lanefit.passes.widen.graph import ALWAYS, Exit, Flat, Guard, is_inside, operands_first
+from lanefit.passes.widen.graph import (
+    ALWAYS,
+    RESULT,
+    Exit,
+    Flat,
+    Guard,
+    Nest,
+    is_inside,
+    operands_first,
+)
 from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
@@ -24,14 +33,17 @@ UNLIMITED = 1 << 30
 
 @dataclass(frozen=True)
 class Bound:
-    """An exit that can be counted: the loop goes on while `moving relation limit`."""
+    """A test that can be counted: the steps go on while `moving relation limit`."""
 
-    exit: Exit
     relation: str
     moving: Polynomial
     limit: Polynomial
     bits: int
-    is_last: bool  # nothing follows it in the iteration
+    last_exit: Exit | None = None  # the exit that it stands for, if that ends the iteration
+
+    @property
+    def is_last(self) -> bool:
+        return self.last_exit is not None
 
 
 @dataclass(eq=False)
@@ -51,7 +63,7 @@ class Stream:
     """Accesses whose addresses differ by constants."""
 
     origin: Polynomial  # in the first iteration
-    stride: int  # bytes an iteration; with a cursor, bytes for each of its steps
+    stride: int  # bytes an iteration; with a cursor, the most
     cursor: Value | None = None
     accesses: list[Access] = field(default_factory=list)
     period: int = 1  # iterations that share each stride
@@ -112,7 +124,9 @@ class Body:
         self.layout = function.data_layout
         self.module = function.module  # that the steps are written into
         self.hoisted: dict[Value, bool] = {}  # invariant loads, and whether an exit precedes each
-        self._is_invariant: dict[Value, bool] = {}
+        # What may be wrong must not be computed ahead of its test.
+        doubtful = (*flat.doubts, *(each for nest in flat.nests.values() for each in nest.pinned))
+        self._is_invariant: dict[Value, bool] = dict.fromkeys(doubtful, False)
         self.evolution = Evolution(self.layout, flat.phis, self.is_invariant)
         self.bounds: list[Bound] = []
         self.exits: list[Value] = []  # conditions that depend on data
@@ -123,6 +137,8 @@ class Body:
         self.windows: dict[Value, Window] = {}
         self.tables: dict[Value, Table] = {}
         self.gathers: dict[Value, Polynomial] = {}
+        self.watched: dict[Value, list[Stream]] = {}  # the stores that each gather may meet
+        self.uniform: set[Value] = set()  # values of inner loops that are the same in all lanes
         self.stores: list[Instruction] = []
         self.apart: set[Value] = set()  # reductions that each iteration computes by itself
         self.carried: dict[Value, Carried] = {}  # by phi
@@ -132,6 +148,7 @@ class Body:
         self.remainders: dict[Value, list[int]] = {}  # values that repeat within the period
         self.overwrites_input = False
         self.leaves_last = False  # the scalar loop must run again after the steps
+        self.has_borders = False  # its first iterations are unlike the others
         self.fills_gaps = False  # a step reads up to where the iteration after it does
 
     def is_invariant(self, value: Value) -> bool:
@@ -139,15 +156,27 @@ class Body:
 
         def unknown_operands(each: Value) -> Iterable[Value]:
             is_open = each not in known and is_inside(each) and _can_hoist(each)
-            return each.operands if is_open else ()
+            return [operand.resolved() for operand in each.operands] if is_open else ()
 
         if value not in known:
             for each in operands_first([value], unknown_operands):
                 if each not in known:
                     known[each] = not is_inside(each) or (
-                        _can_hoist(each) and all(known[operand] for operand in each.operands)
+                        _can_hoist(each) and all(known[x.resolved()] for x in each.operands)
                     )
         return known[value]
+
+    def is_uniform(self, value: Value) -> bool:
+        if value.op == "zext" and is_inside(value):  # a polynomial's atom may be a new one
+            value = value.operands[0].resolved()
+        return value in self.uniform or self.is_invariant(value)
+
+    def varying(self, polynomial: Polynomial) -> list[int]:
+        """The atoms, other than the iteration, that differ between lanes."""
+        evolution = self.evolution
+        return [
+            n for n in evolution.changing(polynomial) if not self.is_uniform(evolution.atoms[n])
+        ]
 
     def hoist(self, load: Instruction, *, is_late: bool) -> None:
         """Call this before asking about anything that uses the load."""
@@ -164,8 +193,13 @@ class Body:
             return [each.resolved() for each in carried.inputs()]
         if not isinstance(value, Instruction) or value.op == "phi" or self.is_invariant(value):
             return []
-        if value in self.remainders:
+        if value in self.remainders or value in self.uniform:
             return []
+        if nest := self.flat.nests.get(value):
+            used = [nest.guard.value.resolved(), *self.within(nest)]
+            return [each for each in used if each not in nest.members]
+        if value.op == RESULT:
+            return value.operands[:1]
         operands = list(value.operands)
         if window := self.windows.get(value):
             operands.remove(pointer_of(value))
@@ -173,18 +207,32 @@ class Body:
         elif table := self.tables.get(value):
             operands = [table.index]
         elif address := self.gathers.get(value):
-            operands = [self.evolution.atoms[n] for n in self.evolution.changing(address)]
+            operands = [self.evolution.atoms[n] for n in self.varying(address)]
         is_guarded = value in self.gathers or traits.may_trap(value)
         if is_guarded and (guard := self.flat.guards.get(value, ALWAYS)).paths:
             operands.append(guard.value)
         return [each.resolved() for each in operands]
 
+    def within(self, nest: Nest) -> Iterator[Value]:
+        """What an inner loop computes in lanes, and the values from outside that it needs."""
+        return operands_first(nest.outputs(), lambda x: self.inputs(x) if x in nest.members else ())
+
+    def inner_data(self) -> list[Instruction]:
+        """All that inner loops compute in lanes."""
+        members = (x for n in self.flat.nests.values() for x in self.within(n) if x in n.members)
+        return [x for x in members if isinstance(x, Instruction) and not self.is_uniform(x)]
+
     def data(self) -> list[Instruction]:
         """All that a step computes in lanes, operands first."""
         carried = (each for kind in self.carried.values() for each in kind.inputs())
-        roots = (each.resolved() for each in (*self.exits, *self.doubts, *self.stores, *carried))
+        roots = (each.resolved() for each in (*self.tests, *self.stores, *carried))
         values = operands_first(roots, self.inputs)
         return [v for v in values if isinstance(v, Instruction) and not self.is_invariant(v)]
+
+    @property
+    def tests(self) -> list[Value]:
+        """All conditions under which a step is not taken, in the order in which they are safe."""
+        return [each.resolved() for each in (*self.flat.doubts.values(), *self.exits, *self.doubts)]
 
     @property
     def paged(self) -> list[Stream]:
@@ -195,7 +243,14 @@ class Body:
     def restarts(self) -> bool:
         """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
         is_needed = self.exits or self.paged or self.evolution.starts_out_of_step
-        return bool(is_needed) or self.flat.entering in self.flat.loop
+        return bool(is_needed) or self.has_borders or self.flat.entering in self.flat.loop
+
+    @property
+    def may_give_up(self) -> bool:
+        """Whether a step may leave to the scalar loop, other than for an exit."""
+        inner = (each.doubts or each.most_trips for each in self.flat.nests.values())
+        carried = (each.may_give_up for each in self.carried.values())
+        return any((self.doubts, self.flat.doubts, self.watched, *inner, *carried))
 
     def may_fill(self, load: Value) -> bool:
         """Whether the gap after a window can be read too, if the scalar loop does the last
@@ -224,6 +279,11 @@ class Body:
                     (gap // step + 1 if is_inclusive else -(-gap // step)) + bound.is_last
                 )
         return min(counts)
+
+    def bytes_a_move(self, stream: Stream) -> int:
+        """Of a stream's cursor, which may move once for each of several slots."""
+        assert stream.cursor
+        return stream.stride // max(1, self.carried[stream.cursor].inputs()[0].type.count)
 
     def size(self, access: Instruction) -> int:
         return self.layout.store_size(accessed_value(access).type)

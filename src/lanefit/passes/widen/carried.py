@@ -22,6 +22,7 @@ class Carried:
     description = ""  # for `explain`
     is_idempotent = False  # doing some iterations twice changes nothing
     has_state = True
+    may_give_up = False  # its `advance` may have a doubt
     has_lanes = True  # the rest of the loop may use it
     step = 0  # of a cursor: what it moves by, in the iterations in which it moves
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.induction import INVERSE, MIRRORED
 from lanefit.ir import build, traits
 from lanefit.ir.constants import real
 from lanefit.ir.types import f32, f64, i1, i16, integer
-from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.values import Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exits import alternatives
@@ -51,6 +52,7 @@ class Choice(Carried):
     ) -> None:
         super().__init__(body, phi)
         self.value, self.entered, self.contest = value, entered, contest
+        self.opposite: Contest | None = None  # which no winner of this one can win too
         self._is_linear = body.is_invariant(value) or (
             not phi.type.is_float
             and phi.type.bits <= body.evolution.index_type.bits
@@ -67,6 +69,7 @@ class Choice(Carried):
         if self._is_linear and not self.body.is_invariant(self.value):
             self.body.rely_on(self.body.evolution.of(self.value))
         contest = self.contest
+        self.rule_out_opposite()
         if (
             contest
             and self.phi.type.is_float
@@ -75,6 +78,13 @@ class Choice(Carried):
         ):
             x = contest.candidate  # a NaN would win, and then lose to whatever comes next
             self.body.doubts.append(both(self.entered, build.compare("uno", x, x)))
+
+    def rule_out_opposite(self) -> None:
+        """That holds once the two extremes have met, which may take some iterations."""
+        if self.opposite and (other := self.body.flat.phis[self.opposite.best][0]) != self.start:
+            in_order = build.compare(self.opposite.predicate[:2] + "e", other, self.start)
+            self.body.requirements.append(in_order)
+            self.body.has_borders = True
 
     def advance(self, step: Step) -> Value:
         entered, contest, state = step.lanes(self.entered), self.contest, step.states[self.phi]
@@ -148,10 +158,28 @@ def read_choice(body: Body, phi: Value) -> Choice | None:
     passed = (
         negation(x) if fails_if else x for x, fails_if in tests if (x, fails_if) not in contested
     )
-    contest = _contest(body, *contested[0]) if len(contested) == 1 else None
+    contest, opposite = _contests(body, phi, contested)
     if contested and not contest:
         return None
-    return Choice(body, phi, value, reduce(both, [TRUE, *passed]), contest)
+    choice = Choice(body, phi, value, reduce(both, [TRUE, *passed]), contest)
+    choice.opposite = opposite
+    return choice
+
+
+def _contests(
+    body: Body, phi: Value, tests: list[tuple[Value, bool]]
+) -> tuple[Contest | None, Contest | None]:
+    """The one to win, and in `if (x < low) ... else if (x > high)` the one to lose before it."""
+    if len(tests) == 1:
+        return _contest(body, *tests[0]), None
+    for own, (other, fails_if) in permutations(tests, 2) if len(tests) == 2 else ():
+        won, lost = _contest(body, *own), _contest(body, other, not fails_if)
+        if won and lost and won.best is phi and won.is_strict and won.candidate is lost.candidate:
+            kind, relation = won.predicate[0], won.predicate[1:]
+            is_ordered = kind == "o" or phi.type.is_int
+            if is_ordered and lost.predicate == kind + MIRRORED[relation]:
+                return won, lost
+    return None, None
 
 
 def _uses_state(body: Body, value: Value) -> bool:
@@ -181,6 +209,11 @@ def is_decided(choice: Choice, choices: dict[Value, Choice]) -> bool:
     """Whether the phi that a contest is held against keeps the best of the same contest."""
     if not (contest := choice.contest):
         return True
+    if lost := choice.opposite:
+        rival = choices.get(lost.best)
+        is_plain = rival and rival.entered == TRUE and rival.value is lost.candidate
+        if not (rival and is_plain and rival.contest == lost and not rival.opposite):
+            return False
     keeper = choices.get(contest.best)
     if not (keeper and (own := keeper.contest) and own.best is keeper.phi):
         return False
@@ -189,30 +222,5 @@ def is_decided(choice: Choice, choices: dict[Value, Choice]) -> bool:
         contest.op,
         contest.predicate[0],
     )
-    keeps_winner = keeper.value is own.candidate
+    keeps_winner = keeper.value is own.candidate and (keeper is choice or not keeper.opposite)
     return is_same and keeps_winner and is_same_condition(keeper.entered, choice.entered)
-
-
-def as_extreme(body: Body, choice: Choice) -> Instruction | None:
-    """Where NaNs and the sign of zero cannot matter, it is a plain reduction."""
-    contest, following = choice.contest, choice.following.resolved()
-    if not (contest and contest.best is choice.phi and choice.entered == TRUE):
-        return None
-    flags = {*following.flags, *following.operands[0].flags}
-    if not choice.phi.type.is_float:
-        return None
-    if "fast" in flags or {"nnan", "nsz"} <= flags:
-        return Instruction(
-            contest.op, choice.phi.type, [choice.phi, choice.value], flags=("nnan", "nsz")
-        )
-    if choice.value.op != "llvm.fabs":
-        return None
-    # A magnitude is never -0. With NaNs left to the scalar loop, no two winners differ.
-    body.requirements.append(
-        build.compare("ogt", choice.start, 0)
-        | build.compare("eq", build.as_integers(choice.start), 0)
-    )
-    body.doubts.append(build.compare("uno", choice.value, choice.value))
-    return Instruction(
-        contest.op, choice.phi.type, [choice.phi, choice.value], flags=("nnan", "nsz")
-    )

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 
 from lanefit.ir import build, edit
 from lanefit.ir.types import ptr, vector
@@ -76,7 +76,7 @@ class Stages:
     @property
     def takes_some(self) -> bool:
         body = self._body
-        return not body.doubts and all(each.is_readable for each in body.tables.values())
+        return not body.may_give_up and all(each.is_readable for each in body.tables.values())
 
     def _place(self, value: Value, block: Block) -> Value:
         return edit.place(value, block, self._origin)
@@ -126,7 +126,8 @@ class Stages:
         for table, (first, last) in ends.items():
             inputs = set(operands_first([table.index], body.inputs))
             is_readable = in_one_page(first, last)
-            if not body.restarts and inputs.isdisjoint([*body.carried, *body.tables]):
+            late = *body.carried, *body.tables, *body.gathers, *body.flat.nests, *body.flat.doubts
+            if not body.restarts and inputs.isdisjoint(late):
                 low, high = (
                     first + build.reduce(op, step.lanes(table.index)) * table.stride
                     for op in ("umin", "umax")
@@ -207,8 +208,9 @@ class Stages:
             kinds = zip(self.carried, scalars, wide[1:], strict=True)
             return [wide[0], *(kind.leave(scalar, each) for kind, scalar, each in kinds)]
 
-        if body.exits or body.doubts:
-            self._test_exits(step, scalar_state(entered))
+        step.blocks = self.blocks
+        step.way_out = cache(lambda: self._way_out(scalar_state(entered)))
+        self._test_exits(step)
         for store in body.stores:  # every load comes before the first store
             for value in body.inputs(store):
                 step.lanes(value)
@@ -225,22 +227,25 @@ class Stages:
         step.place(build.branch(build.compare("ne", advanced[0], stop), again, left))
         return left, [self._place(each, left) for each in scalar_state([stop, *advanced[1:]])]
 
-    def _test_exits(self, step: Step, state: list[Value]) -> None:
+    def _way_out(self, state: list[Value]) -> Block:
+        leaves = self._block("leaves")
+        self._place(build.jump(self._finish.bring(leaves, state)), leaves)
+        return leaves
+
+    def _test_exits(self, step: Step) -> None:
         """If any lane leaves, the scalar loop takes over, before the step has had any effect."""
         body = self._body
-        step.is_speculating = True
+        step.is_speculating = bool(body.exits)
+        for doubt in body.flat.doubts.values():  # each may guard what the next one computes
+            step.leave_if(build.reduce("or", build.freeze(step.lanes(doubt))))
         masks = [build.freeze(step.lanes(each)) for each in (*body.exits, *body.doubts)]
         step.is_speculating = False
-        leaving = step.place(reduce(Value.__or__, masks))
-        stays, leaves = self._block("stays"), self._block("leaves")
-        jump = build.branch(build.reduce("or", leaving), leaves, stays)
-        weights = body.module.metadata_node('!{!"branch_weights", i32 1, i32 64}')
-        jump.metadata = (("prof", weights),)
-        step.place(jump)
+        if not masks:
+            return
+        leaving, destination = step.place(reduce(Value.__or__, masks)), None
         if not (body.stores or self.carried) and step.width > 1:
-            state = [state[0] + set_lane(leaving, step, last=False)]
-        self._place(build.jump(self._finish.bring(leaves, state)), leaves)
-        step.block = stays
+            destination = self._way_out([step.position + set_lane(leaving, step, last=False)])
+        step.leave_if(build.reduce("or", leaving), destination)
 
 
 def _hidden(pointer: Value) -> Value:

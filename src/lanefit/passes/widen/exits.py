@@ -1,6 +1,7 @@
 """Sorts a loop's exits into those that can be counted and those that depend on data."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lanefit.analysis.induction import INVERSE, MIRRORED
 from lanefit.ir.types import ptr
@@ -17,8 +18,11 @@ def read_exit(body: Body, exit_: Exit) -> None:
         leaves = condition if leaves_if else negation(condition)
         if body.is_invariant(condition):
             body.requirements.append(negation(leaves))
-        elif bound := _bound(body, exit_, condition, leaves_if):
-            body.bounds.append(bound)
+        elif bound := bound_while(body, condition, holds=not leaves_if):
+            flat = body.flat
+            is_last = flat.latches == [exit_.source] and flat.events[-1] is exit_
+            is_last &= exit_.destination not in flat.loop
+            body.bounds.append(replace(bound, last_exit=exit_ if is_last else None))
         else:
             body.exits.append(leaves)
 
@@ -42,7 +46,8 @@ def alternatives(condition: Value, wanted: bool) -> Iterator[tuple[Value, bool]]
             yield pair
 
 
-def _bound(body: Body, exit_: Exit, test: Value, leaves_if: bool) -> Bound | None:
+def bound_while(body: Body, test: Value, *, holds: bool) -> Bound | None:
+    """The bound that keeps a comparison of a counter with an invariant as it is."""
     evolution, type_ = body.evolution, test.operands[0].type if test.op == "icmp" else None
     if type_ is None or type_.count or (type_.is_pointer and type_ is not ptr):
         return None
@@ -50,15 +55,14 @@ def _bound(body: Body, exit_: Exit, test: Value, leaves_if: bool) -> Bound | Non
     if not 1 < bits <= evolution.index_type.bits or _needs_a_late_load(body, test):
         return None
     sign, relation = test.predicate[:-2], test.predicate[-2:]
-    relation = INVERSE[relation] if leaves_if else relation
+    relation = relation if holds else INVERSE[relation]
     moving, limit = map(evolution.of, test.operands)
     if evolution.step(moving) == 0:
         moving, limit, relation = limit, moving, MIRRORED[relation]
     step = evolution.step(moving)
     if not step or abs(step) >> bits - 1 or evolution.step(limit) != 0 or relation == "eq":
         return None
-    is_last = body.flat.latches == [exit_.source] and body.flat.events[-1] is exit_
-    return Bound(exit_, sign + relation, body.rely_on(moving), body.rely_on(limit), bits, is_last)
+    return Bound(sign + relation, body.rely_on(moving), body.rely_on(limit), bits)
 
 
 def _needs_a_late_load(body: Body, value: Value) -> bool:

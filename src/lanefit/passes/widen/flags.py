@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, traits
-from lanefit.ir.constants import number
 from lanefit.ir.types import i1, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
-from lanefit.passes.normalize.folding import folded
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.graph import is_inside, sources
+from lanefit.passes.widen.graph import is_inside, sources, with_values
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -75,18 +73,16 @@ def _as_bit(value: Value, depth: int = 8) -> Value:
 def read_flag(body: Body, phi: Value) -> Flag | None:
     if phi.type.count or not phi.type.is_int or body.layout.big_endian:
         return None
-    following, outcomes = body.flat.phis[phi][1].resolved(), []
-    for bit in (0, 1):
-        copies: dict[Value, Value] = {phi: Number(phi.type, bit)}
-        for value in sources([following]):
-            operands = [each.resolved() for each in value.operands]
-            if isinstance(value, Instruction) and not copies.keys().isdisjoint(operands):
-                if not traits.is_pure(value) or traits.may_trap(value):
-                    return None
-                copy = value.remade(value.type, (copies.get(x, x) for x in operands))
-                is_known = copy.op == "select" and isinstance(copy.operands[0], Number)
-                chosen = copy.operands[1 if number(copy.operands[0]) else 2] if is_known else copy
-                copies[value] = folded(copy) or chosen
-        outcomes.append(copies[following])
+    following = body.flat.phis[phi][1].resolved()
+    chain = {phi}
+    for value in filter(is_inside, sources([following])):
+        if not chain.isdisjoint(each.resolved() for each in value.operands):
+            assert isinstance(value, Instruction)
+            if not traits.is_pure(value) or traits.may_trap(value):
+                return None
+            chain.add(value)
+    outcomes = [with_values([following], {phi: Number(phi.type, bit)})[0] for bit in (0, 1)]
+    # With no input it is more likely a number that shrinks, such as `x >>= 1`.
+    has_input = phi.type is i1 or not all(isinstance(each, Number) for each in outcomes)
     is_one_bit = all(unsigned_range(each)[1] <= 1 for each in outcomes)
-    return Flag(body, phi, *outcomes) if is_one_bit else None
+    return Flag(body, phi, *outcomes) if is_one_bit and has_input else None

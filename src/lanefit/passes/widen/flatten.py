@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from functools import reduce
 
 from lanefit.analysis.flow import Loop
 from lanefit.ir import build, traits
-from lanefit.ir.constants import is_undefined, number
+from lanefit.ir.constants import is_undefined, number, zero
 from lanefit.ir.module import Module
-from lanefit.ir.types import i8
+from lanefit.ir.types import i1, i8
 from lanefit.ir.values import Block, Instruction, Value
-from lanefit.passes.expand import math
 from lanefit.passes.loops.toolkit import NOTES
+from lanefit.passes.widen import library
 from lanefit.passes.widen.graph import (
     ALWAYS,
     FALSE,
@@ -20,6 +21,8 @@ from lanefit.passes.widen.graph import (
     Exit,
     Flat,
     Guard,
+    Nest,
+    both,
     either,
     negation,
 )
@@ -28,45 +31,88 @@ _ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
 _LONGEST_COPY = 64  # bytes of a memcpy or memset that are taken one by one
 
 
-def flatten(module: Module, loop: Loop, entering: Block) -> Flat:
-    """The phis start from what they get from `entering`, which may also be the loop's latch."""
-    return _Flattener(module, loop, entering).run()
+def flatten(
+    module: Module, loop: Loop, entering: Block, inner: Sequence[Loop], avoided: Collection[Block]
+) -> Flat:
+    """The phis start from what they get from `entering`, which may also be the loop's latch.
+
+    `inner` has the loops within, at any depth. A way into an avoided block counts as an exit.
+    """
+    flat = Flat(loop, entering, avoided)
+    flattener = _Flattener(module, flat, loop, inner)
+    flattener.run()
+    flat.latches = list(flattener.edges[loop.header])
+    for phi in loop.header.phis():
+        flat.phis[flat.copies[phi]] = phi.value_from(entering), flattener.joined(phi, loop.header)
+    return flat
+
+
+def obstacle(inst: Instruction, module: Module) -> str:
+    """Why an instruction has no place in the graph, if it has none."""
+    if inst.op in ("llvm.memcpy", "llvm.memset") and inst.operands[3] == FALSE:
+        is_short = 1 < (number(inst.operands[2]) or 0) <= _LONGEST_COPY
+        return "" if is_short else "it fills or copies memory of a size that is large or not known"
+    if inst.op in (*_ACCESSES, *NOTES, "phi", "br", "switch") or traits.is_pure(inst):
+        return ""
+    if inst.op.startswith(("ordered.", "atomicrmw", "cmpxchg", "fence")):
+        return "it has a volatile or atomic access"
+    if library.inlined(inst, inst.operands, module):
+        return ""
+    if callee := getattr(inst.callee, "text", ""):
+        return f"it calls {callee.removeprefix('@')}"
+    return "it makes a call" if inst.callee else f"it has the instruction {inst.op}"
 
 
 class _Flattener:
-    def __init__(self, module: Module, loop: Loop, entering: Block) -> None:
-        self._module, self._flat, self._loop = module, Flat(loop, entering), loop
-        self._edges: dict[Block, dict[Block, Guard]] = {block: {} for block in loop.blocks}
+    def __init__(self, module: Module, flat: Flat, loop: Loop, inner: Sequence[Loop]) -> None:
+        self._module, self._flat, self._loop, self._inner = module, flat, loop, inner
+        self.edges: dict[Block, dict[Block, Guard]] = {}  # by destination, and then by source
+        self._finished: dict[Block | None, _InnerFlattener] = {}  # by each block of an inner loop
 
-    def run(self) -> Flat:
-        flat, header, done = self._flat, self._loop.header, set[Block]()
+    def run(self) -> None:
+        header, done = self._loop.header, set[Block]()
+        children = {each.header: each for each in self._inner if each.parent is self._loop}
         for block in self._loop.blocks:
-            guard = ALWAYS if block is header else either(self._edges[block].values())
-            for inst in block.instructions[:-1]:
-                if inst.op != "phi":
-                    self._copy(inst, guard)
-                elif block is header:
-                    flat.copies[inst] = build.phi(inst.type)
-                else:
-                    flat.copies[inst] = self._joined(inst, block)
-            done.add(block)
-            if any(each in done and each is not header for each in block.successors()):
+            if block in done or not (block is header or block in self.edges):
+                continue
+            if child := children.get(block):
+                inner = _InnerFlattener(self, child)
+                self._finished |= dict.fromkeys(child.blocks, inner)
+                done.update(child.blocks)
+                successors = inner.go_on()
+            else:
+                self._block(block, ALWAYS if block is header else self.guard_of(block))
+                done.add(block)
+                successors = block.successors()
+            if any(each in done and each is not header for each in successors):
                 raise DeclinedError("it holds another loop")
-            self._branch(block, guard)
-        flat.latches = list(self._edges[header])
-        for phi in header.phis():
-            start = phi.value_from(flat.entering)
-            flat.phis[flat.copies[phi]] = start, self._joined(phi, header)
-        return flat
 
-    def _value(self, value: Value) -> Value:
+    def guard_of(self, block: Block) -> Guard:
+        return either(self.edges[block].values())
+
+    def _block(self, block: Block, guard: Guard) -> None:
+        for inst in block.instructions:
+            if reason := obstacle(inst, self._module):
+                raise DeclinedError(reason)
+            if inst is block.terminator:
+                self._branch(block, guard)
+            elif inst.op != "phi":
+                self._copy(inst, guard)
+            elif block is self._loop.header:
+                self._flat.copies[inst] = build.phi(inst.type)
+            else:
+                self._flat.copies[inst] = self.joined(inst, block)
+
+    def value(self, value: Value) -> Value:
+        if inner := self._finished.get(value.block):
+            return inner.nest.result(inner.value(value))
         return self._flat.copies.get(value, value)
 
-    def _joined(self, phi: Instruction, block: Block) -> Value:
+    def joined(self, phi: Instruction, block: Block) -> Value:
         """The value that comes on the most edges needs no test."""
         ways: dict[Value, list[Guard]] = {}
-        for source, guard in self._edges[block].items():
-            ways.setdefault(self._value(phi.value_from(source)), []).append(guard)
+        for source, guard in self.edges[block].items():
+            ways.setdefault(self.value(phi.value_from(source)), []).append(guard)
         defined = [each for each in ways if not is_undefined(each)] or list(ways)
         result, *others = sorted(defined, key=lambda each: -len(ways[each]))
         for value in others:
@@ -76,44 +122,31 @@ class _Flattener:
     def _copy(self, inst: Instruction, guard: Guard) -> None:
         if inst.op in NOTES:
             return
-        operands = list(map(self._value, inst.operands))
-        if inst.op in ("llvm.memcpy", "llvm.memset") and operands[3] == FALSE:
-            if not 1 < (size := number(operands[2]) or 0) <= _LONGEST_COPY:
-                raise DeclinedError(
-                    "it fills or copies memory of a size that is large or not known"
-                )
-            for at in range(size):
+        operands = list(map(self.value, inst.operands))
+        if inst.op in ("llvm.memcpy", "llvm.memset"):
+            for at in range(number(operands[2]) or 0):
                 byte = operands[1]
                 if inst.op == "llvm.memcpy":
-                    byte = self._access(build.load(i8, build.offset(byte, at), 1), inst, guard)
-                self._access(build.store(byte, build.offset(operands[0], at), 1), inst, guard)
-            return
-        copy = self._flat.copies[inst] = self._as_operation(inst, operands) or inst.remade(
-            inst.type, operands
-        )
-        if inst.op in _ACCESSES:
-            self._access(copy, inst, guard)
-        elif inst.op == copy.op and not traits.is_pure(inst):
-            raise DeclinedError(_obstacle(inst))
-        elif traits.may_trap(inst):
-            self._flat.guards[copy] = guard
+                    byte = self.access(build.load(i8, build.offset(byte, at), 1), inst, guard)
+                self.access(build.store(byte, build.offset(operands[0], at), 1), inst, guard)
+        elif call := library.inlined(inst, operands, self._module):
+            self._flat.copies[inst] = call.result
+            if call.is_unusual:
+                self._doubt(call.result, both(guard.value, call.is_unusual))
+        else:
+            copy = self._flat.copies[inst] = inst.remade(inst.type, operands)
+            if inst.op in _ACCESSES:
+                self.access(copy, inst, guard)
+            elif traits.may_trap(inst):
+                self._pin(copy, guard)
 
-    def _as_operation(self, call: Instruction, operands: list[Value]) -> Instruction | None:
-        """A function of the C library, where its `errno` is not asked for."""
-        name = getattr(call.callee, "text", "").removeprefix("@") if call.op == "call" else ""
-        if not (known := math.operation_for(name)):
-            return None
-        attributes = self._module.attribute_text("".join(call.template or ()))
-        if "fast" not in call.flags and "memory(none)" not in attributes:
-            return None
-        op, type_ = known
-        arguments = operands[1:]
-        is_usual = len(arguments) == 1 + (op == "llvm.pow") and all(
-            x.type is type_ for x in (call, *arguments)
-        )
-        return Instruction(op, type_, arguments, flags=call.flags) if is_usual else None
+    def _pin(self, inst: Instruction, guard: Guard) -> None:
+        self._flat.guards[inst] = guard
 
-    def _access(self, copy: Instruction, original: Instruction, guard: Guard) -> Instruction:
+    def _doubt(self, value: Value, condition: Value) -> None:
+        self._flat.doubts[value] = condition
+
+    def access(self, copy: Instruction, original: Instruction, guard: Guard) -> Instruction:
         self._flat.events.append(copy)
         self._flat.guards[copy], self._flat.originals[copy] = guard, original
         return copy
@@ -121,24 +154,32 @@ class _Flattener:
     def _branch(self, block: Block, guard: Guard) -> None:
         """Each way but the last is tested in turn, as by a chain of `if`s."""
         ways = self._ways(block.terminator)
+        onward = [each for each in ways if not self._is_exit(each)]
         for destination, condition in ways.items():
-            if destination not in self._loop and not _is_unreachable(destination):
-                self._flat.events.append(Exit(condition, guard, block, destination))
-        *tested, last = (each for each in ways if each in self._loop)
+            if destination not in onward and not _is_unreachable(destination):
+                self._exit(Exit(condition, guard, block, destination))
+        *tested, last = onward
         for destination in tested:
-            self._edges[destination][block] = guard.side(ways[destination], taken=True)
+            self.add_edge(block, destination, guard.side(ways[destination], taken=True))
             guard = guard.side(ways[destination], taken=False)
-        self._edges[last][block] = guard
+        self.add_edge(block, last, guard)
+
+    def add_edge(self, source: Block, destination: Block, guard: Guard) -> None:
+        self.edges.setdefault(destination, {})[source] = guard
+
+    def _is_exit(self, destination: Block) -> bool:
+        return destination not in self._flat.loop or destination in self._flat.avoided
+
+    def _exit(self, exit_: Exit) -> None:
+        self._flat.events.append(exit_)
 
     def _ways(self, jump: Instruction) -> dict[Block, Value]:
         """When each successor is taken, with a switch's default last."""
-        if jump.op not in ("br", "switch"):
-            raise DeclinedError(_obstacle(jump))
         first, *rest = jump.operands
         blocks = [each for each in jump.operands if isinstance(each, Block)]
         if len(set(blocks)) == 1:
             return {blocks[0]: TRUE}
-        tested = self._value(first)
+        tested = self.value(first)
         if jump.op == "br":
             return {blocks[0]: tested, blocks[1]: negation(tested)}
         ways: dict[Block, Value] = {}
@@ -149,13 +190,75 @@ class _Flattener:
         return ways | {blocks[0]: negation(reduce(Value.__or__, ways.values()))}
 
 
+class _InnerFlattener(_Flattener):
+    """Makes a `Nest` of an inner loop. A way out of it is a branch like any other."""
+
+    def __init__(self, outer: _Flattener, loop: Loop) -> None:
+        super().__init__(outer._module, outer._flat, loop, outer._inner)
+        self._outer, self.nest = outer, Nest(outer.guard_of(loop.header))
+        self._stores: list[tuple[Instruction, Instruction, Guard]] = []
+        self.run()
+        for phi in loop.header.phis():
+            start, following = outer.joined(phi, loop.header), self.joined(phi, loop.header)
+            self.nest.add_phi(self._flat.copies[phi], start, following)
+        self.nest.goes_on = self.guard_of(loop.header).value
+        self.nest.node.operands += self.nest.goes_on, *self.nest.doubts
+        self._flat.nests[self.nest.node] = self.nest
+        outer._pin(self.nest.node, self.nest.guard)
+
+    def go_on(self) -> list[Block]:
+        """Tells the outer loop what this one stores and where it leads. Returns those blocks."""
+        for store in self._stores:
+            self._store_after(*store)
+        guard, destinations = self.nest.guard, [b for b in self.edges if b not in self._loop]
+        ways = [(b, *edge) for b in destinations for edge in self.edges[b].items()]
+        for destination, source, taken in ways[:-1]:
+            was_taken = self.nest.result(taken.value)
+            self._outer.add_edge(source, destination, guard.side(was_taken, taken=True))
+            guard = guard.side(was_taken, taken=False)
+        destination, source, _ = ways[-1]
+        self._outer.add_edge(source, destination, guard)
+        return destinations
+
+    def _store_after(self, store: Instruction, original: Instruction, guard: Guard) -> None:
+        """Only the last store to one place counts, once no load is found to read that."""
+        nest, (value, pointer), after = self.nest, store.operands, self.nest.guard
+        if guard is not ALWAYS:
+            if len(self._stores) > 1:
+                raise DeclinedError("an inner loop has several stores, and skips some")
+            earlier, has_stored = build.phi(value.type), build.phi(i1)
+            value = build.select(guard.value, value, earlier)
+            stores = build.select(guard.value, TRUE, has_stored)
+            nest.add_phi(earlier, zero(value.type), value)
+            nest.add_phi(has_stored, FALSE, stores)
+            after = after.side(nest.result(stores), taken=True)
+        self._outer.access(store.remade(store.type, [nest.result(value), pointer]), original, after)
+
+    def value(self, value: Value) -> Value:
+        return super().value(value) if self._loop.defines(value) else self._outer.value(value)
+
+    def _pin(self, inst: Instruction, guard: Guard) -> None:
+        super()._pin(inst, guard)
+        self.nest.pinned.append(inst)
+
+    def _doubt(self, value: Value, condition: Value) -> None:
+        assert isinstance(value, Instruction)
+        self.nest.pinned.append(value)
+        self.nest.doubts.append(condition)
+
+    def access(self, copy: Instruction, original: Instruction, guard: Guard) -> Instruction:
+        if original.op == "load":
+            self._pin(copy, guard)
+            self._flat.originals[copy] = original
+        elif original.op == "store" and not self._loop.defines(original.operands[1]):
+            self._stores.append((copy, original, guard))
+        else:
+            raise DeclinedError("an inner loop stores to many places")
+        return copy
+
+    def _exit(self, exit_: Exit) -> None:
+        raise DeclinedError("an inner loop leaves it")
+
+
 def _is_unreachable(block: Block) -> bool:
     return block.instructions[0].op == "unreachable"
-
-
-def _obstacle(inst: Instruction) -> str:
-    if inst.op.startswith(("ordered.", "atomicrmw", "cmpxchg", "fence")):
-        return "it has a volatile or atomic access"
-    if callee := getattr(inst.callee, "text", ""):
-        return f"it calls {callee.removeprefix('@')}"
-    return "it makes a call" if inst.callee else f"it has the instruction {inst.op}"

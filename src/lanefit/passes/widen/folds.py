@@ -127,8 +127,10 @@ def _as_flag(term: Value) -> tuple[Value, int] | None:
             (term.operands[0], 1) if number(term.operands[0]) == 1 else _as_flag(term.operands[0])
         )
         return (inner and inner[0].type is i1 and (inner[0], inner[1] * factor)) or None
-    if term.op == "select" and number(term.operands[2]) == 0:
-        condition, chosen, _ = term.operands
+    if term.op == "select" and 0 in map(number, term.operands[1:]):
+        condition, chosen, otherwise = term.operands
+        if number(otherwise) != 0:
+            condition, chosen = negation(condition), otherwise
         if size := _constant(chosen):
             return condition, size
         if inner := _as_flag(chosen):
@@ -288,16 +290,18 @@ class Cursor(Fold):
 
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold.body, fold.phi, fold.op, fold.term)
+        self.moves, self.step = fold.moves, fold.step
         if not self.step:
             raise DeclinedError("a pointer moves by a distance that depends on data")
+        self._unit = self.step // max(1, self.moves.type.count)
 
     def initial(self, entry: Entry) -> Value:
         return Number(self.body.evolution.index_type, 0)
 
     def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
         if self.phi.type.is_pointer:
-            return build.offset(self.start, scalar * self.step)
-        return self.start + build.resize(scalar, self.phi.type.bits) * self.step
+            return build.offset(self.start, scalar * self._unit)
+        return self.start + build.resize(scalar, self.phi.type.bits) * self._unit
 
     def advance(self, step: Step) -> Value:
         state, moves = step.states[self.phi], step.lanes(self.moves)
@@ -305,7 +309,7 @@ class Cursor(Fold):
         return state + build.resize(count, state.type.bits)
 
     def lanes(self, step: Step, value: Value) -> Value:
-        if self.phi.type.is_pointer or step.width > 255:
+        if self.phi.type.is_pointer or self.moves.type.count or step.width > 255:
             raise DeclinedError("it uses a moving pointer as data")
         moves = build.resize(step.lanes(self.moves), 8)
         before = build.resize(scanned(moves, "add", step) - moves, self.phi.type.bits)

@@ -6,16 +6,21 @@ follows it: a wide step is only taken once no lane is found to leave.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import TypeVar
 
 from lanefit.analysis.flow import Loop
 from lanefit.ir import build
+from lanefit.ir.constants import number
 from lanefit.ir.types import i1
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.normalize.folding import folded
 
+Node = TypeVar("Node", bound=Value)
 TRUE, FALSE = Number(i1, 1), Number(i1, 0)
+NEST, RESULT = "nest", "result"  # operations that only this graph has
 
 
 class DeclinedError(Exception):
@@ -84,16 +89,54 @@ class Exit:
     destination: Block
 
 
+class Nest:
+    """An inner loop. The guards within it count from its header.
+
+    In the outer loop's graph it is one node, and each value that is used after it a `RESULT`.
+    """
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard, self.node = guard, Instruction(NEST, i1, [guard.value])
+        self.phis: dict[Value, tuple[Value, Value]] = {}  # first, next
+        self.results: dict[Value, Value] = {}  # by the value that each has in the last iteration
+        self.pinned: list[Instruction] = []  # what must not be done outside it: loads, for one
+        self.doubts: list[Value] = []
+        self.goes_on: Value = FALSE  # whether an iteration is followed by another
+        self.trip: Value = FALSE  # the phi that counts its iterations
+        self.members: set[Value] = set()  # the values that are computed within it
+        self.diverges = self.is_steered_by_loads = False
+        self.most_trips = 0  # if set, a longer run is left to the scalar loop
+
+    def add_phi(self, phi: Value, start: Value, following: Value) -> None:
+        self.phis[phi] = start, following
+        self.node.operands += start, following
+
+    def result(self, value: Value) -> Value:
+        if not is_inside(value):
+            return value
+        if value not in self.results:
+            self.results[value] = Instruction(RESULT, value.type, [self.node, value])
+        return self.results[value]
+
+    def outputs(self) -> list[Value]:
+        """What each of its iterations must compute, and the first values of its phis."""
+        ends = (each for pair in self.phis.values() for each in pair)
+        return [each.resolved() for each in (self.goes_on, *ends, *self.results, *self.doubts)]
+
+
 @dataclass
 class Flat:
     loop: Loop
     entering: Block
+    avoided: Collection[Block]  # left to the scalar loop
     phis: dict[Value, tuple[Value, Value]] = field(default_factory=dict)  # first, next
     copies: dict[Value, Value] = field(default_factory=dict)
     originals: dict[Value, Instruction] = field(default_factory=dict)  # of the accesses
     events: list[Instruction | Exit] = field(default_factory=list)  # accesses and exits, in order
     guards: dict[Value, Guard] = field(default_factory=dict)  # of what must not be speculated
     latches: list[Block] = field(default_factory=list)
+    doubts: dict[Value, Value] = field(default_factory=dict)  # when each of these values is wrong
+    nests: dict[Value, Nest] = field(default_factory=dict)  # by node, inner ones first
 
     def own_phis(self) -> list[Value]:
         """Those of the loop's header, in its order: all but the shadows."""
@@ -117,11 +160,56 @@ def sources(roots: Iterable[Value]) -> Iterator[Value]:
     return operands_first((each.resolved() for each in roots), operands_of)
 
 
+def with_values(roots: Sequence[Value], given: dict[Value, Value]) -> list[Value]:
+    """Copies of the roots in which some values are as given, with what that settles folded."""
+    copies = dict(given)
+    for value in sources(roots):
+        operands = [each.resolved() for each in value.operands] if is_inside(value) else []
+        if value not in copies and not copies.keys().isdisjoint(operands):
+            assert isinstance(value, Instruction)
+            copy = value.remade(value.type, (copies.get(each, each) for each in operands))
+            is_known = copy.op == "select" and isinstance(copy.operands[0], Number)
+            chosen = copy.operands[1 if number(copy.operands[0]) else 2] if is_known else copy
+            copies[value] = folded(copy) or chosen
+    return [copies.get(each.resolved(), each.resolved()) for each in roots]
+
+
+def _terms(condition: Value) -> list[Value]:
+    """The operands of a logical operation on single bits."""
+    is_logic = condition.op in ("and", "or", "xor", "select") and condition.type is i1
+    return [each.resolved() for each in condition.operands] if is_logic else []
+
+
+def tests_in(conditions: Iterable[Value]) -> list[Value]:
+    """The bits that these conditions are logical functions of."""
+    values = operands_first((each.resolved() for each in conditions), _terms)
+    return [each for each in values if not (_terms(each) or isinstance(each, Number))]
+
+
+def truth_of(condition: Value, known: Callable[[Value], bool | None]) -> bool | None:
+    """A condition's value, if what is known of its tests settles it."""
+    truths: dict[Value, bool | None] = {}
+    for value in operands_first([condition.resolved()], _terms):
+        x, *others = [truths[each] for each in _terms(value)] or [None]
+        if not others:
+            truth = bool(value.value) if isinstance(value, Number) else known(value)
+        elif value.op == "select":
+            truth = others[not x] if x is not None or others[0] == others[1] else None
+        elif value.op == "xor":
+            truth = None if None in (x, *others) else x != others[0]
+        elif (settling := value.op == "or") in (x, *others):
+            truth = settling
+        else:
+            truth = None if None in (x, *others) else not settling
+        truths[value] = truth
+    return truths[condition.resolved()]
+
+
 def operands_first(
-    roots: Iterable[Value], operands_of: Callable[[Value], Iterable[Value]]
-) -> Iterator[Value]:
+    roots: Iterable[Node], operands_of: Callable[[Node], Iterable[Node]]
+) -> Iterator[Node]:
     """Each value once, after all that it needs. A chain can be longer than Python's stack."""
-    seen: set[Value] = set()
+    seen: set[Node] = set()
     stack = [(root, False) for root in roots][::-1]
     while stack:
         value, is_ready = stack.pop()

@@ -1,36 +1,52 @@
 """Reads a loop into a `Body`, or says why it cannot be widened."""
 
-from lanefit.analysis.flow import Loop
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import portable, traits
 from lanefit.ir.constants import number
 from lanefit.ir.function import Function
 from lanefit.ir.types import i1
-from lanefit.ir.values import Block, Instruction, Value
-from lanefit.passes.widen import choices, flags, folds, periods, recurrences, streams
+from lanefit.ir.values import Instruction, Value
+from lanefit.passes.widen import (
+    borders,
+    choices,
+    emission,
+    extremes,
+    flags,
+    folds,
+    nests,
+    periods,
+    recurrences,
+    streams,
+)
 from lanefit.passes.widen.body import Body, is_safe_division
-from lanefit.passes.widen.flatten import flatten
-from lanefit.passes.widen.graph import DeclinedError, operands_first, sources
+from lanefit.passes.widen.carried import Carried
+from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.windows import find_windows
 from lanefit.targets.target import Target
 
 _MOVES = ("shufflevector", "extractelement", "insertelement", portable.SPLAT, portable.BUILD)
-_LONGEST_BODY = 2000  # instructions; a block of 32 weights, unrolled, has about 400
 
 
-def read_body(function: Function, target: Target, loop: Loop, entering: Block) -> Body:
-    if sum(len(b.instructions) + len(b.terminator.operands) for b in loop.blocks) > _LONGEST_BODY:
-        raise DeclinedError("it is too long")
-    body = Body(function, target, flatten(function.module, loop, entering))
+def read_body(function: Function, target: Target, flat: Flat) -> Body:
+    body = Body(function, target, flat)
+    recurrences.find_unchanged(body)
     streams.hoist_loads(body)
+    for nest in flat.nests.values():
+        nests.count_iterations(body, nest)
     body.evolution.find_counters()
     streams.guess_strides(body)
     for counter in body.evolution.counters:
         body.rely_on(body.evolution.of(counter))
+    borders.assume_interior(body)
     add_shadows(body)
     _read_phis(body)
+    emission.split_chosen_stores(body)
+    for kind in body.carried.values():
+        if isinstance(kind, folds.Fold) and kind.op == "add" and not kind.phi.type.count:
+            emission.join_appends(body, kind)
     streams.read_events(body)
+    nests.read_nests(body)
     streams.find_overlaps(body)
     find_windows(body)
     _settle_phis(body)
@@ -39,10 +55,13 @@ def read_body(function: Function, target: Target, loop: Loop, entering: Block) -
     if not data:
         raise DeclinedError("it computes nothing in lanes")
     _check_order(data, body)
-    for inst in data:
+    inner = body.inner_data()
+    if any(each.type.count for each in (*inner, *body.uniform)):
+        raise DeclinedError("an inner loop has vectors of its own")
+    for inst in (*data, *inner):
         _check_lanes(inst, body)
     _check_premises(body)
-    for value in operands_first(body.exits, body.inputs):
+    for value in operands_first(body.tests if body.exits else (), body.inputs):
         if value in body.flat.guards and value.op[0] == "s" and not is_safe_division(value):
             raise DeclinedError("an exit depends on a signed division")
     return body
@@ -50,7 +69,9 @@ def read_body(function: Function, target: Target, loop: Loop, entering: Block) -
 
 def _read_phis(body: Body) -> None:
     flat, carried = body.flat, body.carried
-    waiting = [phi for phi in flat.phis if phi not in body.evolution.counters]
+    waiting = [
+        phi for phi in flat.phis if phi not in body.evolution.counters and phi not in carried
+    ]
     while found := next(filter(None, (recurrences.reload(body, phi) for phi in waiting)), None):
         carried[found.phi] = found
         waiting.remove(found.phi)
@@ -81,12 +102,8 @@ def _read_phis(body: Body) -> None:
         recurrences.run_serially(body, serial)
 
 
-def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> folds.Fold | None:
-    if choice and (extreme := choices.as_extreme(body, choice)):
-        fold = folds.Fold(body, phi, extreme.op, choice.value)
-        fold.flags = extreme.flags
-        return fold
-    return folds.read_fold(body, phi)
+def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> Carried | None:
+    return (choice and extremes.as_extreme(body, choice)) or folds.read_fold(body, phi)
 
 
 def _settle_phis(body: Body) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.memory import pointer_of
+from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, traits
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
@@ -19,6 +21,25 @@ if TYPE_CHECKING:
 _LONGEST_RECIPE = 32  # values; more cost more to compute again than to keep
 
 
+class Unchanged(Carried):
+    """Only a detour changes it, so the steps take it as an invariant."""
+
+    is_idempotent, has_state = True, False
+
+    def inputs(self) -> list[Value]:
+        return []
+
+    def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
+        return self.start
+
+
+def find_unchanged(body: Body) -> None:
+    for phi, (start, following) in body.flat.phis.items():
+        if following is phi:
+            assert isinstance(phi, Instruction)
+            body.carried[phi], phi.replacement = Unchanged(body, phi), start
+
+
 class Previous(Carried):
     """The state is the last step's lanes, in which the first iteration finds its value."""
 
@@ -29,6 +50,12 @@ class Previous(Carried):
         self._kept, self._extension = self.following.resolved(), ""
         if self._kept.op in ("zext", "sext"):
             self._kept, self._extension = self._kept.operands[0], self._kept.op
+        elif phi.type.is_int:
+            for bits, signed in product((16, 8), (True, False)):
+                if bits < phi.type.bits and fits_in(self.following.resolved(), bits, signed=signed):
+                    self._kept = build.resize(self.following, bits)
+                    self._extension = "sext" if signed else "zext"
+        if self._extension:
             narrow = self._extended(build.resize(self.start, self._kept.type.bits))
             body.requirements.append(build.compare("eq", narrow, self.start))
 

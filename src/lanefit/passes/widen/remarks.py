@@ -116,8 +116,14 @@ def describe(body: Body) -> str:
             parts.append(f"a {kind} of stride {window.stream.stride}")
         elif window.guard:
             parts.append(f"a masked {kind}")
-    parts += ["a lookup"] * bool(body.tables) + ["a gather"] * bool(body.gathers)
+    parts += ["a lookup"] * bool(body.tables) + ["a gather"] * any(
+        map(body.varying, body.gathers.values())
+    )
+    for nest in body.flat.nests.values():
+        parts.append("an inner loop that diverges" if nest.diverges else "an inner loop")
     parts += ["a division"] * any(each.op in opcodes.DIVISIONS for each in body.data())
     parts += [each.description for each in body.carried.values() if each.description]
-    parts += ["an early exit"] * bool(body.exits) + ["a test for overlap"] * bool(body.checks)
+    parts += ["a detour" if body.flat.avoided else "an early exit"] * bool(body.exits)
+    parts += ["borders"] * body.has_borders
+    parts += ["a test for overlap"] * bool(body.checks or body.watched)
     return ", ".join(dict.fromkeys(parts))

@@ -4,18 +4,20 @@ A *shadow* follows from one of the loop's phis. It is set up on each entry to th
 dropped after them.
 """
 
+from lanefit.analysis.evolution import ITERATION, Polynomial
 from lanefit.analysis.memory import pointer_of
 from lanefit.ir import build, traits
 from lanefit.ir.constants import number
-from lanefit.ir.types import integer
+from lanefit.ir.types import integer, ptr
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.graph import ALWAYS, is_inside, sources
+from lanefit.passes.widen.graph import ALWAYS, is_inside, sources, with_values
 
 _LOW_BITS = {0xFF: 8, 0xFFFF: 16}
 
 
 def add_shadows(body: Body) -> None:
+    _carry_stored(body)
     for phi, (_, following) in list(body.flat.phis.items()):
         if phi.type.is_int and not phi.type.count and phi not in body.evolution.counters:
             if following.op == "select":
@@ -34,18 +36,13 @@ def _carry_element(body: Body, phi: Value) -> None:
     index = arms[arms[0] is phi]
     loads = [each for each in accesses if flat.guards[each] is ALWAYS and not each.replacement]
     for load in (each for each in loads if _needs_only(body, pointer_of(each), phi)):
-        address = evolution.of(_with(pointer_of(load), phi, index))
+        address = evolution.of(with_values([pointer_of(load)], {phi: index})[0])
         for twin in loads:
             if twin.type is load.type and (evolution.of(pointer_of(twin)) - address).number == 0:
                 body.rely_on(address)
-                first = load.remade(load.type, [_with(pointer_of(load), phi, start)])
-                position = flat.events.index(load)
-                flat.events[position] = first
-                flat.guards[first], flat.originals[first] = ALWAYS, flat.originals[load]
-                body.hoist(first, is_late=flat.has_exit_before(position))
-                load.replacement = shadow = build.phi(load.type)
+                shadow = _shadow_load(body, load, *with_values([pointer_of(load)], {phi: start}))
                 kept = (shadow if each is phi else twin for each in arms)
-                flat.phis[shadow] = first, build.select(test, *kept)
+                flat.phis[shadow] = flat.phis[shadow][0], build.select(test, *kept)
                 return
 
 
@@ -64,13 +61,45 @@ def _needs_only(body: Body, value: Value, phi: Value) -> bool:
     )
 
 
-def _with(value: Value, old: Value, new: Value) -> Value:
-    copies = {old: new}
-    for each in sources([value]):
-        operands = [x.resolved() for x in each.operands] if is_inside(each) else []
-        if isinstance(each, Instruction) and not copies.keys().isdisjoint(operands):
-            copies[each] = each.remade(each.type, (copies.get(x, x) for x in operands))
-    return copies[value.resolved()]
+def _carry_stored(body: Body) -> None:
+    """`out[i] = out[i - 1] + x` keeps what it has stored, and so has a plain running sum."""
+    flat, evolution = body.flat, body.evolution
+    accesses = [x for x in flat.events if isinstance(x, Instruction) and not x.replacement]
+    stores = {x: evolution.of(pointer_of(x)) for x in accesses if x.op in traits.WRITES}
+    behind = {
+        (address - stride, each.operands[0].type): each
+        for each, address in stores.items()
+        if each.op == "store"
+        and flat.guards[each] is ALWAYS
+        and (stride := evolution.step(address))
+    }
+    for load in (x for x in accesses if behind and x.op == "load" and flat.guards[x] is ALWAYS):
+        address = evolution.of(pointer_of(load))
+        if (store := behind.get((address, load.type))) and _is_only_writer(body, store, stores):
+            start = body.rely_on(address).without([ITERATION])
+            pointer = evolution.evaluate(start, ptr, evolution.atoms.__getitem__)
+            shadow = _shadow_load(body, load, pointer)
+            flat.phis[shadow] = flat.phis[shadow][0], store.operands[0]
+
+
+def _is_only_writer(body: Body, store: Instruction, stores: dict[Instruction, Polynomial]) -> bool:
+    """Within its stream. Other streams are tested for overlap."""
+    stride, size = abs(body.evolution.step(stores[store]) or 0), body.size(store)
+    gaps = {x: (address - stores[store]).number for x, address in stores.items() if x is not store}
+    return size <= stride and all(
+        gap is None or size <= gap % stride <= stride - body.size(x) for x, gap in gaps.items()
+    )
+
+
+def _shadow_load(body: Body, load: Instruction, first: Value) -> Value:
+    """A phi that stands for a load, and starts from what lies at `first`."""
+    flat, position = body.flat, body.flat.events.index(load)
+    flat.events[position] = start = load.remade(load.type, [first])
+    flat.guards[start], flat.originals[start] = ALWAYS, flat.originals[load]
+    body.hoist(start, is_late=flat.has_exit_before(position))
+    load.replacement = shadow = build.phi(load.type)
+    flat.phis[shadow] = start, shadow
+    return shadow
 
 
 def _carry_low_bits(body: Body, phi: Value) -> None:

@@ -12,7 +12,7 @@ from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import floor_power_of_two, i1
 from lanefit.ir.values import Instruction, Number
 from lanefit.passes.expand import math
-from lanefit.passes.widen import choices, folds, recurrences
+from lanefit.passes.widen import choices, extremes, folds, recurrences
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
@@ -26,6 +26,8 @@ _WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to
 _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
+_LONGEST_RECORD = 16  # bytes of stride; a search through longer ones gains nothing
+_STATE_OF_NESTS = 8  # registers that an inner loop carries, which is half of what x86 has
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
@@ -33,7 +35,7 @@ _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 
 def check_prospects(body: Body, data: list[Instruction]) -> None:
     """Declines at once what is not worth the time that fitting takes."""
-    for inst in data:
+    for inst in (*data, *body.inner_data()):
         is_inlined = math.is_inlined(inst.op, inst.type, inst.flags, body.target)
         if (inst.op in traits.LIBRARY_MATH or inst.op == portable.ERF) and not (
             is_inlined or body.target.has(inst.op, inst.type)
@@ -46,8 +48,10 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
     work = sum(
         max(1, inst.type.count) for inst in data if inst.op not in ("load", "extractelement")
     )
-    if serial and work < 6 * len(serial[0].cycle):
+    if serial and work < 6 * len(serial[0].cycle) and not body.flat.nests:
         raise DeclinedError("each iteration needs the result of the one before")
+    if body.flat.avoided and any(abs(each.stride) > _LONGEST_RECORD for each in body.streams):
+        raise DeclinedError("it makes a call, and looks at little of what it passes")
     if _is_plain(body, data):
         raise DeclinedError("LLVM's vectorizer does it as well")
 
@@ -56,6 +60,8 @@ def llvm_may_vectorize(body: Body) -> bool:
     """By its loop vectorizer, or by packing scalars within an iteration."""
     data = body.data()
     if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
+        return False
+    if body.flat.nests or body.flat.doubts or body.watched:
         return False
     if set(body.evolution.guesses.values()) - {1}:  # LLVM's vector loop is only for a stride of 1
         return False
@@ -67,10 +73,17 @@ def llvm_may_vectorize(body: Body) -> bool:
 
 def _is_plain(body: Body, data: list[Instruction]) -> bool:
     """Whole arrays in order, in lanes of one width, with operations that the machine has."""
-    if len(body.flat.loop.blocks) > 1 or body.exits or body.tables or body.premises:
+    if (
+        len(body.flat.loop.blocks) > 1
+        or body.exits
+        or body.tables
+        or body.premises
+        or body.may_give_up
+    ):
         return False
-    if not all(isinstance(each, folds.Reduction) for each in body.carried.values()):
-        return False
+    for kind in body.carried.values():
+        if not isinstance(kind, folds.Reduction) or kind.following.resolved().op == "select":
+            return False
     for access, window in body.windows.items():
         assert isinstance(access, Instruction)
         if (
@@ -96,15 +109,19 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
     """A second, narrow stage is for loops on which LLVM's version does much worse."""
     width, kinds, trips = _width(body, data), body.carried.values(), body.most_trips()
     is_search = bool(body.exits) and not (body.stores or body.carried)
-    is_once = body.period > 1 or body.overwrites_input or bool(body.doubts)
-    is_once |= body.restarts and not is_search
+    is_once = body.period > 1 or body.overwrites_input or bool(body.doubts or body.flat.doubts)
+    is_once |= bool(body.exits or body.paged) and not is_search
     repeats = not is_once and all(each.is_idempotent for each in kinds)
     widths = [width]
+    if body.flat.nests:  # each iteration that is left over costs much, and so does each copy
+        narrow = max(width // 4, body.target.register_bits // _widest_state(body), body.period)
+        widths += [narrow] * (narrow < width and trips > width)
+        return Plan(tuple(map(Fraction, widths)), repeats and width > 1)
     if trips < UNLIMITED and not (repeats and is_search):
         rest = 0 if repeats else floor_power_of_two(trips % width or 1)
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
-    elif serves_short_loops and width >= 4 * _SHORT_LOOP and not body.restarts:
+    elif serves_short_loops and width >= 4 * _SHORT_LOOP and not (body.exits or body.paged):
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
         widths += [max(_SHORT_LOOP, width // 8)] * is_cheap
     # A window with a short gap after it is loaded fastest together with that gap.
@@ -131,6 +148,27 @@ def _goes_through_the_stack(access: Instruction, body: Body) -> bool:
     return is_masked and target.stages_accesses and not target.has(op, access.operands[0].type)
 
 
+def _states(body: Body) -> list[int]:
+    """The bits of each lane that the inner loops carry."""
+    phis = (phi for nest in body.flat.nests.values() for phi in nest.phis)
+    varying = [each for each in phis if each not in body.uniform]
+    return [lane_bits(each.type) for each in varying or body.inner_data()] or [8]
+
+
+def _widest_state(body: Body) -> int:
+    return max(_states(body))
+
+
+def _width_for_nests(body: Body) -> int:
+    """Several registers hide the latency of a chain, but lanes that diverge wait for each other."""
+    register, nests = body.target.register_bits, body.flat.nests.values()
+    registers = 2 if any(each.diverges for each in nests) else 4
+    width = register // _widest_state(body)
+    while registers > 1 and 2 * width * sum(_states(body)) <= _STATE_OF_NESTS * register:
+        width, registers = 2 * width, registers // 2
+    return width
+
+
 def _width(body: Body, data: list[Instruction]) -> int:
     """Enough iterations to fill the registers of every type that goes to or from memory."""
     register, work = body.target.register_bits, _work(data, body)
@@ -145,12 +183,14 @@ def _width(body: Body, data: list[Instruction]) -> int:
     # Each of these has a cost for a step, or a latency, that more lanes spread.
     if any(isinstance(each, choices.Choice) for each in kinds):
         width *= 4
-    chained = (
+    chained = [
         k
         for k in kinds
-        if isinstance(k, folds.Horner) or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
-    )
-    width = max([width, *(4 * register // lane_bits(each.phi.type) for each in chained)])
+        if isinstance(k, (folds.Horner, extremes.FloatExtreme))
+        or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
+    ]
+    registers = 4 if len(chained) <= 2 else 2 if len(chained) <= 4 else 1
+    width = max([width, *(registers * register // lane_bits(each.phi.type) for each in chained)])
     # The chains of a math function are so long that four must run side by side.
     long = (each for each in data if math.is_inlined(each.op, each.type, each.flags, body.target))
     width = max([width, *(4 * register // fitted_bits(each.type) for each in long)])
@@ -165,7 +205,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
     # Scalars that would not pack must fill a register too, however much a step then moves.
     scalars = sum(not inst.type.count for inst in data if inst.op != "extractelement")
     most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)
-    width = max(width, body.period)
+    width = max(_width_for_nests(body) if body.flat.nests else width, body.period)
     within_a_page = (PAGE // 4 // abs(each.stride) for each in body.paged if each.stride)
     most = min(body.most_trips(), body.most_iterations, 128, *within_a_page)
     while width > 1 and (
@@ -175,7 +215,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
     if (
         most < 2
         or width < body.period
-        or width * max(map(fitted_bits, types), default=8) < min(register // 2, 64)
+        or width * max([8, *map(fitted_bits, types), *_states(body)]) < min(register // 2, 64)
     ):
         raise DeclinedError("it has too few iterations")
     return width

@@ -38,8 +38,8 @@ class _Guesser:
         for inst in (*body.data(), *body.carried):
             for operand in body.inputs(inst):
                 self._users.setdefault(operand, []).append(inst)
-        for root in (*body.exits, *body.doubts):
-            self._users.setdefault(root.resolved(), []).append(root)
+        for root in body.tests:
+            self._users.setdefault(root, []).append(root)
         self._intervals: dict[Value, Interval] = {}  # of what depends on a coefficient
         self._coefficients: dict[tuple[Value, int, bool], Value] = {}
 

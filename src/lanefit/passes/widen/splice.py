@@ -23,6 +23,7 @@ from lanefit.passes.widen.entry import Entry
 from lanefit.passes.widen.graph import TRUE
 
 _SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
+_FEWEST_BETWEEN_DETOURS = 32  # iterations, which pay for the tests and a mispredicted branch
 
 
 class Region(NamedTuple):
@@ -55,7 +56,8 @@ class Version:
         ending = [each for each in self.body.bounds if each.is_last]
         if len(ending) != 1 or self.body.restarts or self.body.fills_gaps or self.body.leaves_last:
             return None
-        source, destination = ending[0].exit.source, ending[0].exit.destination
+        assert ending[0].last_exit
+        source, destination = ending[0].last_exit.source, ending[0].last_exit.destination
         if source.terminator.op != "br" or not toolkit.can_merge_edges(destination, [source]):
             return None
         exits = flat.loop.exits()
@@ -134,7 +136,7 @@ class Version:
         ):
             toolkit.add_edge(header, block, values)
         if body.restarts:
-            self._count_down(resume, is_roomy)
+            self._count_down(resume, is_roomy, done)
         else:
             edit.redirect(flat.entering, header, entry.count)
             for phi in header.phis():
@@ -154,9 +156,9 @@ class Version:
         if not (bound := self._ending):
             edit.place(build.jump(loop.header), resume, loop.header.terminator)
             return []
-        source = bound.exit.source
-        after = toolkit.merge_edges(bound.exit.destination, [source], "after")
-        beyond = bound.exit.destination
+        assert bound.last_exit
+        source, beyond = bound.last_exit.source, bound.last_exit.destination
+        after = toolkit.merge_edges(beyond, [source], "after")
         toolkit.close_loop(loop, after, self._later)
         for phi in beyond.phis():
             position = phi.incoming.index(after)
@@ -175,7 +177,7 @@ class Version:
         edit.place(build.branch(goes_on, loop.header, after), resume, source.terminator)
         return [after]
 
-    def _count_down(self, resume: Block, is_roomy: Value) -> None:
+    def _count_down(self, resume: Block, is_roomy: Value, done: Value) -> None:
         """Near the end of a page the scalar loop gets across it. After a failed test it is left
         alone, for as long as the count lasts.
         """
@@ -183,8 +185,9 @@ class Version:
         few, many = Number(entry.index_type, _SINGLES), Number(entry.index_type, -1)
         left = header.prepend(build.phi(entry.index_type))
         left.name = "singles"
+        counted = self._unless_detour(left)
         origin = latch.instructions.pop()
-        fewer = edit.place(left - 1, latch, origin)
+        fewer = edit.place(counted - 1, latch, origin)
         jump = edit.place(
             build.branch(build.compare("ne", fewer, 0), header, entry.count), latch, origin
         )
@@ -194,4 +197,37 @@ class Version:
         refused = edit.place_at(build.select(is_roomy, many, entry.trips + few), entry.choose, -1)
         counts = {latch: fewer, entry.count: many, entry.choose: refused}
         left.incoming = header.instructions[1].incoming
+        if self.body.flat.avoided:
+            counts[resume] = self._back_off(resume, done)
         left.operands = [counts.get(source, few) for source in left.incoming]
+
+    def _unless_detour(self, left: Value) -> Value:
+        """The countdown at the latch. An iteration with a detour does not count, since the steps
+        rely on the last one to have made the accesses that they make.
+        """
+        flat = self.body.flat
+        arriving: dict[Block, list[tuple[Value, Block]]] = {}
+        for block in flat.loop.blocks if flat.avoided else ():
+            if block is not flat.loop.header:
+                left = block.prepend(build.phi(left.type, *arriving[block]))
+            if block in flat.avoided:
+                left = edit.place_at(build.umax(left, 2), block, -1)
+            for successor in block.successors():
+                arriving.setdefault(successor, []).append((left, block))
+        return left
+
+    def _back_off(self, resume: Block, done: Value) -> Value:
+        """The scalar iterations after a detour: at least to its lane, and twice as many as the
+        last time if the steps have not paid.
+        """
+        body, header, type_ = self.body, self.body.flat.loop.header, self.entry.index_type
+        least = Number(type_, max(_SINGLES, self._least * bool(body.stores or self.stages.carried)))
+        patience = header.prepend(build.phi(type_))
+        patience.name, patience.incoming = "patience", header.instructions[1].incoming
+        has_paid = build.compare("uge", done, _FEWEST_BETWEEN_DETOURS)
+        singles = edit.place_at(build.select(has_paid, least, patience << 1), resume, -1)
+        kept = dict.fromkeys((body.flat.entering, self.entry.count, self.entry.choose), patience)
+        patience.operands = [
+            singles if source is resume else kept.get(source, least) for source in patience.incoming
+        ]
+        return singles

@@ -6,20 +6,22 @@ A value's lanes lie iteration by iteration: two iterations of <3 x T> are a0 a1 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from fractions import Fraction
 from typing import Any, TypeVar
 
+from lanefit.analysis.evolution import ITERATION, Polynomial
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, edit, portable, traits
 from lanefit.ir.constants import number, numbers
 from lanefit.ir.reducer import Reducer
-from lanefit.ir.types import Type, vector
+from lanefit.ir.types import Type, ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.normalize.shapes import picks_of
-from lanefit.passes.widen import accesses
+from lanefit.passes.widen import accesses, gathers, nests
 from lanefit.passes.widen.body import is_safe_division
 from lanefit.passes.widen.entry import Entry
-from lanefit.passes.widen.graph import ALWAYS, is_inside, operands_first
+from lanefit.passes.widen.graph import ALWAYS, TRUE, Nest, is_inside, operands_first
 
 Result = TypeVar("Result")
 
@@ -40,7 +42,13 @@ class Step:
         self.position, self.states, self.memory, self.block = position, states, memory, block
         self.multiple = 1  # of which the position is known to be one
         self.is_speculating = False  # some lanes may lie beyond an exit
+        self.blocks: list[Block] = []  # to which it adds its own
+        self.way_out: Callable[[], Block] | None = None  # the scalar loop does it again
+        self.doubts: list[Value] = []
+        self.nest: Nest | None = None  # the inner loop that is being written
+        self.active: Value | None = None  # the lanes that are in it, unless all are
         self._wide: dict[Value, Value] = {}
+        self._uniform: dict[Value, Value] = {}
         self._results: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
@@ -51,6 +59,79 @@ class Step:
 
     def place(self, value: Value, origin: Instruction | None = None) -> Value:
         return edit.place(value, self.block, origin or self.body.flat.loop.header.terminator)
+
+    def add_block(self, name: str) -> Block:
+        self.blocks.append(Block(name))
+        return self.blocks[-1]
+
+    def leave_if(self, condition: Value, destination: Block | None = None) -> None:
+        """Call this only before the first store."""
+        assert self.way_out
+        stays = self.add_block("stays")
+        jump = build.branch(condition, destination or self.way_out(), stays)
+        weights = self.body.module.metadata_node('!{!"branch_weights", i32 1, i32 64}')
+        jump.metadata = (("prof", weights),)
+        self.place(jump)
+        self.block = stays
+
+    def doubt(self, mask: Value) -> None:
+        """Has the step given up, before its stores, if any lane of the mask is set."""
+        self.doubts.append(mask)
+
+    def within(self, active: Value | None) -> Step:
+        """The same step for an inner loop. What that computes is of no use after it."""
+        inner = copy(self)
+        inner.active, inner._results = active, dict(self._results)
+        inner._wide, inner._uniform = dict(self._wide), dict(self._uniform)
+        return inner
+
+    def know(self, values: Mapping[Value, Value]) -> None:
+        for value, made in values.items():
+            (self._uniform if value in self.body.uniform else self._wide)[value] = made
+
+    def among_active(self, mask: Value) -> Value:
+        return build.select(self.active, mask, 0) if self.active else mask
+
+    def running(self, inst: Instruction) -> Value | None:
+        """The lanes in which the loop does an instruction that has a guard, unless it is all."""
+        guard = self.body.flat.guards.get(inst, ALWAYS)
+        if guard is ALWAYS:
+            return self.active
+        return self.among_active(self.lanes_like(guard.value, inst.type.count))
+
+    def scalar(self, value: Value) -> Value:
+        """A uniform value."""
+        body, known = self.body, self._uniform
+
+        def missing(each: Value) -> list[Value]:
+            is_open = not (each in known or each.op == "load" or body.is_invariant(each))
+            return [operand.resolved() for operand in each.operands] if is_open else []
+
+        for each in operands_first([value.resolved()], missing):
+            if body.is_invariant(each):
+                known[each] = self.entry.first(each)
+            elif each not in known:
+                assert isinstance(each, Instruction)
+                made = (
+                    gathers.scalar(each, self)
+                    if each.op == "load"
+                    else each.remade(each.type, (known[x.resolved()] for x in each.operands))
+                )
+                known[each] = self.place(made, each)
+        return known[value.resolved()]
+
+    def at(
+        self, polynomial: Polynomial, type_: Type = ptr, given: Mapping[Value, Value] | None = None
+    ) -> Value:
+        """A polynomial of uniform atoms in the first lane, with some of them as given."""
+        atoms = self.body.evolution.atoms
+
+        def value_of(atom: int) -> Value:
+            if atom == ITERATION:
+                return self.position
+            return (given or {}).get(atoms[atom]) or self.scalar(atoms[atom])
+
+        return self.body.evolution.evaluate(polynomial, type_, value_of)
 
     def type(self, type_: Type) -> Type:
         return vector(int(max(1, type_.count) * self.iterations), type_.element)
@@ -73,9 +154,15 @@ class Step:
             return [] if each in self._wide or each in body.apart else body.inputs(each)
 
         for each in operands_first([value], missing):
-            if each not in self._wide and not body.is_invariant(each):
-                assert isinstance(each, Instruction)
-                self._wide[each] = self.place(self._widened(each), each)
+            if each in self._wide or body.is_invariant(each):
+                continue
+            assert isinstance(each, Instruction)
+            if nest := body.flat.nests.get(each):
+                nests.run(nest, self)
+                self._wide[each] = each
+            else:
+                made = self._widened(each)
+                self._wide[each] = self.place(made, each)
         return self._wide[value]
 
     def lanes_like(self, value: Value, count: int) -> Value:
@@ -111,6 +198,10 @@ class Step:
         body = self.body
         if carried := body.carried.get(inst):
             return carried.lanes(self, inst)
+        if inst in body.uniform:
+            return self.spread(self.scalar(inst))
+        if inst in body.gathers:
+            return gathers.widened(inst, self)
         if inst.op == "phi":
             return self._counter(inst)
         if traits.touches_memory(inst):
@@ -149,19 +240,20 @@ class Step:
 
     def _without_traps(self, division: Instruction, x: Value, y: Value) -> list[Value]:
         """A lane that the loop would not divide in gets operands that cannot trap."""
-        guard, divisor = self.body.flat.guards.get(division, ALWAYS), division.operands[1]
-        if guard is ALWAYS and not self.is_speculating:
+        running, divisor = self.running(division), division.operands[1]
+        if is_safe_division(division) or not (running or self.is_speculating):
             return [x, y]
+        running = running or self.lanes_like(TRUE, division.type.count)
         is_signed = division.op[0] == "s"
         if self.body.is_invariant(divisor) and not divisor.type.count:
             scalar = build.freeze(self.entry.first(divisor))
             y = build.splat(build.select(build.compare("ne", scalar, 0), scalar, 1), y.type.count)
         elif is_signed or not self.is_speculating:
-            return [x, build.select(self.lanes_like(guard.value, division.type.count), y, 1)]
+            return [x, build.select(running, y, 1)]
         else:  # a frozen value has no range, so the bounds are put back
             y = build.umax(build.umin(build.freeze(y), unsigned_range(y)[1]), 1)
         if is_signed:
-            x = build.select(self.lanes_like(guard.value, division.type.count), x, 0)
+            x = build.select(running, x, 0)
         return [x, y]
 
     def _movement(self, inst: Instruction) -> Value:

@@ -172,11 +172,13 @@ def find_overlaps(body: Body) -> None:
             is_alike = written.stride == other.stride != 0 and other.period == 1
             is_alike &= not (other.writes or other.cursor)
             body.checks.append(Check(written, other, is_alike and _safe_width(written, other)[0]))
-    for gather in body.gathers:
+    for gather, address in body.gathers.items():
         assert isinstance(gather, Instruction)
         reads = [Access(gather, Span(0, 0), ALWAYS, 0)]
-        if any(each.writes and may_meet(body, each.accesses, reads) for each in body.streams):
-            raise DeclinedError("a store may change a table of unknown size")
+        for stream in (s for s in body.streams if s.writes and may_meet(body, s.accesses, reads)):
+            if address.without([ITERATION]) - address.offset == stream.origin:
+                raise DeclinedError("an inner loop reads what the outer one stores")
+            body.watched.setdefault(gather, []).append(stream)
     if len(body.checks) > _MOST_CHECKS:
         raise DeclinedError("too many of its pointers may overlap")
 

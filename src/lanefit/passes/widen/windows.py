@@ -41,6 +41,8 @@ def find_windows(body: Body) -> None:
             _stores(body, stream)
     if body.restarts and any(each.period > 1 for each in body.streams):
         raise DeclinedError("it has both an exit and a counter that is divided")
+    if body.exits and body.flat.nests:
+        raise DeclinedError("it has both an exit and an inner loop")
     if body.exits and body.gathers:
         raise DeclinedError("an exit guards a load whose address depends on data")
 
@@ -56,9 +58,8 @@ def _at_cursor(body: Body, stream: Stream) -> None:
     moves = body.carried[stream.cursor].inputs()[0]
     for access in stream.accesses:
         is_in_step = is_same_condition(access.guard.value, moves)
-        is_plain = (
-            access.inst.op in ("load", "store") and not accessed_value(access.inst).type.count
-        )
+        slots = accessed_value(access.inst).type.count
+        is_plain = access.inst.op in ("load", "store") and slots == moves.type.count
         if not is_plain or body.size(access.inst) != stream.stride:
             raise DeclinedError("a cursor moves by more or less than one element")
         if not (is_in_step or (access.writes and access.guard is ALWAYS)):

@@ -3,6 +3,8 @@
 from lanefit.tools.fuzz.c.draft import of_type
 from lanefit.tools.fuzz.c.scalar.loop import Loop
 
+_MIRROR = str.maketrans("<>", "><")
+
 
 def _seen(loop: Loop, name: str, type_: str, update: str, probability: float) -> str:
     """The running value may be stored, before or after its update, or used by what follows."""
@@ -63,17 +65,19 @@ def extreme(loop: Loop) -> str:
         type_ = d.one_of(d.types["a"], loop.narrow_type())
         x, first = str(d.one_of(loop.load("a"), loop.value())), d.one_of("0", "k", "-1", "a[0]")
     relation, updates = d.one_of("<", ">", "<=", ">="), []
-    for _ in range(d.one_of(1, 1, 1, 2)):
+    for _ in range(d.one_of(1, 1, 2)):
         best = loop.variable(type_, first)
         wins = d.one_of(*[f"x {relation} {best}"] * 3, f"!(x {relation} {best})")
         if d.chance(0.35):
             wins = " && ".join([f"({loop.test()})", wins][:: d.one_of(1, 1, -1)])
         kept = [f"{best} = {d.one_of(*['x'] * 9, 'x / 2' if not d.has_floats else '-x')};"]
-        if d.chance(0.6):
+        if d.chance(0.4):
             place = loop.variable(d.one_of("int", "int", "s64", "u8"), -1)
             kept.append(f"{place} = {d.one_of('i', 'i', 'i', '3 * i + k', loop.value())};")
         updates.append(f"if ({wins}) {{ {' '.join(kept)} }}")
-    return f"{{ {type_} x = {x}; {' '.join(updates)} }}"
+        relation = relation.translate(_MIRROR) if d.chance(0.7) else relation
+        first = d.one_of(first, first, "0")
+    return f"{{ {type_} x = {x}; {d.one_of(' ', ' else ').join(updates)} }}"
 
 
 def place_of_extreme(loop: Loop) -> str:

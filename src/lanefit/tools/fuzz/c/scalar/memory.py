@@ -16,6 +16,8 @@ def update(loop: Loop) -> str:
         return store(loop)
     place = loop.at("o", 0)
     old = d.one_of(place, place, loop.at("o", str(d.one_of(-1, 1, -4, 5, -16, -40, 64, "k"))))
+    if d.chance(0.3):
+        return f"o[i] = (u32)o[i - 1] {d.one_of(*'+^')} {loop.value()};"
     return f"{place} = {loop.value(loop.integer_of('o', old))};"
 
 
@@ -86,7 +88,7 @@ def lookup(loop: Loop) -> str:
         f"({loop.test()} ? {table}[{x} & {count - 1}] : ({type_})0)",
         f"{table}[{table}[{x} & {count - 1}] & {count - 1}]",
     )
-    return _use(loop, of_type(entry, type_))
+    return use(loop, of_type(entry, type_))
 
 
 def guarded_load(loop: Loop) -> str:
@@ -94,7 +96,7 @@ def guarded_load(loop: Loop) -> str:
     x, y = loop.load("b"), loop.load("b")
     chosen = d.one_of(x, x, f"({x} > 2 ? {y} : 1)", loop.integer_of("b", "b[k]"), "*t")
     other = d.one_of("0", "k", loop.load())
-    return _use(loop, of_type(f"(u32)({loop.test()} ? {chosen} : {other})", "u32"))
+    return use(loop, of_type(f"(u32)({loop.test()} ? {chosen} : {other})", "u32"))
 
 
 def division(loop: Loop) -> str:
@@ -102,7 +104,7 @@ def division(loop: Loop) -> str:
     d, type_ = loop.draft, loop.narrow_type()
     x, y = f"({type_}){loop.load()}", f"({type_}){d.one_of(loop.load(), loop.load(), '(k - 2)')}"
     is_safe = d.one_of(f"{y} > 0", f"{y} != 0 && {y} != -1")
-    return _use(loop, of_type(f"({type_})({is_safe} ? {x} {d.one_of('/', '%')} {y} : 0)", type_))
+    return use(loop, of_type(f"({type_})({is_safe} ? {x} {d.one_of('/', '%')} {y} : 0)", type_))
 
 
 def compress(loop: Loop) -> str:
@@ -120,7 +122,37 @@ def compress(loop: Loop) -> str:
         f"if ({test}) o[{kept}] = {value}; if ({loop.test()}) {kept}++;",
         f"if ({test}) o[{kept}++] = {value}, o[{kept}++] = 1;",
         f"if ({test}) o[{kept}++] = i;",
+        f"if ({test}) o[{kept}++] = 92; o[{kept}++] = {value};",
+        f"if ({test}) o[{kept}++] = 1; else if ({loop.test()}) o[{kept}++] = 5, o[{kept}++] = i;",
+        f"if ({test}) o[{kept} + 1] = {value}, o[{kept}] = 2, {kept} += {d.one_of(2, 2, 1, 3)};",
     )
+
+
+def partition(loop: Loop) -> str:
+    d = loop.draft
+    low, high = (loop.variable(f"{d.types['o']} *", x, is_result=False) for x in ("o", "o + n"))
+    loop.after.append(f"r = r * 31 + ({low} - o) * 7 + ({high} - o);")
+    value = loop.stored()
+    return f"if ({loop.test()}) *{low}++ = {value}; else *{high}++ = {value};"
+
+
+def border(loop: Loop) -> str:
+    """A neighbour that is clamped, wrapped or skipped at the ends of its array."""
+    d, n = loop.draft, loop.count
+    reach = d.one_of(1, 1, 2, 5, 9, "k")
+    index = d.one_of(
+        f"i < {reach} ? 0 : i - {reach}",
+        f"i + {reach} < {n} ? i + {reach} : {n} - 1",
+        f"clamp(i {d.one_of(*'+-')} {reach}, 0, {n} - 1)",
+        f"i == 0 ? {n} - 1 : i - 1",
+        f"i - (i > 0) + (i < {n} - 1)",
+        f"(i + {reach}) % ({n} + 1)",
+        f"(i + {n}) % ({n} + 1)",
+    )
+    x, at = loop.integer_of("a", f"a[{index}]"), f"i {d.one_of(*'+-')} {reach}"
+    inside = d.one_of(f"{at} >= 0 && {at} < {n}", f"(u32)({at}) < {n}", f"i > 0 && i != {n} - 1")
+    skipped = of_type(f"(u32)({inside} ? {loop.integer_of('b', f'b[{at}]')} : 3)", "u32")
+    return use(loop, d.one_of(x, x, skipped, d.integer([x, skipped], 1)))
 
 
 def expand(loop: Loop) -> str:
@@ -136,7 +168,7 @@ def periodic(loop: Loop) -> str:
     shared = loop.integer_of("b", f"b[{d.one_of(1, 1, 2)} * ({i} / {period})]")
     in_turn = loop.integer_of("b", f"b[{i} % {period}]")
     bit = Expression(f"(int)({shared} >> ({i} & {period - 1}) & 1)", 1)
-    return _use(loop, d.one_of(shared, bit, bit, in_turn, Expression(f"(int)({i} % {period})", 5)))
+    return use(loop, d.one_of(shared, bit, bit, in_turn, Expression(f"(int)({i} % {period})", 5)))
 
 
 def fixed_point(loop: Loop) -> str:
@@ -156,10 +188,10 @@ def fixed_point(loop: Loop) -> str:
     total = f" {d.one_of('+', '-')} ".join(d.rng.sample([*terms, high], d.one_of(2, 2, 3)))
     shifted = f"(({total}) >> {d.one_of(0, 6, 8, 'k', '(n & 31)')})"
     low, top = d.one_of((0, 255), (0, 255), (-128, 127), (0, 1023), (-32768, 32767))
-    return _use(loop, of_type(d.one_of(shifted, f"clamp({shifted}, {low}, {top})"), "s32"))
+    return use(loop, of_type(d.one_of(shifted, f"clamp({shifted}, {low}, {top})"), "s32"))
 
 
-def _use(loop: Loop, value: Expression) -> str:
+def use(loop: Loop, value: Expression) -> str:
     d = loop.draft
     if d.chance(0.25):
         return f"{loop.variable('u64', 0)} += {value};"
@@ -171,5 +203,5 @@ def _use(loop: Loop, value: Expression) -> str:
 STATEMENTS = (
     *(store, store, store, update, update, channels, channels, block, block, copy, lookup, lookup),
     *(guarded_load, guarded_load, division, compress, compress, expand),
-    *(periodic, periodic, fixed_point, fixed_point),
+    *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
 )
