@@ -2,6 +2,7 @@
 
 python benchmarks/sweep.py native avx2                 the kernels in benchmarks/kernels
 python benchmarks/sweep.py avx2 --shapes --every 4     each family over lane counts and elements
+python benchmarks/sweep.py avx2 --held-out 100 --seed 7    at lane counts that nobody tuned to
 """
 
 import argparse
@@ -103,12 +104,16 @@ def main():
     )
     parser.add_argument("targets", nargs="+")
     parser.add_argument("--shapes", action="store_true", help="sweep lane counts and elements")
+    parser.add_argument("--held-out", type=int, metavar="N", help="draw so many other shapes")
+    parser.add_argument("--seed", type=int, default=0, help="of that draw")
     parser.add_argument("--only", default="", help="a pattern for the kernels' names")
     parser.add_argument("--every", type=int, default=1, help="take every so many shapes")
     parser.add_argument("--start", type=int, default=0, help="and begin with this one")
     parser.add_argument("--json", type=Path, help="where to write every ratio")
     options = parser.parse_args()
-    if options.shapes:
+    if options.held_out:
+        kernels = list(sweep_kernels.held_out(options.held_out, options.seed, options.only))
+    elif options.shapes:
         kernels = list(sweep_kernels.kernels(options.only, options.every, options.start))
     else:
         paths = sorted(path for path in KERNELS.glob("*.ll") if re.search(options.only, path.stem))

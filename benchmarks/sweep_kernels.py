@@ -2,10 +2,13 @@
 
 import random
 import re
+from itertools import cycle, islice
+from math import gcd
 
 from sweep_builder import BITS, Kernel, bits, listed, type_of, vector
 
 LANE_COUNTS = (3, 5, 8, 13, 24, 40, 67, 100, 192, 333, 1000, 4096)
+MOST_HELD_OUT_LANES = 512  # LLVM takes many seconds over some longer ones
 KINDS = {}
 
 
@@ -573,22 +576,47 @@ def multiply_add(k, _, variant):
     k.store(k.op(f"{f}add", k.op(f"{f}mul", x, 3), y))
 
 
+def _name(kind_name, variant, n):
+    return (
+        f"{kind_name}-{'.'.join(map(str, variant)) if isinstance(variant, tuple) else variant}-{n}"
+    )
+
+
+def _written(kind_name, variant, n):
+    kernel = Kernel()
+    KINDS[kind_name][0](kernel, n, variant)
+    return _name(kind_name, variant, n), kernel.text(kind_name.split("-")[0])
+
+
 def kernels(pattern="", every=1, start=0):
     """The names and texts of the kernels that match; of those, every so many."""
     shapes = [
-        (
-            f"{name}-{'.'.join(map(str, variant)) if isinstance(variant, tuple) else variant}-{n}",
-            make,
-            n,
-            variant,
-        )
-        for name, (make, variants, lanes) in KINDS.items()
+        (name, variant, n)
+        for name, (_, variants, lanes) in KINDS.items()
         for variant in variants
         for n in lanes
+        if re.search(pattern, _name(name, variant, n))
     ]
-    for name, make, n, variant in [each for each in shapes if re.search(pattern, each[0])][
-        start::every
-    ]:
-        kernel = Kernel()
-        make(kernel, n, variant)
-        yield name, kernel.text(name.split("-")[0])
+    return (_written(*shape) for shape in shapes[start::every])
+
+
+def _other_lane_counts(lanes):
+    """Those between the listed ones that keep what all of them have in common."""
+    step, all_powers = gcd(*lanes), all(n.bit_count() == 1 for n in lanes)
+    between = range(min(lanes), min(max(lanes), MOST_HELD_OUT_LANES), step)
+    return [n for n in between if n not in lanes and (n.bit_count() == 1 or not all_powers)]
+
+
+def held_out(count, seed, pattern=""):
+    """Kernels at lane counts that `kernels` never gives, each kind in turn.
+
+    Short vectors are as likely as long ones: each doubling of the length has the same chance.
+    """
+    rng, shapes = random.Random(seed), {}
+    others = {name: _other_lane_counts(lanes) for name, (_, _, lanes) in KINDS.items()}
+    names = [name for name in KINDS if others[name] and re.search(pattern, name)]
+    rng.shuffle(names)
+    for name in islice(cycle(names), count):
+        (n,) = rng.choices(others[name], [1 / n for n in others[name]])
+        shapes[name, rng.choice(KINDS[name][1]), n] = None
+    return (_written(*shape) for shape in shapes)
