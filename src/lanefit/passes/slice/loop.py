@@ -114,6 +114,15 @@ def _sliced(inst: Instruction, grain: Period) -> list[tuple[Value, int]]:
     ][:1]
 
 
+def _base_and_distance(pointer: Value) -> tuple[Value, int]:
+    """A constant step is taken last, so that the rows of one array share a register."""
+    if isinstance(pointer, Instruction) and pointer.op == "getelementptr" and pointer.subject is i8:
+        base, step = pointer.operands[0], pointer.operands[-1]
+        if isinstance(step, Number):
+            return base, step.signed
+    return pointer, 0
+
+
 def _initial(fold: Instruction, lanes: int) -> Value:
     """What a fold carries from slice to slice, before the first."""
     if fold.op == portable.COUNT_TRUE:
@@ -247,7 +256,9 @@ class _Slice:
         type_, writes = accessed_value(whole).type, whole.op in traits.WRITES
         size = self._step * in_grain * self._function.data_layout.lane_bits(type_) // 8
         operands = list(operands)
-        operands[writes] = build.offset(self._operand(pointer_of(whole), 0), self._index * size)
+        base, distance = _base_and_distance(pointer_of(whole))
+        start = build.offset(self._operand(base, 0), self._index * size)
+        operands[writes] = build.offset(start, distance)
         part = whole.remade(
             whole.type if writes else vector(self.lanes(type_, in_grain), type_.element), operands
         )
