@@ -131,6 +131,18 @@ DISTANCE = """%y = zext v8 %y8 to v32
   %term = call v32 @llvm.abs(v32 %d, i1 true)"""
 MIXED_SIGNS = "%y = sext v8 %y8 to v32\n%term = mul v32 %x, %y"
 CLEAR_BITS = "%t = and v8 %x8, %y8\n%c = icmp eq v8 %t, #0\n%term = zext v1 %c to v32"
+
+
+def bitmap(lanes, bits):
+    body = f"""%x = load v{bits}, ptr %a, align 1
+      %y = load v{bits}, ptr %b, align 1
+      %c = icmp slt v{bits} %x, %y
+      %r = bitcast v1 %c to i{lanes}
+      %whole = zext i{lanes} %r to i128
+      store i128 %whole, ptr %out, align 1"""
+    return vectorized(body, lanes)
+
+
 QUOTIENTS = lanewise(6, 64, "%r = sdiv vW %x, #86400")
 
 PORTABLE = [
@@ -159,7 +171,7 @@ BODIES = {
     "avx2": PORTABLE,
     "neon": PORTABLE + ARM + ROTATIONS + NEON,
     "neon,+dotprod": ARM,
-    "arm32": PORTABLE[:2] + ARM,
+    "arm32": PORTABLE[:2] + ARM + [bitmap(*each) for each in ((4, 32), (8, 8), (48, 16), (71, 8))],
     "rvv": [*ROTATIONS, transpose(16, 20), transpose(32, 16)],
 }
 
@@ -185,6 +197,7 @@ def test_each_gives_the_right_result(subject):
         ("neon,apple-m1", to_floats("sext"), r"scvtf.*#24", "sshll"),
         ("neon", QUOTIENTS, r"stp\sx", "fmov"),
         ("sse4", first_match(200, 16, -1), "packsswb", "pmaxuw"),
+        ("arm32", bitmap(32, 32), "vpadd", r"vmov\.u8"),
         ("rvv", rotation(32, "fshl", 7), "vmacc", "vor"),
         ("rvv", transpose(32, 16), "vlse8", "vrgather"),
     ],

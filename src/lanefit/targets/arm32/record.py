@@ -1,7 +1,7 @@
 """32-bit Arm with NEON. Its vector unit has no doubles, and flushes denormal floats to zero."""
 
 from lanefit.ir import portable, traits
-from lanefit.ir.types import f32, f64, i8, i16, i32, i64, vector
+from lanefit.ir.types import f32, f64, i1, i8, i16, i32, i64, vector
 from lanefit.llvm import client
 from lanefit.targets.shuffles import Butterfly, ShuffleCosts
 from lanefit.targets.target import ELEMENTS, RARELY_NATIVE, Target
@@ -56,6 +56,7 @@ ARM32 = Target("arm32", "32-bit Arm with NEON", TRIPLE, features="+neon", family
         **dict.fromkeys(("mul", "sitofp", "uitofp"), (i64,)),
     },
     native={
+        portable.MASK_BITS: (i1,),
         f"{portable.NARROW}:{portable.SHIFTED}": (i16, i32, i64),
         f"{portable.NARROW}:{portable.WRAPPING}": (i16, i32, i64),
         **dict.fromkeys((portable.UMULH, portable.SMULH, *portable.AVERAGES), _SMALL),

@@ -1,12 +1,13 @@
 """32-bit Arm intrinsics for the portable operations, and exact float arithmetic."""
 
 from dataclasses import replace
+from functools import partial
 
 from lanefit.analysis.ranges import value_range
 from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import numbers
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, f32, f64, i8, i32, void
+from lanefit.ir.types import Type, f32, f64, i1, i8, i32, void
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.select import common, scalarizing
 from lanefit.passes.select.common import Selector, dealt_registers, vector_bits
@@ -67,6 +68,23 @@ def store_dealt(inst: Instruction, context: Rewriter) -> Value:
 
 def _halves(x: Value) -> list[Value]:
     return [build.subvector(x, start, 8) for start in range(0, x.type.count, 8)]
+
+
+@RULES.on(portable.MASK_BITS)
+def mask_bits(inst: Instruction, context: Rewriter) -> Value:
+    """As on AArch64, but the pairwise sums take half registers."""
+    parts = [half for mask in inst.operands for half in _halves(neon.own_bits(mask))]
+    return neon.joined_bits(parts, inst.type, partial(_call, "vpadd"))
+
+
+@RULES.on("bitcast")
+def bits_of_a_short_mask(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM would move each lane to a general register."""
+    (mask,) = inst.operands
+    if mask.type.element is not i1 or mask.type.count not in (4, 8) or inst.type.count:
+        return None
+    bytes_ = neon.own_bits(build.zero_padded(mask, 8))
+    return neon.joined_bits([bytes_], inst.type, partial(_call, "vpadd"))
 
 
 def _table_call(name: str, type_: Type, *operands: Value) -> Value:

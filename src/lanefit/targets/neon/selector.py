@@ -1,6 +1,7 @@
 """AArch64 intrinsics for the portable operations."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from lanefit.analysis.memory import accessed_value
 from lanefit.analysis.ranges import fits_in, limits, value_range
@@ -242,15 +243,22 @@ def fill_masked_register(inst: Instruction, context: Rewriter) -> Value | None:
     return access if writes else build.subvector(access, 0, type_.count)
 
 
-@RULES.on(portable.MASK_BITS)
-def mask_bits(inst: Instruction, context: Rewriter) -> Value:
-    """Each lane keeps its own bit, and three rounds of pairwise sums bring eight together."""
-    weights = numbers(i8, (1 << n % 8 for n in range(16)))
-    parts = [build.select(mask, weights, 0) for mask in inst.operands]
+def own_bits(mask: Value) -> Value:
+    """Bytes in which each true lane has its own bit of eight."""
+    return build.select(mask, numbers(i8, (1 << n % 8 for n in range(mask.type.count))), 0)
+
+
+def joined_bits(parts: Sequence[Value], type_: Type, add_pairs: Callable[..., Value]) -> Value:
+    """Three rounds of pairwise sums bring the bits of eight lanes together."""
     for _ in range(3):
         pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
-        parts = [call("addp", weights.type, pair[0], pair[-1]) for pair in pairs]
-    return build.resize(build.extract(build.as_lanes(parts[0], integer(64)), 0), inst.type.bits)
+        parts = [add_pairs(pair[0].type, pair[0], pair[-1]) for pair in pairs]
+    return build.resize(build.extract(build.as_lanes(parts[0], integer(64)), 0), type_.bits)
+
+
+@RULES.on(portable.MASK_BITS)
+def mask_bits(inst: Instruction, context: Rewriter) -> Value:
+    return joined_bits(list(map(own_bits, inst.operands)), inst.type, partial(call, "addp"))
 
 
 def _is_short(value: Value) -> bool:
