@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lanefit.analysis.cost import depths
+from lanefit.analysis.flow import Flow
 from lanefit.analysis.memory import Access, access_of
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
@@ -18,22 +19,30 @@ from lanefit.targets.target import Target
 
 _MOST_WAITING_LOADS = 512
 _LEAST_EXCESS = 4  # with fewer constants over, llvm-mca shows no gain from loading them
+# Registers. With fused chains, llvm-mca puts so many spills below the cost of one chain at a time.
+_MOST_SPILLED = 6
+_ARITHMETIC = ("fadd", "fsub", "fmul", "llvm.fma", "llvm.fmuladd")  # LLVM needs to see the others'
 Accesses = dict[Instruction, Access | None]
 Users = dict[Value, list[Instruction]]
 
 
 def schedule(function: Function, target: Target) -> None:
     users = function.users()
+    is_little_endian = not function.data_layout.big_endian
+    looping = {block for loop in Flow(function).loops for block in loop.blocks if is_little_endian}
     for block in function.blocks:
         if sum(map(_may_be_a_piece, block.instructions)) <= 8:
             continue
         accesses = {inst: access_of(inst, function.data_layout) for inst in block.instructions}
         order = _Scheduler(accesses, block, users, keeps_breadth=True).run()
-        if (pressure := _most_alive(order, block, users)) > target.registers - 2:
+        room = target.registers - 2 - (pressure := _most_alive(order, block, users))
+        may_load = block in looping and target.parallel_chains > 1 and target.timings
+        least_room = -_MOST_SPILLED if any(inst.op == "llvm.fma" for inst in order) else 0
+        if may_load and room >= least_room and (loaded := _constants_to_load(order, room)):
+            order = _with_loads(order, loaded, function)
+        elif room < 0:
             deep = _Scheduler(accesses, block, users, keeps_breadth=False).run()
             order = deep if _most_alive(deep, block, users) < pressure else order
-        elif block in block.successors() and target.parallel_chains > 1 and target.timings:
-            order = _with_constants_loaded(order, target.registers - 2 - pressure, function)
         block.instructions[edit.first_free_position(block) :] = order
 
 
@@ -41,10 +50,8 @@ def _may_be_a_piece(inst: Instruction) -> bool:
     return bool(inst.type.count) or inst.op in opcodes.DIVISIONS
 
 
-def _with_constants_loaded(
-    order: list[Instruction], room: int, function: Function
-) -> list[Instruction]:
-    """Loads a loop's constants just before their uses, if there are far too many to keep.
+def _constants_to_load(order: list[Instruction], room: int) -> set[Value]:
+    """A loop's constants are loaded just before their uses, if there are far too many to keep.
 
     LLVM would hoist them all, and then save registers by finishing one chain before it starts the
     next. That waits on each latency, and loads each constant again for each chain.
@@ -52,17 +59,23 @@ def _with_constants_loaded(
     uses = Counter(
         each
         for inst in order
-        if inst.type.is_float
+        if inst.op in _ARITHMETIC
         for each in inst.operands
-        if isinstance(each, Number) and each.type.count and each.type is inst.type and each.value
+        if isinstance(each, Number) and each.type.count and each.value
     )
-    if len(uses) < room + _LEAST_EXCESS or function.data_layout.big_endian:
-        return order
-    waiting = {each for each, count in uses.most_common()[room:] if count > 1}
+    room = max(room, 0)
+    if len(uses) < room + _LEAST_EXCESS:
+        return set()
+    return {each for each, count in uses.most_common()[room:] if count > 1}
+
+
+def _with_loads(
+    order: list[Instruction], waiting: set[Value], function: Function
+) -> list[Instruction]:
     loads: dict[Value, Instruction] = {}
     result = []
     for inst in order:
-        for position, each in enumerate(inst.operands if inst.type.is_float else ()):
+        for position, each in enumerate(inst.operands if inst.op in _ARITHMETIC else ()):
             if each in waiting and each not in loads:
                 assert isinstance(each, Number)
                 table = function.module.constant_table(each, opaque=True)

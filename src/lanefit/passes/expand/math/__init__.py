@@ -35,7 +35,7 @@ FUNCTIONS = {
     "llvm.log2": _Function("log2", logarithms.log2, 14, 20),
     "llvm.sin": _Function("sin", trigonometry.sin, 15, 21),
     "llvm.cos": _Function("cos", trigonometry.cos, 16, 22),
-    "llvm.tanh": _Function("tanh", exponentials.tanh, 18, 23),
+    "llvm.tanh": _Function("tanh", exponentials.tanh, 20, 25),
     "llvm.pow": _Function("pow", power.power, 59, 67),
     portable.ERF: _Function("erf", exponentials.erf, 16, 30),
 }

@@ -80,10 +80,13 @@ def tanh(reals: Reals, x: Value) -> Value:
     n = reals.muladd(size, 2 / math.log(2), rounder)
     # One term of ln 2 is enough, since tanh flattens faster than the error grows with n.
     h = reals.muladd(n - reals(rounder), -math.log(2) / 2, size)
-    power = reals.from_bits(as_integers(n) << reals.fraction_bits)
-    small = reals.muladd(h * reals.polynomial(h, coefficients.TANH), h, h)
+    # The sign of x waits in that of 2^n, which saves a register across the polynomial.
+    signed = as_integers(n) << reals.fraction_bits | as_integers(x) & reals.sign_bit
+    signed = reals.context.emit(build.freeze(signed))
+    small = reals.context.emit(reals.muladd(h * reals.polynomial(h, coefficients.TANH), h, h))
+    power = reals.from_bits(signed & reals.sign_bit - 1)
     q = reals.muladd(power, small, reals.muladd(power, 0.5, -0.5))
-    return reals.flip_sign(q / (q + reals(1.0)), as_integers(x) & reals.sign_bit)
+    return reals.flip_sign(q / (q + reals(1.0)), signed ^ as_integers(power))
 
 
 def erf(reals: Reals, x: Value) -> Value:
