@@ -64,7 +64,7 @@ class Flow:
                 self.predecessors[successor].append(block)
 
     @cached_property
-    def _immediate_dominators(self) -> dict[Block, Block]:
+    def immediate_dominators(self) -> dict[Block, Block]:
         """By the iteration of Cooper, Harvey and Kennedy."""
         above = {self.order[0]: self.order[0]}
         changed = True
@@ -83,7 +83,7 @@ class Flow:
 
     def dominates(self, upper: Block, lower: Block) -> bool:
         while self.position[lower] > self.position[upper]:
-            lower = self._immediate_dominators[lower]
+            lower = self.immediate_dominators[lower]
         return lower is upper
 
     @cached_property

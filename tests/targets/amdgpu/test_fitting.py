@@ -204,3 +204,56 @@ def test_a_kernel_that_fitting_would_harm_takes_another_form(seed):
     checked_run(kernel, assembly, 3)
     peers = (resources_of(kernel, BUILDS[name](kernel)) for name in ("llc", "llc minreg"))
     assert resources_of(kernel, assembly).scratch <= min(each.scratch for each in peers)
+
+
+def carried_past_a_rotation(lanes, step):
+    """A divergent loop and a branch on vectors that a rotation keeps from being sliced whole."""
+    type_ = f"<{lanes} x i32>"
+    turned = ", ".join(f"i32 {(lane + 5) % lanes}" for lane in range(lanes))
+    rising = ", ".join(f"i32 {lane * lane}" for lane in range(lanes))
+    return f"""
+  %x = load {type_}, ptr addrspace(1) %pi, align 16
+  %y = shufflevector {type_} %x, {type_} poison, <{lanes} x i32> <{turned}>
+  br label %loop
+loop:
+  %i = phi i32 [0, %entry], [%j, %loop]
+  %a = phi {type_} [%x, %entry], [%b, %loop]
+  %same = phi {type_} [%y, %entry], [%same, %loop]
+  %b = {step} {type_} %a, %same
+  %j = add i32 %i, 1
+  %trips = add i32 %t, %n
+  %again = icmp ult i32 %j, %trips
+  br i1 %again, label %loop, label %fork
+fork:
+  %odd = trunc i32 %j to i1
+  br i1 %odd, label %arm, label %join
+arm:
+  %c = add {type_} %b, <{rising}>
+  br label %join
+join:
+  %d = phi {type_} [%b, %fork], [%c, %arm]
+  %sum = call i32 @llvm.vector.reduce.add({type_} %d)
+  %e = shufflevector {type_} %d, {type_} poison, <{lanes} x i32> <{turned}>
+  %f = insertelement {type_} %e, i32 %sum, i32 1
+  store {type_} %f, ptr addrspace(1) %po, align 16"""
+
+
+@pytest.mark.parametrize(("lanes", "step"), [(32, "sub"), (37, "mul"), (45, "add")])
+def test_lanes_wait_in_scratch_once_and_not_in_each_iteration(lanes, step):
+    text = wrap(carried_past_a_rotation(lanes, step), '"amdgpu-num-vgpr"="48"')
+    kernel = Kernel("copies", text, "gfx1100")
+    assert "alloca" not in lanefit.legalize(text, kernel.cpu)
+    checked_run(kernel, built(kernel), 3)
+    tool("llc-22")  # LLVM's allocator may reload in a loop that has registers to spare
+    assembly = BUILDS["fitted+ra"](kernel)
+    few, many = (checked_run(kernel, assembly, 3, trips).scratch_bytes for trips in (2, 9))
+    assert few == many
+
+
+def test_poison_lanes_are_not_filled():
+    text = """define <3 x i32> @f(<2 x i32> %v) {
+      %s = shufflevector <2 x i32> %v, <2 x i32> poison, <3 x i32> <i32 0, i32 poison, i32 poison>
+      ret <3 x i32> %s
+    }"""
+    assert "<i32 0, i32 0" not in lanefit.legalize(text, "gfx942")
+    assert b"v_mov" not in lanefit.compile(text, "gfx942", assembly=True)

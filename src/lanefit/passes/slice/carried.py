@@ -13,6 +13,7 @@ a copy of the loop instead, and the register allocator decides which lanes wait 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import gcd
 
@@ -39,7 +40,7 @@ class Round:
     """
 
     def __init__(self, function: Function, target: Target, flow: Flow) -> None:
-        self.function, self.target, self._flow = function, target, flow
+        self.function, self.target, self.flow = function, target, flow
         self.users = function.users()
         self.additions: dict[Block, list[Block]] = {}
         self._stale: set[Value] = set()  # blocks and instructions
@@ -69,21 +70,27 @@ class Round:
 
     def _surroundings(self, loop: Loop) -> Iterator[Value]:
         exits = (beyond for _, beyond in loop.exits())
-        for block in {*self._flow.predecessors[loop.header], *loop.blocks, *exits}:
+        for block in {*self.flow.predecessors[loop.header], *loop.blocks, *exits}:
             yield block
             for inst in block.instructions:
                 yield from inst.operands
                 yield from self.users.get(inst, ())
 
+    def can_repeat(self, block: Block, cluster: Cluster) -> bool:
+        if block in self._replaced:
+            return False
+        interchange = _Interchange(self, cluster, Loop(block))
+        return all(interchange.can_repeat(i) and i.op not in FOLDS for i in block.instructions)
+
     def slice_with_loop(self, cluster: Cluster, loop: Loop) -> bool:
         """Returns whether it was done."""
-        flow = self._flow
+        flow = self.flow
         entering, exits = flow.entering_block(loop), loop.exits()
         if not entering or len(exits) != 1 or exits[0][0].terminator.op != "br":
             return False
         inside = [inst for block in loop.blocks for inst in block.instructions]
         interchange = _Interchange(self, cluster, loop)
-        if not all(interchange.can_repeat(inst) and inst.op not in FOLDS for inst in inside):
+        if not all(self.can_repeat(block, cluster) for block in loop.blocks):
             return False
         leaving, beyond = exits[0]
         before = interchange.lead_in(entering) if len(entering.successors()) == 1 else []
@@ -256,7 +263,10 @@ class _Interchange:
         in_loop = [
             inst for block in loop.blocks for inst in block.instructions if inst in cluster.grain
         ]
-        step = sizing.grains_per_carried_slice(cluster, in_loop, self._target)
+        target = self._target
+        if as_copies:  # the lanes that wait for their copy should keep some registers too
+            target = replace(target, spare_registers=target.registers // 2)
+        step = sizing.grains_per_carried_slice(cluster, in_loop, target)
         before = Block("sliced")
         edit.redirect(entering, first, before)
         if as_copies:

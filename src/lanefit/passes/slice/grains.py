@@ -84,6 +84,10 @@ def _plain_period(inst: Instruction) -> Period | None:
 
 
 def _shuffle_period(inst: Instruction) -> Period | None:
+    source = inst.operands[0]
+    is_start = inst.indices == tuple(range(inst.type.count))
+    if is_start and source.block is not inst.block and 2 * inst.type.count <= source.type.count + 1:
+        return None  # a first slice that is cut already would make its whole cluster seem short
     picks, featureless = picks_of(inst), set(filter(_is_featureless, inst.operands))
     for lanes in range(1, min(_LONGEST_PERIOD, len(picks) // 4) + 1):
         steps: dict[Value, int] = {}

@@ -41,7 +41,8 @@ class Homes:
         self._slots: dict[Value, Instruction] = {}
         self._stores: set[Instruction] = set()
         self._unfilled: list[Value] = []
-        self._writes = Writes(function.instructions(), function.data_layout)
+        before_return = (inst for inst in function.instructions() if inst.op != "ret")
+        self._writes = Writes(before_return, function.data_layout)
 
     def use_count(self, value: Value) -> int:
         return len(self._users.get(value, ()))

@@ -8,7 +8,7 @@ from lanefit.ir import traits
 from lanefit.ir.types import Type, i1
 from lanefit.ir.values import Instruction
 from lanefit.passes.expand import math
-from lanefit.passes.slice.grains import Cluster
+from lanefit.passes.slice.grains import Cluster, is_uniform
 from lanefit.targets.target import Target
 
 _LONGEST_BODY = 96  # instructions; past that, unrolling saves nothing
@@ -79,7 +79,10 @@ def grains_per_slice(cluster: Cluster, body: Sequence[Instruction], target: Targ
 
 
 def carried_registers(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> float:
-    """What one grain keeps in registers round a loop: its phis, and a vector on its way in."""
+    """What one grain keeps in registers round a loop: its phis, and a vector on its way in.
+
+    What the loop only reads counts too if the stack is slow.
+    """
     phis: dict[object, float] = {}  # by block: those of an inner loop or a join replace the others
     for phi in (inst for inst in loop if inst.op == "phi"):
         phis[phi.block] = phis.get(phi.block, 0) + _grain_registers(cluster, [phi], target)
@@ -88,7 +91,14 @@ def carried_registers(cluster: Cluster, loop: Sequence[Instruction], target: Tar
         for inst in loop
         if inst.op == "load"
     )
-    return max(phis.values(), default=0) + max(loads, default=0)
+    read = {
+        value: registers(value.type, lanes, target)
+        for inst in (loop if target.spill_threshold else ())
+        for value, lanes in zip(inst.operands, cluster.grain[inst].operands, strict=True)
+        if lanes and inst.op != "phi" and not is_uniform(value)
+    }
+    invariants = sum(read[value] for value in read.keys() - set(loop))
+    return max(phis.values(), default=0) + max(loads, default=0) + invariants
 
 
 def grains_per_carried_slice(cluster: Cluster, loop: Sequence[Instruction], target: Target) -> int:

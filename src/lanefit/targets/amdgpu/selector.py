@@ -7,6 +7,7 @@ from lanefit.ir.function import Function
 from lanefit.ir.types import array, void
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.layout.layout import Layout, Policy
+from lanefit.passes.loops.hoist import hoist_invariants
 from lanefit.passes.select.common import Selector
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.amdgpu.budget import within_budget
@@ -52,6 +53,12 @@ def _refine(function: Function, target: Target) -> Target:
     return within_budget(function, target)
 
 
+def _lower(function: Function, target: Target) -> None:
+    index_in_registers(function, target)
+    # A loop can be sliced once no rotation or lane of an unchanging vector is left in it.
+    hoist_invariants(function, target)
+
+
 def _keep_order(block: Block, target: Target) -> None:
     """Puts scheduling barriers in a block that loads more than the registers hold.
 
@@ -76,6 +83,4 @@ def _finish(function: Function, target: Target) -> None:
         _keep_order(block, target)
 
 
-SELECTOR = Selector(
-    policy=ExactPieces, whole=RULES, refine=_refine, lower=index_in_registers, finish=_finish
-)
+SELECTOR = Selector(policy=ExactPieces, whole=RULES, refine=_refine, lower=_lower, finish=_finish)
