@@ -10,7 +10,7 @@ from lanefit import parallel
 from lanefit.errors import leaving_to_llvm
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.skimming import has_loop
-from lanefit.llvm import client
+from lanefit.llvm import client, float_selects
 from lanefit.llvm.machine import Machine
 from lanefit.pipeline import Observer, collector_paused, fit_module
 
@@ -33,7 +33,9 @@ class Widening:
     remarks: list[Remark] = field(default_factory=list)
 
     def finish(self, text: str) -> str:
-        return client.link_and_inline(text, self.steps) if self.steps else text
+        if not self.steps:
+            return text
+        return float_selects.kept_exact(client.link_and_inline(text, self.steps))
 
 
 def build_module(

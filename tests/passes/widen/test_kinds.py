@@ -242,8 +242,6 @@ def test_each_kind_is_widened_and_right(subject):
     found = results_of(PROGRAMS, subject)
     wrong = {n: x.verdict.detail for n, x in found.items() if x.verdict.status is not Status.SAME}
     # For Hexagon, LLVM turns the scalar loop's select into `sfmax`, which loses a NaN.
-    if subject == "loops-hexagon" and "clang alone is wrong too" in wrong.get("magnitude", ""):
-        del wrong["magnitude"]
     assert wrong == {}
     assert [p.name for words, p in KINDS if words not in " ".join(found[p.name].remarks)] == []
     assert [name for name, each in found.items() if not each.widened] == []

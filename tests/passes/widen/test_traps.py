@@ -83,6 +83,19 @@ def test_llvm_does_not_pipeline_what_is_left_of_a_loop_in_place():
     assert (found.verdict.status, found.widened) == (Status.SAME, 1)
 
 
+def test_hexagon_keeps_the_nans_and_zeros_of_a_choice_between_floats():
+    loops = {
+        "magnitude": "float m = 0; EACH { float x = __builtin_fabsf(a[i]); m = m > x ? m : x; }",
+        "least": "float m = 0; EACH if (a[i] < m) m = a[i];",
+        "unordered": "float m = 9; EACH { o[i] = !(a[i] >= b[i]) ? a[i] : 3 * b[i]; m = o[i]; }",
+        "last_greatest": "float m = -0.0; EACH if (a[i] >= m) m = a[i];",
+    }
+    options = {"types": "float float float", "has_special_floats": True}
+    programs = [program(k, f"{v} r = bits_of(m);", **options) for k, v in loops.items()]
+    for found in results_of(programs, "loops-hexagon").values():
+        assert (found.verdict.status, found.widened) == (Status.SAME, 1), found
+
+
 def test_a_step_that_is_one_slice_is_not_sliced_for_ever():
     body = """u16 h = k; u32 s = -1;
     for (s64 j = k; j <= 37; j++) {
