@@ -42,6 +42,14 @@ define <32 x i32> @f(ptr %p, i32 %i, i64 %j) {{
 }}"""
 
 
+def choice(predicate):
+    return f"""define float @f(float %x, float %y) {{
+      %test = fcmp {predicate} float %x, %y
+      %r = select i1 %test, float %x, float %y
+      ret float %r
+    }}"""
+
+
 # The work-around, the target, the IR, and the wrong code.
 WRONG_CODE = {
     "x86.hazards.round_without_folding_a_load": (
@@ -92,11 +100,17 @@ WRONG_CODE = {
         }""",
         r"vxor\(v0,v0\)",
     ),
+    "llvm.float_selects (an extreme)": ("hvx", choice("ogt"), "sfmax"),
+    "llvm.float_selects (a test by ult)": ("hvx", choice("ult"), r"(?s)\A(?!.*sfcmp\.uo)"),
     # These 129 bytes lie in two blocks, but a third is read.
     "hvx.memory._load": ("hvx", two_loads("i8, ptr %a, i32 1"), r"(?s)(?:vmem\(.*){3}"),
 }
 CRASHES = {
     "expand.arithmetic.funnel_shift": ("sse2", call("llvm.fshl", "i130", "i130", "i130", "i130")),
+    "arm32.selector.canonicalize_each_lane": (
+        "arm32",
+        call("llvm.canonicalize", *["<4 x float>"] * 2),
+    ),
     "fit.lanewise._is_scalar_work": ("neon", call("llvm.clmul", *["<2 x i64>"] * 3)),
     "hvx.hazards.index_by_words": ("hvx", two_loads("<32 x i32>, ptr %p, i64 %j")),
 }

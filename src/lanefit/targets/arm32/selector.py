@@ -7,8 +7,10 @@ from lanefit.analysis.ranges import value_range
 from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import numbers
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, f32, f64, i1, i8, i32, void
-from lanefit.ir.values import Constant, Instruction, Number, Value
+from lanefit.ir.pieces import join
+from lanefit.ir.types import Type, f32, f64, i1, i8, i32, ptr, void
+from lanefit.ir.values import Constant, Instruction, Number, Symbol, Value
+from lanefit.llvm import client
 from lanefit.passes.select import common, scalarizing
 from lanefit.passes.select.common import Selector, dealt_registers, vector_bits
 from lanefit.rules.rewriter import Rewriter, Rules
@@ -189,6 +191,33 @@ def extreme_of_doubles(inst: Instruction, context: Rewriter) -> Value | None:
         other = build.select(build.compare("ord", y, y), y, unordered)
         unordered = build.select(build.compare("ord", x, x), x, other)
     return build.select(build.compare("uno", x, y), unordered, ordered)
+
+
+@RULES.on("llvm.canonicalize")
+def canonicalize_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM 22 cannot select it on a vector."""
+    if not inst.type.count:
+        return None
+    lanes = build.scalars_of(inst.operands[0])
+    return join(inst.type, [inst.remade(each.type, [each]) for each in lanes], inst)
+
+
+@RULES.on(f"{traits.CONSTRAINED}fma")
+def call_for_a_strict_fma(inst: Instruction, context: Rewriter) -> Value | None:
+    """Before VFPv4 the C library computes it, but LLVM 22 makes that call only for a plain one."""
+    target, element = context.target, inst.type.element
+    is_fused = client.implied_features(target.triple, target.cpu, target.features, ("vfp4",))
+    if is_fused or element not in (f32, f64):
+        return None
+    name = "@fmaf" if element is f32 else "@fma"
+    context.function.module.declare(f"declare {element} {name}({element}, {element}, {element})")
+
+    def call(*operands: Value) -> Value:
+        return context.emit(Instruction("call", element, [Symbol(ptr, name), *operands]))
+
+    if not inst.type.count:
+        return call(*inst.operands[:3])
+    return join(inst.type, list(map(call, *map(build.scalars_of, inst.operands[:3]))), inst)
 
 
 def _refine(function: Function, target: Target) -> Target:
