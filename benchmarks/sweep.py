@@ -42,9 +42,8 @@ def speedup(text, target):
     blocks = max(2, BYTES_A_CALL // max(layout["stride"] for layout in layouts))
     if target in ("neon", "hvx"):
         blocks = min(blocks, MOST_EMULATED_BLOCKS)
-    return costs(
-        text, target, "kernel", *(buffer(each, blocks, rng) for each in layouts), blocks
-    ).speedup
+    row = costs(text, target, "kernel", *(buffer(each, blocks, rng) for each in layouts), blocks)
+    return None if row.llvm.problem else row.speedup
 
 
 def measure(kernels, target):
