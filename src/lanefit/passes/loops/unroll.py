@@ -7,7 +7,7 @@ from lanefit.analysis.flow import Flow
 from lanefit.analysis.induction import CountedLoop, counted_loop
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
-from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.loops import toolkit
 from lanefit.targets.target import Target
 
@@ -116,8 +116,7 @@ def _unroll_ahead(loop: CountedLoop) -> list[Block]:
 def _count_down(loop: CountedLoop) -> None:
     """A test for equality lets LLVM drop the counter and test an address, or count to zero."""
     counter, jump = loop.tested, loop.block.terminator
-    is_open = loop.relation != "ne" and not isinstance(loop.bound, Number)
-    if not (is_open and counter.step == 1 and counter.start.type.is_int):
+    if loop.relation == "ne" or counter.step != 1 or not counter.start.type.is_int:
         return
     larger = build.smax if loop.relation[0] == "s" else build.umax
     # One past the start is the first value that is tested.
