@@ -160,7 +160,13 @@ ROTATIONS = [
     *(rotation(*each) for each in ((32, "fshl", 8), (32, "fshr", 8), (64, "fshl", 88))),
     *(rotation(*each) for each in ((32, "fshl", 7), (8, "fshr", 3, "%y"), (32, "fshl", 24, "%y"))),
 ]
+REVERSAL = lanewise(24, 16, f"%r = {shuffled('%x', '%y', '<24 x i16>', reversed(range(24)))}")
+TO_BFLOATS = """%x = load <21 x float>, ptr %a, align 1
+  %r = fptrunc <21 x float> %x to <21 x bfloat>
+  store <21 x bfloat> %r, ptr %out, align 1"""
 NEON = [
+    REVERSAL,
+    TO_BFLOATS,
     *(bit_test(*each) for each in (("eq", 4, 4, "%x"), ("ne", 4, 4, "#0"), ("eq", 6, 6, "%x"))),
     *(bit_test(*each) for each in (("eq", 6, 0, "#0"), ("ne", 6, 0, "%x"))),
     *map(to_floats, ("sext", "zext")),
@@ -195,6 +201,7 @@ def test_each_gives_the_right_result(subject):
         ("neon", rotation(32, "fshl", 8), "tbl", "shl"),
         ("neon", bit_test("eq", 4, 4, "%x"), "cmtst", "cmeq"),
         ("neon,apple-m1", to_floats("sext"), r"scvtf.*#24", "sshll"),
+        ("neon,apple-m1", REVERSAL, "tbl", "rev64"),
         ("neon", QUOTIENTS, r"stp\sx", "fmov"),
         ("sse4", first_match(200, 16, -1), "packsswb", "pmaxuw"),
         ("arm32", bitmap(32, 32), "vpadd", r"vmov\.u8"),

@@ -205,21 +205,17 @@ def _is_widened_bfloat(x: Value) -> bool:
 
 def _float_to_bfloat(x: Value, target: Target) -> Value:
     bits = build.as_integers(x)
-    rounded = _rounded_shift(bits, 16)
-    if x.op in ("sitofp", "uitofp"):
-        return rounded
     # A NaN that came from bfloats has nothing in its low half that could round it to a number.
     is_of_bfloats = x.op in opcodes.FLOAT_BINARY and all(map(_is_widened_bfloat, x.operands))
-    if is_of_bfloats and target.plain_nans:
-        if target.packs_to_truncate or target.registers_for(x.type) < 2:
-            return rounded
-        # Where splitting lanes is one shuffle, rounding the halves takes half the registers.
-        high, low = (
-            build.portable(portable.HIGH_HALF, bits.type.of(i16), bits),
-            build.resize(bits, 16),
-        )
-        return build.select(build.compare("ugt", low | high & 1, _SIGN), high + 1, high)
-    return build.select(build.compare("uno", x, x), bits >> 16 | 0x40, rounded)
+    is_safe = x.op in ("sitofp", "uitofp") or (is_of_bfloats and target.plain_nans)
+    splits_well = target.holds(i16) and target.register_bits >= 128 and not target.packs_to_truncate
+    if not splits_well or target.registers_for(x.type) < 2:
+        rounded, quiet = _rounded_shift(bits, 16), bits >> 16 | 0x40
+    else:  # splitting lanes is one shuffle, and rounding the halves takes half the registers
+        high = build.portable(portable.HIGH_HALF, bits.type.of(i16), bits)
+        rounds_up = build.compare("ugt", build.resize(bits, 16) | high & 1, _SIGN)
+        rounded, quiet = build.select(rounds_up, high + 1, high), high | 0x40
+    return rounded if is_safe else build.select(build.compare("uno", x, x), quiet, rounded)
 
 
 def _float_to_half(x: Value) -> Value:

@@ -7,7 +7,7 @@ from lanefit.ir import build, portable
 from lanefit.ir.constants import poison
 from lanefit.ir.function import Function
 from lanefit.ir.module import Module
-from lanefit.ir.types import Type, i16, vector
+from lanefit.ir.types import Type, f32, i16, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.fit.fitter import Handlers
 from lanefit.passes.fit.widths import packed_order
@@ -46,6 +46,12 @@ def in_registers(
     return build.subvector(
         make(vector(result.count * growth, result.element), *padded), 0, result.count
     )
+
+
+def opaque(x: Value) -> Value:
+    """The same register, at no cost. LLVM folds nothing across the fence."""
+    floats = build.as_lanes(build.freeze(x), f32)
+    return build.bitcast(build.call("llvm.arithmetic.fence", floats.type, floats), x.type)
 
 
 def dealt_registers(store: Instruction) -> list[Value]:

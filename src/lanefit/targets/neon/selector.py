@@ -18,11 +18,12 @@ from lanefit.passes.select.common import (
     Selector,
     dealt_registers,
     in_registers,
+    opaque,
     vector_bits,
 )
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.neon import sums
-from lanefit.targets.neon.intrinsics import call, opaque
+from lanefit.targets.neon.intrinsics import call
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
 
@@ -127,6 +128,17 @@ def rotate_by_bytes(inst: Instruction, context: Rewriter) -> Value | None:
     step = distance // 8 if inst.op == "llvm.fshr" else -distance // 8
     places = numbers(i8, (n - n % size + (n + step) % size for n in range(16)))
     return build.bitcast(table_lookup(places, [build.as_lanes(build.freeze(x), i8)]), inst.type)
+
+
+@RULES.on("shufflevector")
+def reverse_by_lookup(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM reverses each half and then swaps them. In a loop the indices stay in a register."""
+    x, count = inst.operands[0], inst.type.count
+    if x.type is not inst.type or vector_bits(x) != 128 or count < 4 or not context.block.repeats:
+        return None
+    if inst.indices != tuple(reversed(range(count))) or context.data_layout.big_endian:
+        return None
+    return Instruction(portable.TABLE, inst.type, [build.freeze(x)], indices=inst.indices)
 
 
 def _bit_test(mask: Value, context: Rewriter) -> tuple[Value, bool] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lanefit.analysis.ranges import fits_in
-from lanefit.ir import build, portable, traits
+from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import is_poison, number, numbers, zero
 from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, i1, i8, i16, i32, i64, integer, is_power_of_two, vector, void
@@ -18,6 +18,7 @@ from lanefit.passes.select.common import (
     choose_by_bits,
     even_and_odd_bytes,
     in_registers,
+    opaque,
     vector_bits,
 )
 from lanefit.rules.rewriter import DONE, Rewriter, Rules
@@ -289,6 +290,19 @@ def bytes_without_vbmi(inst: Instruction, context: Rewriter) -> Value | None:
             _instruction(_BYTE_SHUFFLE, i8, build.bitcast(words, inst.type), numbers(i8, picks))
         )
     return halves[0] | halves[1]
+
+
+@RULES.on("shufflevector")
+def keep_shuffle_after_operation(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM would move it onto both operands, and then repeat the shuffles that they share."""
+    x, y = inst.operands
+    if not is_poison(y) or x.type is not inst.type or vector_bits(x) < 128 or x.type.bits < 8:
+        return None
+    if x.op not in opcodes.BINARY | traits.INTEGER_EXTREMES:
+        return None
+    if not any(each.op == inst.op and context.is_shared(each) for each in x.operands):
+        return None
+    return build.shuffle(opaque(x), inst.indices)
 
 
 @RULES.on(portable.LOOKUP)
