@@ -42,13 +42,13 @@ _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _LONGEST_UNROLLED = 64  # iterations
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
 
-# The first is the usual form. Any other is only tried if each of its leading rewrites applies.
-_FORMS: tuple[tuple[tuple[Rewrite, ...], tuple[Rewrite, ...]], ...] = (
-    ((), (packs.pack_scalars,)),
-    ((speculation.guess_ranges,), (packs.pack_scalars,)),
-    ((words.load_words,), (speculation.guess_ranges,)),
-    ((words.store_words,), (words.load_words, speculation.guess_ranges)),
-    ((packs.would_pack,), (speculation.guess_ranges,)),
+# The first is the usual form. Any other is only tried if its leading rewrite applies.
+_FORMS: tuple[tuple[Rewrite | None, tuple[Rewrite, ...]], ...] = (
+    (None, (packs.pack_scalars,)),
+    (speculation.guess_ranges, (packs.pack_scalars,)),
+    (words.load_words, (speculation.guess_ranges,)),
+    (words.store_words, (words.load_words, speculation.guess_ranges)),
+    (packs.would_pack, (speculation.guess_ranges,)),
 )
 
 
@@ -128,12 +128,14 @@ class _Scales:
         return beats_rival and self.scalar_cycles - _COUNTING >= _LEAST_GAIN * candidate.cycles
 
     def _forms(self, first: Body) -> Iterator[Body]:
-        for number, (needed, optional) in enumerate(_FORMS):
-            body = self._loops.read(self._loop, may_restart=True) if number else first
-            if all(rewrite(body) for rewrite in needed):
+        body: Body | None = first
+        for needed, optional in _FORMS:
+            body = body or self._loops.read(self._loop, may_restart=True)
+            if not needed or needed(body):  # else it is as it was read, and serves the next form
                 for rewrite in optional:
                     rewrite(body)
                 yield body
+                body = None
 
     def _module(self) -> tuple[Module, str]:
         """A new one for the same machine, and the end of a function's header in it."""
@@ -161,7 +163,7 @@ class _Scales:
         module, suffix = self._module()
         module.add(scalar_copy(body, module, suffix))
         machine = module.triple, self._target.cpu, self._target.features
-        text = client.optimize(str(module), *machine, unrolls=False)
+        text = client.vectorize_loop(str(module), *machine)
         if "vector.body:" in text:
             width = _iterations_a_step(text, self._attributes)
             return width and self._price(text, "vector.body") / width

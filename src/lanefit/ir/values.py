@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from lanefit.errors import BrokenIRError
 from lanefit.ir.types import Type, bfloat, f32, f64, half, label
@@ -85,34 +88,44 @@ class Value:
 
 
 class Constant(Value):
-    """Constants compare by content."""
+    """Equal constants are one object, so that they are hashed and compared without a call."""
 
-    __slots__ = ("_hash", "_key")
+    __slots__ = ("__weakref__",)
 
-    def __init__(self, type_: Type, content: Hashable) -> None:
-        self.type = type_
-        self._key = (type(self), type_, content)
-        self._hash = hash(self._key)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Constant) and self._key == other._key
+Kind = TypeVar("Kind", bound=Constant)
+_CONSTANTS: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
-    def __hash__(self) -> int:
-        return self._hash
+
+def _interned(kind: type[Kind], type_: Type, field: str, content: Hashable) -> Kind:
+    key = kind, type_, content
+    made: Kind | None = _CONSTANTS.get(key)
+    if made is None:
+        made = object.__new__(kind)
+        made.type = type_
+        setattr(made, field, content)
+        made = _CONSTANTS.setdefault(key, made)
+    assert made
+    return made
 
 
 class Number(Constant):
     """An integer, the bits of a float, or a vector with that number in every lane."""
 
     __slots__ = ("value",)
+    value: int
 
-    def __init__(self, type_: Type, value: int) -> None:
-        self.value = value & (1 << type_.bits) - 1
-        super().__init__(type_, self.value)
+    def __new__(cls, type_: Type, value: int) -> Number:
+        return _number(type_, value)
 
     @property
     def signed(self) -> int:
         return self.value - (self.value >> self.type.bits - 1 << self.type.bits)
+
+
+@lru_cache(maxsize=1 << 12)  # far quicker than the table of all constants
+def _number(type_: Type, value: int) -> Number:
+    return _interned(Number, type_, "value", int(value) & (1 << type_.bits) - 1)
 
 
 def literal(type_: Type, value: float) -> Number:
@@ -135,20 +148,25 @@ class Items(Constant):
     """A vector, array or struct, listed item by item."""
 
     __slots__ = ("items",)
+    items: tuple[Constant, ...]
 
-    def __init__(self, type_: Type, items: Iterable[Constant]) -> None:
-        self.items = tuple(items)
-        super().__init__(type_, self.items)
+    def __new__(cls, type_: Type, items: Iterable[Constant]) -> Items:
+        return _interned(Items, type_, "items", tuple(items))
 
 
 class Symbol(Constant):
     """A constant known by its text: a global, an expression, `poison`, `zeroinitializer`."""
 
     __slots__ = ("text",)
+    text: str
 
-    def __init__(self, type_: Type, text: str) -> None:
-        self.text = text
-        super().__init__(type_, text)
+    def __new__(cls, type_: Type, text: str) -> Symbol:
+        return _symbol(type_, text)
+
+
+@lru_cache(maxsize=1 << 10)
+def _symbol(type_: Type, text: str) -> Symbol:
+    return _interned(Symbol, type_, "text", text)
 
 
 class Local(Value):
@@ -237,6 +255,8 @@ class Instruction(Local):
     def key(self) -> Hashable:
         """Equal for two pure instructions that compute the same value."""
         fields = self.op, self.type, self.flags, self.predicate, self.indices, self.subject
+        if not self.metadata:
+            return (*fields, *self.operands)
         accuracy = [node for kind, node in self.metadata if kind == "fpmath"]
         return (*fields, *self.operands, *accuracy)
 

@@ -278,8 +278,12 @@ def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes
     return bytes(_request("annotated_assembly", text, triple, cpu, features))
 
 
-def optimize(text: str, triple: str, cpu: str, features: str, *, unrolls: bool = True) -> str:
-    return str(_request("optimize", text, triple, cpu, features, unrolls))
+def optimize(text: str, triple: str, cpu: str, features: str) -> str:
+    return str(_request("optimize", text, triple, cpu, features))
+
+
+def vectorize_loop(text: str, triple: str, cpu: str, features: str) -> str:
+    return str(_request("vectorize_loop", text, triple, cpu, features))
 
 
 @cache

@@ -5,6 +5,7 @@ It runs as a script and imports nothing of lanefit, so it starts as fast as llvm
 
 import codecs
 import contextlib
+import functools
 import os
 import pickle
 import sys
@@ -76,6 +77,16 @@ def _machine(
     relocation = "default" if triple.startswith(("spirv", "wasm")) else "pic"
     settings = {"reloc": relocation, "codemodel": "default", **settings}
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, level, **settings)
+
+
+def _pricing_machine(triple: str, cpu: str, features: str) -> Any:
+    """For code that is only looked at. A loop takes little longer than a new machine's tables."""
+    machine = (_machine if triple.startswith("spirv") else _kept_machine)(triple, cpu, features)
+    machine.set_asm_verbosity(True)
+    return machine
+
+
+_kept_machine = functools.lru_cache(maxsize=8)(_machine)
 
 
 def _pass_builder(machine: Any, level: int) -> Any:
@@ -189,9 +200,7 @@ def _assembly(machine: Any, module: Any) -> bytes:
 
 def annotated_assembly(text: str, triple: str, cpu: str, features: str) -> bytes:
     """With LLVM's comments, which mark each spill and reload."""
-    machine = _machine(triple, cpu, features)
-    machine.set_asm_verbosity(True)
-    return _assembly(machine, _parse(text))
+    return _assembly(_pricing_machine(triple, cpu, features), _parse(text))
 
 
 def simplify(text: str, triple: str, cpu: str, features: str, prunes: bool) -> str:
@@ -220,13 +229,32 @@ def simplify(text: str, triple: str, cpu: str, features: str, prunes: bool) -> s
     return str(module)
 
 
-def optimize(text: str, triple: str, cpu: str, features: str, unrolls: bool) -> str:
+def optimize(text: str, triple: str, cpu: str, features: str) -> str:
     """LLVM's own -O3 pipeline."""
     module, tuning = _parse(text), llvm.create_pipeline_tuning_options(3)
-    tuning.loop_unrolling, tuning.slp_vectorization = unrolls, True
+    tuning.slp_vectorization = True
     builder = llvm.create_pass_builder(_machine(triple, cpu, features), tuning)
     builder.getModulePassManager().run(module, builder)
     return str(module)
+
+
+def vectorize_loop(text: str, triple: str, cpu: str, features: str) -> str:
+    """The main loop that -O3 makes of a module's one loop, without its unrolling and epilogue.
+
+    Scalars are only packed if the loop is not vectorized, since that takes most of the time.
+    """
+    llvm.set_option("lanefit", "-enable-epilogue-vectorization=false")
+    try:
+        for packs_scalars in (False, True):
+            module, tuning = _parse(text), llvm.create_pipeline_tuning_options(3)
+            tuning.loop_unrolling, tuning.slp_vectorization = False, packs_scalars
+            builder = llvm.create_pass_builder(_pricing_machine(triple, cpu, features), tuning)
+            builder.getModulePassManager().run(module, builder)
+            if "vector.body:" in (optimized := str(module)):
+                break
+    finally:
+        llvm.set_option("lanefit", "-enable-epilogue-vectorization=true")
+    return optimized
 
 
 def host() -> tuple[str, str, str]:
@@ -285,6 +313,7 @@ _REQUESTS: dict[str, Callable[..., object]] = {
         emit,
         annotated_assembly,
         optimize,
+        vectorize_loop,
         host,
         knows_architecture,
         try_machine,

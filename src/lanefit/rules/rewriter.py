@@ -118,7 +118,11 @@ class Rewriter:
 
     def visit(self, inst: Instruction) -> None:
         """Replaces an instruction by what a rule makes of it, or else appends it."""
-        inst.operands = [each.resolved() if each.replacement else each for each in inst.operands]
+        operands = inst.operands = inst.operands.copy()
+        for each in operands:
+            if each.replacement is not None:
+                inst.operands = [each.resolved() for each in operands]
+                break
         for rule in self._rules.get(inst.op, ()):
             if (result := rule(inst, self)) is not None:
                 if result.type is not inst.type:

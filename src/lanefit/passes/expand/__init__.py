@@ -3,6 +3,8 @@
 They may make vectors wider, as division through floats does, so they run before slicing.
 """
 
+from functools import cache
+
 from lanefit.ir import portable
 from lanefit.ir.function import Function
 from lanefit.passes.expand import (
@@ -56,11 +58,17 @@ def promote(function: Function, target: Target) -> None:
 
 def expand(function: Function, target: Target, own: Rules) -> None:
     """`own` are the target's rules for whole vectors, which go before the portable ones."""
-    rewrite(function, target, BASICS + own + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS)
+    rewrite(function, target, _expanding(own))
+
+
+@cache
+def _expanding(own: Rules, *, inlines_math: bool = False) -> Rules:
+    first = math.RULES + own if inlines_math else own
+    return BASICS + first + _OPERATIONS + arithmetic.COMPOSITES + _ELEMENTS
 
 
 def inline_math(function: Function, target: Target, own: Rules) -> None:
     """Expands the math functions that the target lacks, and what they are made of."""
     candidates = (inst for inst in function.instructions() if inst.op in math.FUNCTIONS)
     if any(math.applies_to(inst, target) for inst in candidates):
-        expand(function, target, math.RULES + own)
+        rewrite(function, target, _expanding(own, inlines_math=True))

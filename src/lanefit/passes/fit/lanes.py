@@ -9,6 +9,7 @@ from itertools import pairwise
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import poison
 from lanefit.ir.data_layout import alignment_at
+from lanefit.ir.edit import is_detached
 from lanefit.ir.types import Type
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.layout.layout import Group, Layout
@@ -26,27 +27,32 @@ class Memory:
     lane_bytes: int
     anchor: Instruction
     _loads: list[tuple[int, int, Instruction]] = field(default_factory=list)
-    _spans: list[tuple[int, int]] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)
     _windows: dict[tuple[Type, int, Value | None], Window] = field(default_factory=dict)
 
     def add(self, start: int, count: int, load: Instruction, anchor: Instruction) -> None:
         end = start + count
         self._loads.append((start, end, load))
         self.anchor = anchor
-        touching = [span for span in self._spans if span[0] <= end and start <= span[1]]
-        self._spans = [span for span in self._spans if span not in touching]
+        touching = [span for span in self.spans if span[0] <= end and start <= span[1]]
+        self.spans = [span for span in self.spans if span not in touching]
         starts, ends = zip(*touching, (start, end), strict=True)
-        self._spans.append((min(starts), max(ends)))
+        self.spans.append((min(starts), max(ends)))
 
     @property
     def loads(self) -> list[Instruction]:
         return [load for _, _, load in self._loads]
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether any window of it is in the function."""
+        return not all(map(is_detached, self._windows.values()))
+
     def span_around(self, position: int) -> tuple[int, int]:
         """The longest stretch that was read and holds this position."""
-        if len(self._spans) == 1:
-            return self._spans[0]
-        return next(span for span in self._spans if span[0] <= position < span[1])
+        if len(self.spans) == 1:
+            return self.spans[0]
+        return next(span for span in self.spans if span[0] <= position < span[1])
 
     def window(self, type_: Type, start: int, mask: Value | None = None) -> Window:
         if (key := (type_, start, mask)) not in self._windows:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import zip_longest
+from functools import lru_cache, partial
+from itertools import chain, zip_longest
 from math import inf
 
 from lanefit.ir import build
 from lanefit.ir.constants import poison, vector_of
+from lanefit.ir.edit import is_detached
+from lanefit.ir.types import Type
 from lanefit.ir.values import Constant, Value
-from lanefit.passes.fit import windows
+from lanefit.passes.fit import recipes, windows
 from lanefit.passes.fit.lanes import Lane, Memory, Source, Want, sources_of
 from lanefit.passes.fit.networks import Network
 from lanefit.passes.fit.shuffler import Shuffler
+from lanefit.passes.layout.layout import Policy
 
 
 class Planner:
@@ -23,6 +26,8 @@ class Planner:
         self.shuffler = shuffler
         self._planned: dict[Want, Value] = {}
         self._direct_plans: dict[Want, Value] = {}
+        # The steps that were planned from each source; None if they are not known.
+        self._steps_from: dict[Source, list[list[Value]] | None] = {}
 
     def plan(self, wants: Sequence[Want]) -> list[Value]:
         """Detached values for the wants, planned together so that they share steps."""
@@ -33,7 +38,7 @@ class Planner:
                     self._planned[want] = simple
                 else:
                     hard[want] = self._without_scalars(want)
-        cores = self._permute([core for core, _ in hard.values()]) if hard else []
+        cores = self._recalled([core for core, _ in hard.values()]) if hard else []
         for (want, (_, scalars)), core in zip(hard.items(), cores, strict=True):
             self._planned[want] = core
             for place, scalar in scalars.items():
@@ -90,6 +95,27 @@ class Planner:
                 for place in own:
                     lanes[place], inserts[place] = None, scalar
         return tuple(lanes), dict(sorted(inserts.items()))
+
+    def _recalled(self, wants: list[Want]) -> list[Value]:
+        """While nothing that was made of the sources is in the function, only the shape counts."""
+        shuffler, sources = self.shuffler, sources_of(chain.from_iterable(wants))
+        if not all(map(self._is_unused, sources)):
+            self._steps_from |= dict.fromkeys(sources)
+            return self._permute(wants)
+        stand_ins = {source: recipes.stand_in(source, n) for n, source in enumerate(sources)}
+        shape = tuple(tuple([x and (stand_ins[x[0]], x[1]) for x in want]) for want in wants)
+        recipe = _recipe(shuffler.policy, shuffler.element, shuffler.bits, shape)
+        plan, steps = recipe.follow({stand_ins[each]: each for each in sources}, shuffler)
+        for source in sources:
+            self._steps_from[source] = [*(self._steps_from.get(source) or ()), steps]
+        return plan
+
+    def _is_unused(self, source: Source) -> bool:
+        plans = self._steps_from.get(source, [])
+        if plans is None or not all(map(is_detached, chain.from_iterable(plans))):
+            self._steps_from[source] = None
+            return False
+        return not (source.is_loaded if isinstance(source, Memory) else is_detached(source))
 
     def _permute(self, wants: list[Want]) -> list[Value]:
         shuffler = self.shuffler
@@ -180,6 +206,12 @@ class Planner:
                 plan = shuffler.good_enough(windows.ways_to_read(shuffler, want))
             self._direct_plans[want] = plan
         return self._direct_plans[want]
+
+
+@lru_cache(maxsize=1 << 9)
+def _recipe(policy: Policy, element: Type, bits: int, wants: tuple[Want, ...]) -> recipes.Recipe:
+    planner = Planner(Shuffler(policy, element, bits))
+    return recipes.Recipe(planner._permute(list(wants)), planner.shuffler)
 
 
 def _reads_memory(want: Want) -> bool:

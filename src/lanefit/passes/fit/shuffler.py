@@ -37,6 +37,9 @@ class Shuffler:
         self._cost_of.setdefault(known, cost)
         return known
 
+    def own_cost(self, step: Value) -> float:
+        return self.costs.load if isinstance(step, Window) else self._cost_of.get(step, 0)
+
     def cost(self, plan: Value | Iterable[Value]) -> float:
         """The cost of the steps that are not in the function yet. Shared ones count once."""
         total, seen = 0.0, set()
@@ -44,7 +47,7 @@ class Shuffler:
         while work:
             if (node := work.pop()) not in seen and is_detached(node):
                 seen.add(node)
-                total += self.costs.load if isinstance(node, Window) else self._cost_of.get(node, 0)
+                total += self.own_cost(node)
                 work += node.operands
         return total
 
