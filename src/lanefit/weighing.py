@@ -7,8 +7,9 @@ Where LLVM can vectorize the loop too, LLVM is asked, and both are priced as mac
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from zlib import crc32
 
 from lanefit.analysis import cost
@@ -40,6 +41,7 @@ _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and fold
 _CLEAR_LEAD = 1.7  # beyond this, no other form is tried
 _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _LONGEST_UNROLLED = 64  # iterations
+_MOST_REMEMBERED = 128  # loops; the copies of one mostly lie close together
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
 
 # The first is the usual form. Any other is only tried if its leading rewrite applies.
@@ -52,10 +54,31 @@ _FORMS: tuple[tuple[Rewrite | None, tuple[Rewrite, ...]], ...] = (
 )
 
 
+@dataclass(eq=False)
+class _Fitted:
+    """An outlined function that has been fitted, with the costs of a step."""
+
+    function: Function
+    cycles: float
+    listed: float
+
+    @cached_property
+    def _module(self) -> str:
+        self.function.module.add(self.function)
+        return str(self.function.module)
+
+    def module_with(self, name: str) -> str:
+        return self._module.replace(f"@{self.function.name}(", f"@{name}(")
+
+
+_recent: dict[Hashable, _Fitted] = {}  # for the copies that inlining and templates make of a loop
+
+
 @dataclass
 class Candidate:
     version: Version
     outlined: Outlined
+    fitted: _Fitted
     width: int
     cycles: float  # an iteration, by the cost model
     listed: float = 0  # likewise as machine code, by the target's timings; 0 if not known
@@ -81,10 +104,8 @@ def widen_loop(loops: Loops, loop: Loop, name: str, attributes: str, remark: Rem
             "LLVM's vectorizer does it as well" if scales.rival else "it would not be faster"
         )
     loops.accept(best.version, best.outlined.call(host, loop.header.terminator))
-    body = best.version.body
-    remark.width, remark.text = best.width, describe(body)
-    body.module.add(best.outlined.function)
-    return str(body.module)
+    remark.width, remark.text = best.width, describe(best.version.body)
+    return best.fitted.module_with(name)
 
 
 class _Scales:
@@ -150,32 +171,48 @@ class _Scales:
         body.module, suffix = self._module()
         version, width = self._loops.version(body, plan), int(plan.widths[0])
         outlined = Outlined(version.stages, body.module, self._name, suffix)
-        step = _Step(version.stages.headers[0], is_listed=bool(self.rival))
-        fit_function(outlined.function, self._target, step)
+        fitted = self._fit(outlined.function, version.stages.headers[0])
         diverges = any(each.diverges for each in body.flat.nests.values())
-        candidate = Candidate(version, outlined, width, step.cycles / width)
-        candidate.cycles *= _WAITING if diverges else 1
-        if step.alone:
-            candidate.listed = self._price(step.alone, _Step.LABEL) / width
-        return candidate
+        cycles = fitted.cycles / width * (_WAITING if diverges else 1)
+        return Candidate(version, outlined, fitted, width, cycles, fitted.listed / width)
+
+    def _fit(self, function: Function, header: Block) -> _Fitted:
+        step = _Step(header, is_listed=bool(self.rival))
+        function.forget_names()
+        key = self._target, bool(self.rival), *function.module.parts, function.fingerprint()
+        if not (fitted := _recent.get(key)):
+            fit_function(function, self._target, step)
+            triple = function.module.triple
+            listed = _price(step.alone, _Step.LABEL, triple, self._target) if step.alone else 0
+            if len(_recent) >= _MOST_REMEMBERED:
+                _recent.clear()
+            fitted = _recent[key] = _Fitted(function, step.cycles, listed)
+        return fitted
 
     def _price_rival(self, body: Body) -> float:
         module, suffix = self._module()
-        module.add(scalar_copy(body, module, suffix))
-        machine = module.triple, self._target.cpu, self._target.features
-        text = client.vectorize_loop(str(module), *machine)
-        if "vector.body:" in text:
-            width = _iterations_a_step(text, self._attributes)
-            return width and self._price(text, "vector.body") / width
-        return self._price(text, SCALAR_HEADER) if re.search(r"<\d+ x ", text) else 0
+        function = scalar_copy(body, module, suffix)
+        function.forget_names()
+        for block in function.blocks:
+            block.name = block.name if block.name == SCALAR_HEADER else ""
+        module.add(function)
+        return _price_vectorized(str(module), module.triple, self._target, self._attributes)
 
-    def _price(self, text: str, header: str) -> float:
-        target = self._target
-        assert target.timings
-        listing = client.annotated_assembly(
-            text, self._host.module.triple, target.cpu, target.features
-        )
-        return target.timings.cost(_loop_in(listing.decode(errors="replace"), header))
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _price_vectorized(scalar: str, triple: str, target: Target, attributes: str) -> float:
+    """An iteration of LLVM's vector loop, or 0 if it makes none."""
+    text = client.vectorize_loop(scalar, triple, target.cpu, target.features)
+    if "vector.body:" in text:
+        width = _iterations_a_step(text, attributes)
+        return width and _price(text, "vector.body", triple, target) / width
+    return _price(text, SCALAR_HEADER, triple, target) if re.search(r"<\d+ x ", text) else 0
+
+
+def _price(text: str, header: str, triple: str, target: Target) -> float:
+    assert target.timings
+    listing = client.annotated_assembly(text, triple, target.cpu, target.features)
+    return target.timings.cost(_loop_in(listing.decode(errors="replace"), header))
 
 
 def _iterations_a_step(text: str, attributes: str) -> int:

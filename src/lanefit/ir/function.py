@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -61,6 +61,30 @@ class Function:
                 for operand in inst.operands:
                     users.setdefault(operand, []).append(inst)
         return users
+
+    def forget_names(self) -> None:
+        """Those of its instructions, which tell copies of the same code apart."""
+        for inst in self.instructions():
+            inst.name = ""
+
+    def fingerprint(self) -> Hashable:
+        """Equal for functions that differ at most in their own names and their modules."""
+        numbers: dict[Value, int] = {
+            each: n for n, each in enumerate((*self.arguments, *self.blocks, *self.instructions()))
+        }
+
+        def plain(field: object) -> Hashable:
+            if isinstance(field, list):
+                return tuple([numbers.get(each, each) for each in field])
+            return numbers.get(field, field) if isinstance(field, Value) else field
+
+        arguments = [(each.type, each.name, each.attributes) for each in self.arguments]
+        instructions = [
+            (inst.type, *[(key, plain(field)) for key, field in vars(inst).items()])
+            for inst in self.instructions()
+        ]
+        blocks = [each.name for each in self.blocks]
+        return self.prefix, self.result, self.suffix, *arguments, *blocks, *instructions
 
     def stack_slot(self, type_: Type, align: int, *, carried: bool = False) -> Instruction:
         """A new alloca at the start of the function. Unless it is `carried`, as the home of a phi
