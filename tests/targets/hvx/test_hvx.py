@@ -111,6 +111,41 @@ def test_a_pipelined_loop_carries_values_and_hands_them_on():
     assert_right("".join(loop(f"loop{n}", *shape) for n, shape in enumerate(shapes)))
 
 
+def extreme_of(cells, bits):
+    """A loop over the maximum of these cells, which are given as rows and lanes from the first."""
+    type_, lines = f"<{1024 // bits} x i{bits}>", []
+    for n, (row, lane) in enumerate(cells):
+        lines += [
+            f"%p{n} = getelementptr i8, ptr %here, i32 {512 * row + lane * bits // 8}",
+            f"%x{n} = load {type_}, ptr %p{n}, align {1 if lane else 128}",
+            f"%m{n + 1} = call {type_} @llvm.umax({type_} %x{n}, {type_} %{'m' if n else 'x'}{n})",
+        ]
+    body = "\n".join(lines)
+    return f"""define void @f(ptr noalias %out, ptr noalias %a) {{
+    entry:
+      br label %loop
+    loop:
+      %i = phi i32 [0, %entry], [%next, %loop]
+      %here = getelementptr {type_}, ptr %a, i32 %i
+      {body}
+      %there = getelementptr {type_}, ptr %out, i32 %i
+      store {type_} %m{len(cells)}, ptr %there, align 128
+      %next = add nuw nsw i32 %i, 1
+      %more = icmp ult i32 %next, 3
+      br i1 %more, label %loop, label %done
+    done:
+      ret void
+    }}"""
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_rectangle_is_shifted_once_for_all_its_rows(bits):
+    cells = [(row, lane) for row in range(3) for lane in range(3)]
+    square, ragged = extreme_of(cells, bits), extreme_of(cells[:-1], bits)
+    assert assembly(square).count("valign") < assembly(ragged).count("valign")
+    assert_right(square + ragged.replace("@f", "@g"))
+
+
 def test_tiny_vectors_stay_in_scalar_registers():
     def function(name, op, type_):
         return f"""define {type_} @{name}(ptr %p, {type_} %y) {{

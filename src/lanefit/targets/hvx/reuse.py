@@ -17,6 +17,7 @@ from lanefit.ir.types import i32, ptr
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.loops import toolkit
 from lanefit.rules.rewriter import Rewriter, Rules, rewrite
+from lanefit.targets.hvx import stencils
 from lanefit.targets.hvx.packets import fewest_packets
 from lanefit.targets.hvx.unit import Unit
 from lanefit.targets.target import Target
@@ -34,7 +35,7 @@ def reuse_loads(function: Function, target: Target) -> None:
             _carry(function, loop, _ahead(loop, _steady_loads(loop.block.instructions, unit)))
         )
     if any(changed):
-        rewrite(function, target, Rules())
+        rewrite(function, target, stencils.RULES)
 
 
 def _steady_loads(block: list[Instruction], unit: Unit) -> dict[Instruction, Address]:
