@@ -141,6 +141,9 @@ def reduce_by_halves(inst: Instruction, context: Rewriter) -> Value | None:
     *start, x = inst.operands
     if not _is_small(x.type, context.target) or traits.is_ordered(inst) or x.type.count < 4:
         return None
+    if "fast" in inst.flags and traits.REDUCTIONS[inst.op] == "fadd":  # it may round only once
+        in_floats = inst.remade(f32, [build.cast("fpext", each, f32) for each in inst.operands])
+        return build.cast("fptrunc", in_floats, inst.type)
     return inst.remade(inst.type, [*start, Reducer(inst).halved(x)])
 
 

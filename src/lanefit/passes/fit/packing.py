@@ -105,12 +105,15 @@ def compress_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
         first = fitter.emit(
             build.select(is_tight, fitter.slot(build.array_for(value.type)), cursor)
         )
+        # An address on x86 scales its index. Elsewhere an add does, so bytes are counted.
+        scale = 1 if fitter.target.has(portable.COUNT_TRUE, i1) else element.bits // 8
         done: Value = Number(room.type, 0)
         for piece in hasty:
-            fitter.emit(build.store(piece.packed(), build.offset(first, done, element), 1))
-            done = fitter.emit(done + piece.count)
+            place = build.offset(first, done, element if scale == 1 else i8)
+            fitter.emit(build.store(piece.packed(), place, 1))
+            done = fitter.emit(done + piece.count * scale)
         # Frozen, so that strength reduction does not add up all the counts again at each use.
-        size = build.freeze(done) * (element.bits // 8)
+        size = build.freeze(done) * (element.bits // 8 // scale)
         fitter.emit(build.portable(portable.COPY_IF, void, first, cursor, size, is_tight))
         cursor = fitter.emit(build.offset(cursor, size))
     return _store_exactly(careful, cursor, room, fitter)
