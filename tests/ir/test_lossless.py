@@ -124,3 +124,9 @@ def test_the_comment_after_a_relocation_is_not_read():
     }"""
     function = Module(client.read(ir)[0]).definitions()[0].open()
     assert len(function.blocks[0].instructions[1].operands) >= 3
+
+
+@pytest.mark.parametrize("callee", ["null", "undef", "poison"])
+def test_a_call_to_nowhere_keeps_its_arguments(callee):
+    ir = f"define void @f(<4 x i32> %x) {{\n  call void {callee}(<4 x i32> %x)\n  ret void\n}}"
+    assert f"call void {callee}(<4 x i32> %x)" in lanefit.legalize(ir, "neon")

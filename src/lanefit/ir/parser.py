@@ -21,6 +21,7 @@ _LINE_BREAK = re.compile(r"\n(?!   +[a-z]|  \])")  # deeper indents continue an 
 _LABEL = re.compile(rf"({NAME}):")
 _HEAD = re.compile(rf" +(?:%({NAME}) = )?(?=(?:(?:tail|musttail|notail) )?(#dbg|[a-z_]+))")
 _ATTACHMENTS = re.compile(r"(?:, ![-\w$.\\]+ !\d+)+$")
+_NO_FUNCTION = re.compile(r"(?:null|undef|poison)(?=\()")
 _ALIGN = re.compile(r"align (\d+)")
 _FILLER = re.compile(r'[\s,()\]]+|\[(?!\d+ x )|#\d+|\w+\("[^"]*"\)|"[^"]*"|!\w+')
 
@@ -239,6 +240,9 @@ class Parser(Scanner):
         start = self.at
         if self.accept("@"):
             callee: Value = Symbol(types.ptr, f"@{self.name()}")
+            self._hole(start, callee)
+        elif nowhere := self.take(_NO_FUNCTION):  # as a word, it would take the arguments with it
+            callee = Symbol(types.ptr, nowhere)
             self._hole(start, callee)
         else:
             callee = self._value(types.ptr)
