@@ -75,6 +75,8 @@ class _Interior:
             return None if truth is None else Number(inst.type, -truth if "s" in inst.op else truth)
         if inst.op in traits.INTEGER_EXTREMES or inst.op == "llvm.usub.sat":
             x, y = operands
+            if inst.op in traits.INTEGER_EXTREMES and self._body.is_invariant(x):
+                x, y = y, x
             relation = "lt" if inst.op.endswith("min") else "gt"
             sign = inst.op.removeprefix("llvm.")[0]
             if not self.truth(build.compare(sign + relation, x, y)):

@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING
 from lanefit.analysis.evolution import ITERATION
 from lanefit.ir import build, traits
 from lanefit.ir.constants import zero
+from lanefit.ir.types import i1
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.loops.toolkit import Junction
 from lanefit.passes.widen import gathers
 from lanefit.passes.widen.body import Body, is_safe_division
-from lanefit.passes.widen.graph import ALWAYS, RESULT, Nest, operands_first, sources
+from lanefit.passes.widen.entry import all_of
+from lanefit.passes.widen.exits import alternatives
+from lanefit.passes.widen.graph import ALWAYS, RESULT, TRUE, Nest, operands_first, sources, tests_in
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -164,7 +167,7 @@ def run(nest: Nest, step: Step) -> None:
         step.place(build.branch(is_entered, entered, after.bring(step.block, nothing)))
         step.block = entered
     inner = step.within(active)
-    ends = _go_round(nest, inner, nothing)
+    ends = _go_round(nest, inner)
     gathers.check_after(nest, inner)
     inner.place(build.jump(after.bring(inner.block, ends)))
     step.blocks.append(after.block)
@@ -172,39 +175,87 @@ def run(nest: Nest, step: Step) -> None:
     step.know(dict(zip(results, after.values, strict=True)))
 
 
-def _go_round(nest: Nest, step: Step, nothing: list[Value]) -> list[Value]:
+def _go_round(nest: Nest, step: Step) -> list[Value]:
     """Returns the results, and leaves the step in the block after the loop."""
-    phis, values = list(nest.phis), list(nest.results)
+    body, phis = step.body, list(nest.phis)
 
     def held(side: int) -> list[Value]:
         return [
-            (step.scalar if phi in step.body.uniform else step.lanes)(nest.phis[phi][side])
+            (step.scalar if phi in body.uniform else step.lanes)(nest.phis[phi][side])
             for phi in phis
         ]
 
-    state = held(0)
-    if nest.diverges:
-        state += step.active or step.lanes(ALWAYS.value), *nothing
+    divergence = _Divergence(nest, step) if nest.diverges else None
+    state = [*held(0), *(divergence.start() if divergence else ())]
     loop = Junction("nest", state)
     step.place(build.jump(loop.bring(step.block, state)))
     step.blocks.append(loop.block)
     step.block, step.nest = loop.block, nest
     step.know(dict(zip(phis, loop.values, strict=False)))
-    if nest.diverges:
-        step.active = loop.values[len(phis)]
+    if divergence:
+        divergence.enter(loop.values[len(phis) :])
     if nest.most_trips:
         step.leave_if(build.compare("eq", step.scalar(nest.trip), nest.most_trips))
     for doubt in nest.doubts:
         step.leave_if(build.reduce("or", build.freeze(step.among_active(step.lanes(doubt)))))
-    state, ends = held(1), list(map(step.lanes, values))
-    if nest.diverges:
-        active, *kept = loop.values[len(phis) :]
-        ends = [step.place(build.select(active, *pair)) for pair in zip(ends, kept, strict=True)]
-        staying = step.place(step.among_active(step.lanes(nest.goes_on)))
-        state, goes_on = [*state, staying, *ends], build.reduce("or", staying)
-    else:
-        goes_on = step.scalar(nest.goes_on)
+    state = held(1)
+    goes_on = divergence.advance() if divergence else step.scalar(nest.goes_on)
+    state += divergence.state if divergence else ()
     left = step.add_block("nest.left")
     step.place(build.branch(goes_on, loop.bring(step.block, state), left))
     step.block = left
-    return ends
+    return divergence.results() if divergence else list(map(step.lanes, nest.results))
+
+
+class _Divergence:
+    """The state is the lanes that are still in the loop, and each result as it last was in them.
+
+    Without mask registers, all of it is kept in lanes as wide as the loop's own, or each iteration
+    would pack its masks.
+    """
+
+    def __init__(self, nest: Nest, step: Step) -> None:
+        self._nest, self._step, body = nest, step, step.body
+        compared = (x.operands[0] for x in tests_in([nest.goes_on]) if x.op in ("icmp", "fcmp"))
+        widths = [each.type.bits for each in compared if not body.is_uniform(each.resolved())]
+        self._bits = 1 if body.target.mask_registers else max(widths, default=1)
+        self.state: list[Value] = []
+
+    def _held(self, lanes: Value) -> Value:
+        is_narrow = lanes.type.is_int and lanes.type.bits < self._bits
+        return build.resize(lanes, self._bits, signed=True) if is_narrow else lanes
+
+    @staticmethod
+    def _as_mask(held: Value) -> Value:
+        return held if held.type.bits == 1 else build.compare("slt", held, 0)
+
+    def start(self) -> list[Value]:
+        step = self._step
+        unset = (self._held(zero(step.type(each.type))).type for each in self._nest.results)
+        return [self._held(step.active or step.lanes(TRUE)), *map(zero, unset)]
+
+    def enter(self, state: list[Value]) -> None:
+        self.state, self._step.active = state, self._as_mask(state[0])
+
+    def advance(self) -> Value:
+        """Returns whether any lane goes on."""
+        step, (staying, *kept), steady = self._step, self.state, list[Value]()
+        assert step.active
+        for test, stops_if in alternatives(self._nest.goes_on.resolved(), False):
+            is_uniform = step.body.is_uniform(test.resolved())
+            passes = build.freeze(step.scalar(test) if is_uniform else step.lanes(test))
+            passes = ~passes if stops_if else passes
+            if is_uniform:
+                steady.append(passes)
+            else:
+                staying &= self._held(passes)
+        latest = [self._held(step.lanes(each)) for each in self._nest.results]
+        kept = [build.select(step.active, *pair) for pair in zip(latest, kept, strict=True)]
+        self.state = [step.place(each) for each in (staying, *kept)]
+        return all_of([build.reduce("or", self._as_mask(staying)), *steady])
+
+    def results(self) -> list[Value]:
+        return [
+            self._as_mask(held) if value.type is i1 else build.cast("trunc", held, value.type)
+            for value, held in zip(self._nest.results, self.state[1:], strict=True)
+        ]
