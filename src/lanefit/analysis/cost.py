@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 
 from lanefit.analysis.flow import Flow, Loop
-from lanefit.analysis.induction import counted_loop
+from lanefit.analysis.induction import fixed_trips
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, traits
 from lanefit.ir.constants import number
@@ -154,8 +154,7 @@ def iteration_cost(
     weights, total, loaded = {loop.header: 1.0}, 0.0, _loaded_values(loop)
     for block in (each for each in loop.blocks if each in weights):
         if child := children.get(block):
-            counted = counted_loop(child, flow, layout)
-            trips = (counted and counted.known_trips) or _UNKNOWN_TRIPS
+            trips = fixed_trips(child, layout) or _UNKNOWN_TRIPS
             cycles = trips * iteration_cost(child, flow, layout, target)
             onward = [each for _, each in child.exits() if each in loop]
         else:

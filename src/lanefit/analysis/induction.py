@@ -154,3 +154,19 @@ def counter_of(phi: Instruction, loop: Loop, layout: DataLayout) -> Counter | No
         step = amount.signed if isinstance(amount, Number) else 0
         step = -step if following.op == "sub" else step
     return Counter(start, step, following) if step else None
+
+
+def fixed_trips(loop: Loop, layout: DataLayout) -> int:
+    """0 unless its one exit is at its end, where a counter reaches a constant."""
+    exits = loop.exits()
+    if len(exits) != 1 or loop.header not in (latch := exits[0][0]).successors():
+        return 0
+    if latch.terminator.op != "br" or (test := latch.terminator.operands[0]).op != "icmp":
+        return 0
+    counted, end = test.operands
+    for phi in loop.header.phis():
+        counter = counter_of(phi, loop, layout)
+        if counter and counted in (phi, counter.following) and isinstance(end, Number):
+            start = counter.start.signed if isinstance(counter.start, Number) else end.signed
+            return max(0, -((start - end.signed) // counter.step))
+    return 0

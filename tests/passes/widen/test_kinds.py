@@ -170,6 +170,28 @@ KINDS = [
             "EACH { u8 x = a[i], y = b[i]; while (y) { u8 z = x % y; x = y, y = z; } o[i] = x; }",
         ),
     ),
+    (
+        "a gather",
+        program(
+            "record",
+            "EACH for (int c = 0; c < 16; c++) o[16 * i + c] = t[16 * a[i] + c]"
+            " * (b[i] >> c % 8 & 1 ? 3 : 5);",
+            stride=16,
+            is_restricted=True,
+        ),
+    ),
+    (
+        "a store of stride 9",
+        program(
+            "block_with_a_scale",
+            "EACH { u32 m = 1; for (int c = 0; c < 9; c++) m += a[64 * i + c] * (c + b[c]);"
+            " u8 *p = o + 9 * i; for (int c = 0; c < 8; c++) p[c] = 0; p[8] = m;"
+            ' _Pragma("nounroll") for (int c = 0; c < 32; c++)'
+            " if (a[64 * i + c] > (u8)m) p[c / 8] |= 1 << c % 8; }",
+            stride=64,
+            is_restricted=True,
+        ),
+    ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
     ("a detour", program("rare_call", "EACH if (a[i] == 9) r = note(r, i);", helpers=_NOTE)),
     (

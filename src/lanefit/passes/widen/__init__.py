@@ -28,11 +28,12 @@ from lanefit.passes.widen.flatten import flatten, obstacle
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.reading import read_body
 from lanefit.passes.widen.splice import Region, Version
+from lanefit.passes.widen.unrolling import are_unrolled, size
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
 _LONGEST_BODY = 2000  # instructions; a block of 32 weights, unrolled, has about 400
-_LONGEST_NEST, _MOST_INNER_LOOPS = 400, 4  # these keep the time linear in the depth
+_LONGEST_NEST, _MOST_INNER_LOOPS = 500, 4  # these keep the time linear in the depth
 
 
 class Loops:
@@ -58,11 +59,11 @@ class Loops:
                 yield loop
 
     def _may_go_round(self, loop: Loop) -> bool:
-        """Whether the inner loops are few and short, and only compute some values."""
+        """Whether the inner loops are few and short, and are unrolled or only compute values."""
         inner = self._inner[loop]
-        if len(inner) > _MOST_INNER_LOOPS or _size(loop) > _LONGEST_NEST:
+        if len(inner) > _MOST_INNER_LOOPS or size(loop) > _LONGEST_NEST:
             return False
-        for each in inner:
+        for each in () if are_unrolled(loop, inner, self.function.data_layout) else inner:
             if any(destination not in loop for _, destination in each.exits()):
                 return False
             stores = (i for block in each.blocks for i in block.instructions if i.op == "store")
@@ -100,7 +101,7 @@ class Loops:
     def read(self, loop: Loop, *, may_restart: bool) -> Body:
         if not loop.header.phis():
             raise DeclinedError("it has no counter")
-        if _size(loop) > _LONGEST_BODY:
+        if size(loop) > _LONGEST_BODY:
             raise DeclinedError("it is too long")
         if loop not in self._latches:
             body = self._read_from(loop, self._one_edge(loop, from_inside=False))
@@ -124,16 +125,12 @@ class Loops:
         self._additions.setdefault(flat.entering, []).extend(added)
         if not any(nest.most_trips for nest in flat.nests.values()):
             self._covered.update(self._inner[flat.loop])
-        for block in added if flat.nests else ():
+        for block in added if self._inner[flat.loop] else ():
             self._note_uses(block)
         self.has_changed = True
 
     def finish(self) -> None:
         edit.insert_blocks(self.function, self._additions)
-
-
-def _size(loop: Loop) -> int:
-    return sum(len(each.instructions) + len(each.terminator.operands) for each in loop.blocks)
 
 
 def fuse_iterations(function: Function, target: Target) -> None:

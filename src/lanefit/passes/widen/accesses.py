@@ -14,11 +14,12 @@ from lanefit.ir.types import Type, i1, i8, i32, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Stream, Window
 from lanefit.passes.widen.graph import DeclinedError
+from lanefit.passes.widen.records import in_lane
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
 
-_FEWEST_LOOKUPS = 4
+_FEWEST_LOOKUPS, _ENTRIES_A_SHUFFLE = 4, 16  # fewer lanes are loaded one by one
 _SPARSEST = 8  # a stride of more windows than this takes an access for each iteration
 
 
@@ -34,11 +35,13 @@ def widened(access: Instruction, step: Step) -> Value:
     body = step.body
     if table := body.tables.get(access):
         indices = step.lanes(table.index)
-        if indices.type.count < _FEWEST_LOOKUPS and not (body.exits or step.running(access)):
+        fewest = max(_FEWEST_LOOKUPS, table.count // _ENTRIES_A_SHUFFLE + 1)
+        if indices.type.count < fewest and not (body.exits or step.running(access)):
             origin = step.memory.origins[table.stream]
-            places = (
-                build.offset(origin, each * table.stride) for each in build.scalars_of(indices)
-            )
+            scalars = build.scalars_of(indices)
+            if not access.type.count:
+                scalars = [in_lane(table.index.resolved(), n, step) for n in range(step.width)]
+            places = (build.offset(origin, each * table.stride) for each in scalars)
             return build.from_scalars(
                 [build.load(access.type.element, at, access.align) for at in places]
             )

@@ -6,12 +6,14 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 
 from lanefit.analysis.flow import Loop
-from lanefit.ir import build, traits
+from lanefit.analysis.induction import fixed_trips
+from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import is_undefined, number, zero
 from lanefit.ir.module import Module
 from lanefit.ir.types import i1, i8
-from lanefit.ir.values import Block, Instruction, Value
+from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import NOTES
+from lanefit.passes.normalize.folding import folded
 from lanefit.passes.widen import library
 from lanefit.passes.widen.graph import (
     ALWAYS,
@@ -26,6 +28,7 @@ from lanefit.passes.widen.graph import (
     either,
     negation,
 )
+from lanefit.passes.widen.unrolling import are_unrolled
 
 _ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
 _LONGEST_COPY = 64  # bytes of a memcpy or memset that are taken one by one
@@ -39,6 +42,7 @@ def flatten(
     `inner` has the loops within, at any depth. A way into an avoided block counts as an exit.
     """
     flat = Flat(loop, entering, avoided)
+    flat.is_unrolled = bool(inner) and are_unrolled(loop, inner, module.data_layout)
     flattener = _Flattener(module, flat, loop, inner)
     flattener.run()
     flat.latches = list(flattener.edges[loop.header])
@@ -75,7 +79,11 @@ class _Flattener:
         for block in self._loop.blocks:
             if block in done or not (block is header or block in self.edges):
                 continue
-            if child := children.get(block):
+            if (child := children.get(block)) and self._flat.is_unrolled:
+                self._unroll(child)
+                done.update(child.blocks)
+                successors = [destination for _, destination in child.exits()]
+            elif child:
                 inner = _InnerFlattener(self, child)
                 self._finished |= dict.fromkeys(child.blocks, inner)
                 done.update(child.blocks)
@@ -87,11 +95,27 @@ class _Flattener:
             if any(each in done and each is not header for each in successors):
                 raise DeclinedError("it holds another loop")
 
+    def _unroll(self, loop: Loop) -> None:
+        """Its counter is a constant in each copy, and so is the branch that ends it."""
+        header, copies = loop.header, self._flat.copies
+        guard = self.guard_of(header)
+        for _ in range(fixed_trips(loop, self._module.data_layout) + 1):
+            if header not in self.edges:
+                break
+            copies.update({phi: self.joined(phi, header) for phi in header.phis()})
+            for block in loop.blocks:
+                self.edges.pop(block, None)
+            for block in loop.blocks:
+                if block is header or block in self.edges:
+                    self._block(block, guard if block is header else self.guard_of(block), header)
+        if header in self.edges:
+            raise DeclinedError("it holds another loop")
+
     def guard_of(self, block: Block) -> Guard:
         return either(self.edges[block].values())
 
-    def _block(self, block: Block, guard: Guard) -> None:
-        for inst in block.instructions:
+    def _block(self, block: Block, guard: Guard, unrolled: Block | None = None) -> None:
+        for inst in block.instructions[len(block.phis()) if block is unrolled else 0 :]:
             if reason := obstacle(inst, self._module):
                 raise DeclinedError(reason)
             if inst is block.terminator:
@@ -134,7 +158,8 @@ class _Flattener:
             if call.is_unusual:
                 self._doubt(call.result, both(guard.value, call.is_unusual))
         else:
-            copy = self._flat.copies[inst] = inst.remade(inst.type, operands)
+            copy = inst.remade(inst.type, operands)
+            self._flat.copies[inst] = (self._flat.is_unrolled and _simplified(copy)) or copy
             if inst.op in _ACCESSES:
                 self.access(copy, inst, guard)
             elif traits.may_trap(inst):
@@ -180,6 +205,8 @@ class _Flattener:
         if len(set(blocks)) == 1:
             return {blocks[0]: TRUE}
         tested = self.value(first)
+        if jump.op == "br" and isinstance(tested, Number) and self._flat.is_unrolled:
+            return {blocks[not tested.value]: TRUE}
         if jump.op == "br":
             return {blocks[0]: tested, blocks[1]: negation(tested)}
         ways: dict[Block, Value] = {}
@@ -258,6 +285,16 @@ class _InnerFlattener(_Flattener):
 
     def _exit(self, exit_: Exit) -> None:
         raise DeclinedError("an inner loop leaves it")
+
+
+def _simplified(inst: Instruction) -> Value | None:
+    x, *others = inst.operands
+    if inst.op == "select" and isinstance(x, Number):
+        return others[not x.value]
+    is_idle = inst.op in ("add", "or", "xor", *opcodes.SHIFTS) and number(others[0]) == 0
+    if inst.op in ("add", "or", "xor") and number(x) == 0:
+        return others[0]
+    return x if is_idle else folded(inst)
 
 
 def _is_unreachable(block: Block) -> bool:

@@ -17,7 +17,7 @@ from lanefit.ir import build, traits
 from lanefit.ir.constants import poison, zero
 from lanefit.ir.types import i8, ptr, vector
 from lanefit.ir.values import Instruction, Number, Value
-from lanefit.passes.widen import accesses
+from lanefit.passes.widen import accesses, records
 from lanefit.passes.widen.body import Access, Body, Stream, Window
 from lanefit.passes.widen.graph import ALWAYS, FALSE, DeclinedError, Nest
 from lanefit.passes.widen.tables import read_lookup
@@ -97,12 +97,16 @@ def _indexed(load: Instruction, step: Step) -> tuple[Value, Value, int]:
 
 
 def _gather(load: Instruction, step: Step, base: Value, indices: Value, unit: int) -> Value:
-    for stream in step.body.watched.get(load, ()):
+    body = step.body
+    for stream in body.watched.get(load, ()):
         start, end = _stored_extent(stream, step)
-        start -= step.body.size(load) - 1
+        start -= body.size(load) - 1
         distances = indices * unit + step.spread(_as_number(base, step) - start)
         meets = build.compare("ult", distances, step.spread(end - start))
         step.leave_if(build.reduce("or", build.freeze(meets)))
+    is_native = body.target.has(traits.GATHER, step.type(load.type)) and not load.type.count
+    if not (is_native or step.running(load)):
+        return records.each_apart(load, step)
     return _masked(load, step, build.offset(base, indices, load.type if unit > 1 else i8))
 
 

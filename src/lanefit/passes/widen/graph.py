@@ -136,6 +136,7 @@ class Flat:
     guards: dict[Value, Guard] = field(default_factory=dict)  # of what must not be speculated
     latches: list[Block] = field(default_factory=list)
     doubts: dict[Value, Value] = field(default_factory=dict)  # when each of these values is wrong
+    is_unrolled: bool = False  # its inner loops are written out
     nests: dict[Value, Nest] = field(default_factory=dict)  # by node, inner ones first
 
     def own_phis(self) -> list[Value]:

@@ -19,6 +19,7 @@ from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Table, is_safe_division
 from lanefit.passes.widen.folds import REDUCTION_OF, combined, reduced
 from lanefit.passes.widen.graph import ALWAYS, operands_first
+from lanefit.passes.widen.spellings import is_respelt, respell_bit_tests
 
 Column = tuple[Value, ...]
 _FEWEST_TERMS = 8  # fewer are summed faster as separate vectors
@@ -60,6 +61,7 @@ def would_pack(body: Body) -> bool:
 
 
 def pack_scalars(body: Body) -> bool:
+    respell_bit_tests(body.data())
     data = body.data()
     packer, users = _Packer(body), dict[Value, list[Value]]()
     for inst in data:
@@ -135,17 +137,17 @@ class _Packer:
                 key, height, reads = ("invariant", value.type), 0, list[Value]()
             elif self._is_leaf(value):
                 is_lane = value.op == "extractelement"
-                key, height, reads = (
-                    value.operands[0].resolved() if is_lane else value,
-                    1,
-                    [value] * is_lane,
-                )
+                source = value.operands[0].resolved() if is_lane else value
+                key = source.type if is_lane and source in self._body.gathers else source
+                height, reads = 1, [value] * is_lane
             else:
                 op, predicate, operands = self._form(value)
                 for constant in (each for each in operands if each not in self._shapes):
                     self._shape(constant)
                 key = op, predicate, value.type, *(self._shapes[each] for each in operands)
                 height = 1 + max(self._heights[each] for each in operands)
+                if is_respelt(value):  # whatever its number is made of
+                    key, height = ("bit", operands[0].type), 1
                 reads = [each for operand in operands for each in self._reads[operand]]
             self._shapes[value] = self._numbers.setdefault(key, len(self._numbers))
             self._heights[value], self._reads[value] = height, tuple(dict.fromkeys(reads))[:8]
@@ -178,9 +180,7 @@ class _Packer:
             if len(group) < _FEWEST_TERMS or self._body.is_invariant(group[0]):
                 parts += group
                 continue
-            group.sort(
-                key=lambda term: [number(each.operands[1]) or 0 for each in self._reads[term]]
-            )
+            group.sort(key=self._places)
             vectors.setdefault(len(group), []).append(self.pack(tuple(group)).value)
         if not vectors or root.type is i1:
             return None
@@ -201,6 +201,13 @@ class _Packer:
             if is_block and self._body.carried.keys().isdisjoint(inputs):
                 self._body.apart.add(parts[-1])
         return build.tree(combine, parts)
+
+    def _places(self, term: Value) -> list[int]:
+        """The lanes that it reads, those of records last."""
+        reads = sorted(
+            self._reads[term], key=lambda x: x.operands[0].resolved() in self._body.gathers
+        )
+        return [number(each.operands[1]) or 0 for each in reads]
 
     def _joined(self, parts: list[Value], depth: int = _DEEPEST) -> Value:
         """The vectors end to end. As far as they are alike, that is one longer computation."""
@@ -263,6 +270,16 @@ class _Packer:
         options = [_Pack(whole, apart * (4 if len(set(real)) >= _FEWEST_TERMS else 1))]
         if depth and (together := self._together(column, depth - 1)):
             options.insert(0, together)
+        if (
+            depth
+            and count >= _FEWEST_TERMS
+            and 1 < len(distinct := tuple(dict.fromkeys(column))) <= count // 2
+        ):
+            shared = self.pack(distinct, depth - 1)
+            repeated = build.shuffle(shared.value, map(distinct.index, column))
+            options.insert(0, _Pack(repeated, shared.cost + count * size / 4))
+        if depth and (padded := self._around_constants(column, depth - 1)):
+            options.append(padded)
         if depth and count >= _FEWEST_TERMS and (grouped := self._grouped(column, depth - 1)):
             options.append(grouped)
         return min(options, key=lambda option: option.cost)
@@ -283,6 +300,16 @@ class _Packer:
             return _Pack(next(iter(starts)), 0)
         size = len(column) * column[0].type.bits / 8
         return _Pack(build.permute(list(starts), mask), 0 if is_run and size >= 16 else size / 2)
+
+    def _around_constants(self, column: Column, depth: int) -> _Pack | None:
+        """A few constant lanes, such as an opaque alpha, are computed in vain and then set."""
+        count, nothing = len(column), poison(column[0].type)
+        fixed = [each if isinstance(each, Number) else nothing for each in column]
+        if not 0 < 4 * (count - fixed.count(nothing)) <= count:
+            return None
+        pack = self.pack(tuple(nothing if isinstance(x, Number) else x for x in column), depth)
+        mask = (n if each is nothing else count + n for n, each in enumerate(fixed))
+        return _Pack(build.shuffle(pack.value, mask, vector_of(fixed)), pack.cost + count / 8)
 
     def _grouped(self, column: Column, depth: int) -> _Pack | None:
         """Each kind of lane is computed as a vector of its own."""
@@ -324,6 +351,8 @@ class _Packer:
             else:
                 return None
         operands, cost = list[Value](), padding
+        if len(column) >= _FEWEST_TERMS:  # what is done for several lanes alike is wasted
+            cost += (len(column) - len(set(column))) * model.type.bits / 32
         for position, operand in enumerate(zip(*rows, strict=True)):
             if model.op == wanted.op and traits.stays_scalar(model, position):
                 is_flag = operand[0].type is i1  # where it makes zero poison, false is always right

@@ -7,6 +7,7 @@ from fractions import Fraction
 from math import gcd
 
 from lanefit.analysis.cost import fitted_bits, lane_bits
+from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import floor_power_of_two, i1
@@ -27,6 +28,7 @@ _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
 _LONGEST_RECORD = 16  # bytes of stride; a search through longer ones gains nothing
+_MOST_SPARSE_LOADS = 4  # in an inner loop; each is done a lane at a time
 _STATE_OF_NESTS = 8  # registers that an inner loop carries, which is half of what x86 has
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
@@ -52,8 +54,20 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
         raise DeclinedError("each iteration needs the result of the one before")
     if body.flat.avoided and any(abs(each.stride) > _LONGEST_RECORD for each in body.streams):
         raise DeclinedError("it makes a call, and looks at little of what it passes")
+    for nest in body.flat.nests.values():
+        loads = (each for each in nest.pinned if each in body.gathers)
+        sparse = sum(not _is_dense(each, body) for each in loads)
+        if sparse > (0 if nest.most_trips else _MOST_SPARSE_LOADS):
+            raise DeclinedError("its inner loop reads a row, and is better widened by itself")
     if _is_plain(body, data):
         raise DeclinedError("LLVM's vectorizer does it as well")
+
+
+def _is_dense(load: Instruction, body: Body) -> bool:
+    """Whether the lanes of an inner loop's load lie side by side, or at one place."""
+    address = body.gathers[load]
+    stride = address.factor_of(ITERATION).number
+    return not body.varying(address) and stride is not None and abs(stride) <= 4 * body.size(load)
 
 
 def llvm_may_vectorize(body: Body) -> bool:

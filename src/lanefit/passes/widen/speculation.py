@@ -67,9 +67,17 @@ class _Guesser:
         coefficient, lanes = (y, x) if position else (x, y)
         if not self._is_unknown(coefficient) or (bits := _narrowest(lanes)) >= inst.type.bits:
             return
+        if inst.op == coefficient.op == "mul" and isinstance(coefficient.operands[1], Number):
+            # LLVM moves a constant factor out of the loop, where it only makes a large number.
+            scaled = lanes * coefficient.operands[1]
+            if fits_in(scaled, _SHORT, signed=False):
+                coefficient, lanes, bits = coefficient.operands[0], scaled, _SHORT
+                inst.operands, inst.flags, position = [lanes, coefficient], (), 1
         if inst.op in opcodes.SHIFTS:
             longest = max(bits, _SHORT) - 1
-            if inst.op != "shl" and position and not fits_in(y, longest.bit_length(), signed=False):
+            is_cut = all(each.op == "trunc" for each in self._users.get(inst, ()))
+            may_be_long = position and not fits_in(y, longest.bit_length(), signed=False)
+            if may_be_long and (inst.op != "shl" or is_cut):
                 self._require(build.compare("ule", y, longest))
                 inst.operands[1] = y & longest
             return

@@ -18,7 +18,8 @@ from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
 from lanefit.passes.widen.exits import read_exit
 from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, both, sources
 from lanefit.passes.widen.periods import slow_stream
-from lanefit.passes.widen.tables import constant_object, read_lookup
+from lanefit.passes.widen.records import read_indexed_loads
+from lanefit.passes.widen.tables import constant_object
 
 _MOST_CHECKS = 16  # each costs about four instructions on every entry to the loop
 _LONGEST_GUESS = 64  # bytes
@@ -27,6 +28,7 @@ _LONGEST_GUESS = 64  # bytes
 def read_events(body: Body) -> None:
     """Goes through the accesses and exits in order, since each may rest on those before it."""
     streams: dict[Polynomial, Stream] = {}
+    indexed: dict[Polynomial, list[Access]] = {}
     for order, event in enumerate(body.flat.events):
         if isinstance(event, Exit):
             read_exit(body, event)
@@ -48,7 +50,8 @@ def read_events(body: Body) -> None:
         elif stream:
             streams.setdefault(key, stream).accesses.append(access)
         else:
-            read_lookup(body, address, access)
+            indexed.setdefault(key, []).append(access)
+    read_indexed_loads(body, indexed)
     body.streams += streams.values()
 
 
@@ -56,15 +59,18 @@ def _just_stored(stream: Stream | None, load: Access) -> Value | None:
     """What this iteration has put where it now loads, if the streams are found to be apart."""
     if not stream or not stream.stride or stream.cursor or load.inst.op != "load":
         return None
+    perhaps: list[Access] = []  # the stores that may have come after the last sure one
     for store in (each for each in reversed(stream.accesses) if each.writes):
-        if store.span.overlaps(load.span):
-            value = store.inst.operands[0]
-            is_same = (
-                store.inst.op == "store"
-                and store.span == load.span
-                and value.type is load.inst.type
-            )
-            return value if is_same and store.guard in (ALWAYS, load.guard) else None
+        if not store.span.overlaps(load.span):
+            continue
+        value = store.inst.operands[0]
+        if store.inst.op != "store" or store.span != load.span or value.type is not load.inst.type:
+            return None
+        if store.guard in (ALWAYS, load.guard):
+            for each in reversed(perhaps):
+                value = build.select(each.guard.value, each.inst.operands[0], value)
+            return value
+        perhaps.append(store)
     return None
 
 

@@ -36,14 +36,14 @@ def read_lookup(body: Body, address: Polynomial, access: Access) -> None:
     load = access.inst
     if load.op != "load" or load.type.count or load.type.bits not in (8, 16, 32, 64):
         raise DeclinedError("the address of a load depends on data")
-    if table := _table(body, address, access):
+    if table := table_for(body, address, access):
         body.tables[load] = table
         body.streams.append(table.stream)
     else:
         body.gathers[load] = address
 
 
-def _table(body: Body, address: Polynomial, access: Access) -> Table | None:
+def table_for(body: Body, address: Polynomial, access: Access) -> Table | None:
     evolution, size = body.evolution, body.size(access.inst)
     changing = evolution.changing(address)
     factors = [address.factor_of(atom).number or 0 for atom in changing]

@@ -38,13 +38,17 @@ def channels(loop: Loop) -> str:
 
 
 def block(loop: Loop) -> str:
-    """A short inner loop, which the compiler unrolls."""
+    """A short inner loop, which the compiler or the widener unrolls."""
     d = loop.draft
     size = d.one_of(3, 4, 5, 8, 8, 16, 32)
     x = loop.integer_of("a", loop.at("a", "c", d.one_of(size, size, 1, 2)))
     y = loop.integer_of("b", d.one_of("b[c]", loop.at("b", "c", size)))
     term = d.one_of(d.integer([x, y, Expression("c", 5)], 2), f"(s8){x} * (s8){y}")
-    each = f"for (int c = 0; c < {size}; c++)"
+    each = '_Pragma("nounroll") ' * d.chance(0.3) + f"for (int c = 0; c < {size}; c++)"
+    if d.chance(0.2):
+        record = f"t[{d.one_of(size, 1)} * ({loop.load()} & {d.one_of(7, 255)}) + c]"
+        sign = f"({loop.load()} >> c % 8 & 1 ? -1 : 1)"
+        term = d.one_of(record, f"(u8){record} * {sign}", f"(u8){record} * (s8){x} * {sign}")
     if d.chance(0.3):
         return f"{each} {loop.at('o', 'c', size)} = {term};"
     fold = d.one_of(
