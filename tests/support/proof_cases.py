@@ -107,6 +107,10 @@ prove(algebra, "extend_truncated", [lambda x, *_: wide(half(x & 15))])
 prove(algebra, "extend_truncated", [lambda x, *_: wide(half(ashr(x, x.type.bits - 2)), True)])
 
 
+def _biased(bits, x, y, z):
+    return ashr(x << x.type.bits - bits, x.type.bits - bits) ^ -1 << bits - 1
+
+
 def _extreme(predicate, swapped, x, y, z):
     return select(compare(predicate, x, y), *((y, x) if swapped else (x, y)))
 
@@ -166,6 +170,7 @@ prove(
     [lambda x, y, z: carried(x) - resize(compare("eq", x, y), x.type.bits, signed=True)],
 )
 prove(forms, "freeze_before_extending", each(_frozen, "shl lshr sub llvm.smin", SIGNS))
+prove(forms, "subtract_the_bias", each(_biased, (4, 8)), WIDTHS[1:])
 prove(forms, "truncate_before_splatting", [lambda x, *_: half(uniform(x))])
 prove(
     forms,

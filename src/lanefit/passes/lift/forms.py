@@ -208,6 +208,18 @@ def count_by_adding(inst: Instruction, context: Rewriter) -> Value | None:
     return None
 
 
+@RULES.on("xor")
+def subtract_the_bias(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM writes `(int8_t)(x - 128)` as the sign of the low byte, extended and then flipped."""
+    extended, flip = inst.operands[0], signed_number(inst.operands[1]) or 0
+    if not (inst.type.count and extended.op == "ashr" and flip < 0 and is_power_of_two(-flip)):
+        return None
+    moved, shift = extended.operands[0], inst.type.bits - (-flip).bit_length()
+    if moved.op != "shl" or not number(moved.operands[1]) == number(extended.operands[1]) == shift:
+        return None
+    return (moved.operands[0] & -2 * flip - 1) + flip
+
+
 @RULES.on("freeze")
 def freeze_before_extending(inst: Instruction, context: Rewriter) -> Value | None:
     """Nothing is known about a frozen value, so the narrow lanes behind it are frozen instead."""

@@ -257,9 +257,9 @@ class _Packer:
     def _best(self, column: Column, depth: int) -> _Pack:
         real = [each for each in column if not is_poison(each)]
         count, size = len(column), max(1, column[0].type.bits // 8)
-        if all(isinstance(each, Constant) for each in column):
-            return _Pack(vector_of([each for each in column if isinstance(each, Constant)]), 0)
         is_uniform = len(set(real)) == 1
+        if all(isinstance(each, Constant) for each in column) and not is_uniform:
+            return _Pack(vector_of([each for each in column if isinstance(each, Constant)]), 0)
         whole = build.splat(real[0], count) if is_uniform else build.from_scalars(column)
         if all(map(self._body.is_invariant, real)):
             return _Pack(whole, 0)
@@ -280,7 +280,7 @@ class _Packer:
             options.insert(0, _Pack(repeated, shared.cost + count * size / 4))
         if depth and (padded := self._around_constants(column, depth - 1)):
             options.append(padded)
-        if depth and count >= _FEWEST_TERMS and (grouped := self._grouped(column, depth - 1)):
+        elif depth and count >= _FEWEST_TERMS and (grouped := self._grouped(column, depth - 1)):
             options.append(grouped)
         return min(options, key=lambda option: option.cost)
 
@@ -352,7 +352,8 @@ class _Packer:
                 return None
         operands, cost = list[Value](), padding
         if len(column) >= _FEWEST_TERMS:  # what is done for several lanes alike is wasted
-            cost += (len(column) - len(set(column))) * model.type.bits / 32
+            real = [each for each in column if not is_poison(each)]
+            cost += max(0, len(real) - 4 * len(set(real))) * model.type.bits / 32
         for position, operand in enumerate(zip(*rows, strict=True)):
             if model.op == wanted.op and traits.stays_scalar(model, position):
                 is_flag = operand[0].type is i1  # where it makes zero poison, false is always right

@@ -30,6 +30,7 @@ _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is
 _LONGEST_RECORD = 16  # bytes of stride; a search through longer ones gains nothing
 _MOST_SPARSE_LOADS = 4  # in an inner loop; each is done a lane at a time
 _STATE_OF_NESTS = 8  # registers that an inner loop carries, which is half of what x86 has
+_LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
@@ -189,6 +190,8 @@ def _width(body: Body, data: list[Instruction]) -> int:
     memory = [accessed_value(inst).type for inst in data if inst in body.windows]
     traffic = sum(map(fitted_bits, memory)) / register
     types = [*memory, *(inst.type for inst in data if inst.op == "extractelement")]
+    built = (inst.type.element for inst in data if inst.op == portable.BUILD)
+    types += built if len(data) < _LONG_BODY else ()
     types = types or [inst.type for inst in data if inst.type.bits > 1]
     width = max(
         (register // gcd(fitted_bits(each), register) for each in types), default=register // 8

@@ -10,7 +10,7 @@ from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
 
 
-def _word_for(body: Body, access: Instruction, type_: Type) -> Type | None:
+def word_for(body: Body, access: Instruction, type_: Type) -> Type | None:
     window = body.windows[access]
     size = abs(window.stream.stride)
     has_gap = access.op == "load" and body.size(access) < size
@@ -35,7 +35,7 @@ def load_words(body: Body) -> bool:
         if (
             inst.op == "load"
             and inst in body.windows
-            and (type_ := _word_for(body, inst, inst.type))
+            and (type_ := word_for(body, inst, inst.type))
         ):
             body.fills_gaps |= body.size(inst) * 8 < type_.bits
             words[inst] = word = build.load(type_, inst.operands[0], inst.align)
@@ -51,7 +51,7 @@ def store_words(body: Body) -> bool:
     found = False
     for store in (each for each in body.stores if each.op == "store"):
         whole = store.operands[0]
-        if whole.op == portable.BUILD and (type_ := _word_for(body, store, whole.type)):
+        if whole.op == portable.BUILD and (type_ := word_for(body, store, whole.type)):
             fields = [_extended(each.resolved(), type_.bits) for each in whole.operands]
             placed = [each << n * whole.type.bits for n, each in enumerate(fields)]
             store.operands[0], found = build.tree(Value.__or__, placed), True
