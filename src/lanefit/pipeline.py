@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
 
@@ -101,10 +101,12 @@ STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
 ]
 
 
-def fit_function(function: Function, target: Target, observe: Observer | None = None) -> None:
+def fit_function(
+    function: Function, target: Target, observe: Observer | None = None, skips: Collection[str] = ()
+) -> None:
     """Runs the steps. An observer also sees the function as it came, as the step `read`."""
     target = selector_for(target.family).refine(function, target)
-    skips = selector_for(target.family).skips
+    skips = {*skips, *selector_for(target.family).skips}
     if observe:
         observe("read", function, target)
     for name, step in STEPS:

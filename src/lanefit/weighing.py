@@ -20,7 +20,7 @@ from lanefit.ir.values import Block
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
 from lanefit.llvm.trial import blocks_of
-from lanefit.passes.widen import Loops, packs, sizing, speculation, words
+from lanefit.passes.widen import Loops, packs, pixels, sizing, speculation, words
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.outline import SCALAR_HEADER, Outlined, scalar_copy
@@ -38,15 +38,16 @@ _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
 _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
-_CLEAR_LEAD = 1.7  # beyond this, no other form is tried
+_CLEAR_LEAD = 2.0  # beyond this, no other form is tried
 _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _LONGEST_UNROLLED = 64  # iterations
 _MOST_REMEMBERED = 128  # loops; the copies of one mostly lie close together
+_VECTOR_HEADER = "vector.body"  # as LLVM's vectorizer names it
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
 
 # The first is the usual form. Any other is only tried if its leading rewrite applies.
 _FORMS: tuple[tuple[Rewrite | None, tuple[Rewrite, ...]], ...] = (
-    (None, (packs.pack_scalars,)),
+    (None, (pixels.weigh_pixels, packs.pack_scalars)),
     (speculation.guess_ranges, (packs.pack_scalars,)),
     (words.load_words, (speculation.guess_ranges,)),
     (words.store_words, (words.load_words, speculation.guess_ranges)),
@@ -169,7 +170,7 @@ class _Scales:
     def _fitted(self, body: Body, *, serves_short_loops: bool) -> Candidate:
         plan = sizing.plan_for(body, body.data(), serves_short_loops=serves_short_loops)
         body.module, suffix = self._module()
-        version, width = self._loops.version(body, plan), int(plan.widths[0])
+        version, width = self._loops.version(body, plan), int(plan.widths[0]) * body.flat.turns
         outlined = Outlined(version.stages, body.module, self._name, suffix)
         fitted = self._fit(outlined.function, version.stages.headers[0])
         diverges = any(each.diverges for each in body.flat.nests.values())
@@ -181,7 +182,7 @@ class _Scales:
         function.forget_names()
         key = self._target, bool(self.rival), *function.module.parts, function.fingerprint()
         if not (fitted := _recent.get(key)):
-            fit_function(function, self._target, step)
+            fit_function(function, self._target, step, skips={"fuse"})
             triple = function.module.triple
             listed = _price(step.alone, _Step.LABEL, triple, self._target) if step.alone else 0
             if len(_recent) >= _MOST_REMEMBERED:
@@ -196,16 +197,23 @@ class _Scales:
         for block in function.blocks:
             block.name = block.name if block.name == SCALAR_HEADER else ""
         module.add(function)
-        return _price_vectorized(str(module), module.triple, self._target, self._attributes)
+        text = _vectorized(str(module), module.triple, self._target)
+        if body.flat.is_unrolled and _VECTOR_HEADER in text:
+            raise DeclinedError("its inner loop is better widened by itself")
+        return _price_vectorized(text, module.triple, self._target, self._attributes)
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
-def _price_vectorized(scalar: str, triple: str, target: Target, attributes: str) -> float:
+def _vectorized(scalar: str, triple: str, target: Target) -> str:
+    return client.vectorize_loop(scalar, triple, target.cpu, target.features)
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _price_vectorized(text: str, triple: str, target: Target, attributes: str) -> float:
     """An iteration of LLVM's vector loop, or 0 if it makes none."""
-    text = client.vectorize_loop(scalar, triple, target.cpu, target.features)
-    if "vector.body:" in text:
+    if _VECTOR_HEADER in text:
         width = _iterations_a_step(text, attributes)
-        return width and _price(text, "vector.body", triple, target) / width
+        return width and _price(text, _VECTOR_HEADER, triple, target) / width
     return _price(text, SCALAR_HEADER, triple, target) if re.search(r"<\d+ x ", text) else 0
 
 

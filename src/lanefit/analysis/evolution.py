@@ -22,6 +22,7 @@ from lanefit.ir.values import Number, Value
 
 Monomial = tuple[int, ...]  # the numbers of the atoms that are multiplied, in order
 ITERATION = 0
+HUGE = 1 << 27  # LLVM masks an index of 32 bits that has been divided by up to 16
 _DEEPEST, _MOST_TERMS, _HIGHEST_DEGREE = 24, 12, 6  # these keep the analysis linear
 
 
@@ -226,7 +227,7 @@ class Evolution:
         if value.op == "freeze":
             inner = self.of(value.operands[0], depth)
             return inner if self.step(inner) else None
-        if value.op == "and" and (mask := number(value.operands[1]) or 0) >= 1 << 30:
+        if value.op == "and" and (mask := number(value.operands[1]) or 0) >= HUGE:
             inner, unit = self.of(value.operands[0], depth), mask & -mask
             is_run = mask + unit & mask == 0 and all(
                 factor % unit == 0 for _, factor in inner.terms

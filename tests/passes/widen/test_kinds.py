@@ -110,7 +110,7 @@ KINDS = [
         "widened",
         program("trailing_index", "for (int i = 0, j = n - 1; i < n; j = i++) o[i] = a[j] / 3;"),
     ),
-    ("widened", program("bitmap", "EACH r += b[i / 8] >> i % 8 & 1 ? a[i] : 0;")),
+    ("a reduction", program("bitmap", "EACH r += b[i / 8] >> i % 8 & 1 ? a[i] : 0;")),
     ("widened", program("subsampled", "for (int i = k; i < n; i++) o[i] = a[i] + b[i / 2];")),
     ("a lookup", program("repeating_key", "EACH o[i] = a[i] ^ t[i & 3];")),
     ("widened", program("stored_then_loaded", "EACH { o[i] = a[i] / 3; o[i] += b[i]; }")),
@@ -190,6 +190,29 @@ KINDS = [
             " if (a[64 * i + c] > (u8)m) p[c / 8] |= 1 << c % 8; }",
             stride=64,
             is_restricted=True,
+        ),
+    ),
+    ("a cycle", program("key_of_any_length", "EACH o[i] = a[i] ^ t[i % (5 * k)];")),
+    (
+        "a cycle",
+        program("ring", "int c = 0; EACH { o[i] = a[i] + t[c]; if (++c == 11 * k) c = 0; }"),
+    ),
+    ("a store of stride 3", program("thirds", "EACH o[i] = i % 3 ? a[i / 3] : b[i];")),
+    ("a masked store", program("set_bits", "EACH if (a[i] > 99) o[i / 8] |= 1 << i % 8;")),
+    (
+        "a load of stride 8",
+        program(
+            "gathered_bits",
+            "int c = 0, x = 0; EACH { x = 2 * x + (a[i] > 3); if (++c == 8) *o++ = x, x = c = 0; }",
+        ),
+    ),
+    ("a reduction", program("tally", "EACH if (a[i] > 3) o[0]++; else o[1] += b[i];", "u32")),
+    ("a reduction", program("few_bins", "EACH o[a[i] >> 6]++;", "u32")),
+    ("a reduction", program("greatest_in_memory", "EACH if (a[i] > *o) *o = a[i];", "u16 u16")),
+    (
+        "a load of stride 4",
+        program(
+            "luma", "EACH o[i] = (25 * a[4 * i] + 129 * a[4 * i + 1] - 6 * a[4 * i + 2]) >> 8;"
         ),
     ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),

@@ -25,7 +25,8 @@ from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.detours import find_detours
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.flatten import flatten, obstacle
-from lanefit.passes.widen.graph import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError, Flat
+from lanefit.passes.widen.phases import round_length
 from lanefit.passes.widen.reading import read_body
 from lanefit.passes.widen.splice import Region, Version
 from lanefit.passes.widen.unrolling import are_unrolled, size
@@ -103,6 +104,8 @@ class Loops:
             raise DeclinedError("it has no counter")
         if size(loop) > _LONGEST_BODY:
             raise DeclinedError("it is too long")
+        if may_restart and (body := self._in_rounds(loop)):
+            return body
         if loop not in self._latches:
             body = self._read_from(loop, self._one_edge(loop, from_inside=False))
             if not body.restarts:
@@ -112,10 +115,19 @@ class Loops:
             self._latches[loop] = self._one_edge(loop, from_inside=True)
         return self._read_from(loop, self._latches[loop])
 
-    def _read_from(self, loop: Loop, entering: Block) -> Body:
-        function = self.function
-        flat = flatten(function.module, loop, entering, self._inner[loop], self.detours(loop))
-        return read_body(function, self.target, flat)
+    def _in_rounds(self, loop: Loop) -> Body | None:
+        """Only from its first iteration on is it known whose turn it is."""
+        is_plain = self._inner[loop] or loop in self._latches
+        if not is_plain and (turns := round_length(loop, self.function.data_layout)) > 1:
+            with suppress(DeclinedError):
+                body = self._read_from(loop, self._one_edge(loop, from_inside=False), turns)
+                return None if body.restarts else body
+        return None
+
+    def _read_from(self, loop: Loop, entering: Block, turns: int = 1) -> Body:
+        flat = Flat(loop, entering, self.detours(loop), turns)
+        flatten(self.function.module, flat, self._inner[loop])
+        return read_body(self.function, self.target, flat)
 
     def version(self, body: Body, plan: Plan) -> Version:
         return Version(body, plan, self.flow, self._users)

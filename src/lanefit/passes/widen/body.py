@@ -110,6 +110,14 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """A phi that stands for a place in memory, or for what is to be added to it."""
+
+    phi: Value
+    is_added: bool
+
+
+@dataclass(frozen=True)
 class Check:
     """Two streams that must be found apart at run time."""
 
@@ -140,6 +148,7 @@ class Body:
         self.watched: dict[Value, list[Stream]] = {}  # the stores that each gather may meet
         self.uniform: set[Value] = set()  # values of inner loops that are the same in all lanes
         self.stores: list[Instruction] = []
+        self.tallies: dict[Instruction, Tally] = {}  # by a store that is done after the steps
         self.apart: set[Value] = set()  # reductions that each iteration computes by itself
         self.carried: dict[Value, Carried] = {}  # by phi
         self.checks: list[Check] = []

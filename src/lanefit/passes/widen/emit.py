@@ -21,7 +21,7 @@ from lanefit.ir.types import ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
 from lanefit.passes.loops.toolkit import Junction
 from lanefit.passes.widen.accesses import Memory
-from lanefit.passes.widen.body import UNLIMITED, Table
+from lanefit.passes.widen.body import UNLIMITED, Table, Tally
 from lanefit.passes.widen.choices import set_lane
 from lanefit.passes.widen.entry import Entry, all_of, in_one_page
 from lanefit.passes.widen.graph import TRUE, operands_first
@@ -66,6 +66,20 @@ class Stages:
             if self._parts > 1
             else position
         )
+        for store, tally in self._body.tallies.items():
+            self._write_back(store, tally)
+
+    def _write_back(self, store: Instruction, tally: Tally) -> None:
+        entry, kind, before = self._entry, self._body.carried[tally.phi], self.blocks[-1]
+        value = kind.final(entry, self.scalars[self.carried.index(kind)], self.done)
+        bits = (build.as_integers(each) for each in (value, entry.first(kind.start)))
+        changed, after = self._block("changed"), self._block("unchanged")
+        self._place(build.branch(build.compare("ne", *bits), changed, after), before)
+        pointer = entry.first(store.operands[1])
+        if tally.is_added:
+            value += build.load(value.type, pointer, store.align)
+        self._place(build.store(value, pointer, store.align), changed)
+        self._place(build.jump(after), changed)
 
     @property
     def takes_all(self) -> bool:

@@ -110,6 +110,8 @@ class Entry:
         sign, onward = bound.relation[0], "l" if step > 0 else "g"
         if bound.relation == "ne":  # as a polynomial, the gap loses what both ends share
             gap = bound.limit - bound.moving if step > 0 else bound.moving - bound.limit
+            if self.body.flat.turns > 1:  # all but one of a round's tests step over the limit
+                gap += abs(step) - 1
             trips = self.at(gap, type_).combine("udiv", abs(step))
         elif bound.relation[1] == onward:
             trips = trips_while(bound.relation, start, limit, step)

@@ -24,11 +24,9 @@ def as_extreme(body: Body, choice: Choice) -> Carried | None:
         return None
     flags = {*following.flags, *following.operands[0].flags}
     is_loose = "fast" in flags or {"nnan", "nsz"} <= flags
-    if not (choice.phi.type.is_float or choice.opposite):
-        return None
-    choice.rule_out_opposite()
     if choice.entered != TRUE and not choice.phi.type.is_float:
         return None
+    choice.rule_out_opposite()
     if choice.entered == TRUE and (is_loose or choice.phi.type.is_int):
         fold = Fold(body, choice.phi, contest.op, choice.value)
         fold.flags = ("nnan", "nsz") if is_loose else ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 from lanefit.analysis.flow import Loop
@@ -10,7 +10,7 @@ from lanefit.analysis.induction import fixed_trips
 from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import is_undefined, number, zero
 from lanefit.ir.module import Module
-from lanefit.ir.types import i1, i8
+from lanefit.ir.types import i1, i8, i32, i64
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import NOTES
 from lanefit.passes.normalize.folding import folded
@@ -28,27 +28,36 @@ from lanefit.passes.widen.graph import (
     either,
     negation,
 )
+from lanefit.passes.widen.phases import Phases, ring_length
 from lanefit.passes.widen.unrolling import are_unrolled
 
 _ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
 _LONGEST_COPY = 64  # bytes of a memcpy or memset that are taken one by one
 
 
-def flatten(
-    module: Module, loop: Loop, entering: Block, inner: Sequence[Loop], avoided: Collection[Block]
-) -> Flat:
-    """The phis start from what they get from `entering`, which may also be the loop's latch.
+def flatten(module: Module, flat: Flat, inner: Sequence[Loop]) -> None:
+    """Fills in `flat`, whose `entering` block may also be the loop's latch.
 
     `inner` has the loops within, at any depth. A way into an avoided block counts as an exit.
     """
-    flat = Flat(loop, entering, avoided)
-    flat.is_unrolled = bool(inner) and are_unrolled(loop, inner, module.data_layout)
+    loop, layout = flat.loop, module.data_layout
+    header, phis = loop.header, loop.header.phis()
+    flat.is_unrolled = bool(inner) and are_unrolled(loop, inner, layout)
     flattener = _Flattener(module, flat, loop, inner)
-    flattener.run()
-    flat.latches = list(flattener.edges[loop.header])
-    for phi in loop.header.phis():
-        flat.phis[flat.copies[phi]] = phi.value_from(entering), flattener.joined(phi, loop.header)
-    return flat
+    flat.own_phis = values = [flat.copies[phi] for phi in phis]
+    rings = [phi for phi in phis if flat.turns > 1 and ring_length(phi, loop)]
+    flat.copies |= {phi: zero(phi.type) for phi in rings}
+    flattener.phases = Phases(flat, layout) if flat.turns > 1 else None
+    for turn in range(flat.turns):
+        if turn:
+            flat.copies.update(zip(phis, values, strict=True))
+        flattener.run()
+        values = [flattener.joined(phi, header) for phi in phis]
+    flat.latches = list(flattener.edges[header])
+    for phi, own, following in zip(phis, flat.own_phis, values, strict=True):
+        if phi in rings and following != zero(phi.type):
+            raise DeclinedError("its iterations take uneven turns")
+        flat.phis[own] = phi.value_from(flat.entering), following
 
 
 def obstacle(inst: Instruction, module: Module) -> str:
@@ -72,8 +81,11 @@ class _Flattener:
         self._module, self._flat, self._loop, self._inner = module, flat, loop, inner
         self.edges: dict[Block, dict[Block, Guard]] = {}  # by destination, and then by source
         self._finished: dict[Block | None, _InnerFlattener] = {}  # by each block of an inner loop
+        self.phases: Phases | None = None
+        flat.copies |= {phi: build.phi(phi.type) for phi in loop.header.phis()}
 
     def run(self) -> None:
+        self.edges = {}
         header, done = self._loop.header, set[Block]()
         children = {each.header: each for each in self._inner if each.parent is self._loop}
         for block in self._loop.blocks:
@@ -89,7 +101,7 @@ class _Flattener:
                 done.update(child.blocks)
                 successors = inner.go_on()
             else:
-                self._block(block, ALWAYS if block is header else self.guard_of(block))
+                self._block(block, ALWAYS if block is header else self.guard_of(block), header)
                 done.add(block)
                 successors = block.successors()
             if any(each in done and each is not header for each in successors):
@@ -114,16 +126,14 @@ class _Flattener:
     def guard_of(self, block: Block) -> Guard:
         return either(self.edges[block].values())
 
-    def _block(self, block: Block, guard: Guard, unrolled: Block | None = None) -> None:
-        for inst in block.instructions[len(block.phis()) if block is unrolled else 0 :]:
+    def _block(self, block: Block, guard: Guard, header: Block) -> None:
+        for inst in block.instructions[len(block.phis()) if block is header else 0 :]:
             if reason := obstacle(inst, self._module):
                 raise DeclinedError(reason)
             if inst is block.terminator:
                 self._branch(block, guard)
             elif inst.op != "phi":
                 self._copy(inst, guard)
-            elif block is self._loop.header:
-                self._flat.copies[inst] = build.phi(inst.type)
             else:
                 self._flat.copies[inst] = self.joined(inst, block)
 
@@ -153,17 +163,29 @@ class _Flattener:
                 if inst.op == "llvm.memcpy":
                     byte = self.access(build.load(i8, build.offset(byte, at), 1), inst, guard)
                 self.access(build.store(byte, build.offset(operands[0], at), 1), inst, guard)
+        elif self._flat.is_unrolled and inst.op == "store" and _is_cleared_word(operands[0]):
+            for at in range(operands[0].type.bits // 8):  # as the `memset` that it was
+                self.access(build.store(zero(i8), build.offset(operands[1], at), 1), inst, guard)
         elif call := library.inlined(inst, operands, self._module):
             self._flat.copies[inst] = call.result
             if call.is_unusual:
                 self._doubt(call.result, both(guard.value, call.is_unusual))
         else:
             copy = inst.remade(inst.type, operands)
-            self._flat.copies[inst] = (self._flat.is_unrolled and _simplified(copy)) or copy
+            self._flat.copies[inst] = self._simplified(copy) or copy
             if inst.op in _ACCESSES:
                 self.access(copy, inst, guard)
             elif traits.may_trap(inst):
                 self._pin(copy, guard)
+
+    @property
+    def _has_constants(self) -> bool:
+        return self._flat.is_unrolled or self._flat.turns > 1
+
+    def _simplified(self, inst: Instruction) -> Value | None:
+        if not (self._has_constants and inst.operands):
+            return None
+        return (self.phases and self.phases.simplified(inst)) or _folded(inst)
 
     def _pin(self, inst: Instruction, guard: Guard) -> None:
         self._flat.guards[inst] = guard
@@ -183,6 +205,8 @@ class _Flattener:
         for destination, condition in ways.items():
             if destination not in onward and not _is_unreachable(destination):
                 self._exit(Exit(condition, guard, block, destination))
+        if not onward:
+            raise DeclinedError("it has too few iterations")
         *tested, last = onward
         for destination in tested:
             self.add_edge(block, destination, guard.side(ways[destination], taken=True))
@@ -205,7 +229,7 @@ class _Flattener:
         if len(set(blocks)) == 1:
             return {blocks[0]: TRUE}
         tested = self.value(first)
-        if jump.op == "br" and isinstance(tested, Number) and self._flat.is_unrolled:
+        if jump.op == "br" and isinstance(tested, Number) and self._has_constants:
             return {blocks[not tested.value]: TRUE}
         if jump.op == "br":
             return {blocks[0]: tested, blocks[1]: negation(tested)}
@@ -287,7 +311,7 @@ class _InnerFlattener(_Flattener):
         raise DeclinedError("an inner loop leaves it")
 
 
-def _simplified(inst: Instruction) -> Value | None:
+def _folded(inst: Instruction) -> Value | None:
     x, *others = inst.operands
     if inst.op == "select" and isinstance(x, Number):
         return others[not x.value]
@@ -295,6 +319,10 @@ def _simplified(inst: Instruction) -> Value | None:
     if inst.op in ("add", "or", "xor") and number(x) == 0:
         return others[0]
     return x if is_idle else folded(inst)
+
+
+def _is_cleared_word(value: Value) -> bool:
+    return value.type in (i32, i64) and number(value) == 0
 
 
 def _is_unreachable(block: Block) -> bool:

@@ -129,6 +129,8 @@ class Flat:
     loop: Loop
     entering: Block
     avoided: Collection[Block]  # left to the scalar loop
+    turns: int  # iterations of the loop that make one here
+    own_phis: list[Value] = field(default_factory=list)  # the header's, in its order; no shadows
     phis: dict[Value, tuple[Value, Value]] = field(default_factory=dict)  # first, next
     copies: dict[Value, Value] = field(default_factory=dict)
     originals: dict[Value, Instruction] = field(default_factory=dict)  # of the accesses
@@ -138,10 +140,6 @@ class Flat:
     doubts: dict[Value, Value] = field(default_factory=dict)  # when each of these values is wrong
     is_unrolled: bool = False  # its inner loops are written out
     nests: dict[Value, Nest] = field(default_factory=dict)  # by node, inner ones first
-
-    def own_phis(self) -> list[Value]:
-        """Those of the loop's header, in its order: all but the shadows."""
-        return [self.copies[phi] for phi in self.loop.header.phis()]
 
     def has_exit_before(self, position: int) -> bool:
         return any(isinstance(each, Exit) for each in self.events[:position])

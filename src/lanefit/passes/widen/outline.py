@@ -66,7 +66,7 @@ def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
         ]
     last = Block("last")
     # From an unknown start, a loop of fixed length stays a loop.
-    for phi, own in zip(blocks[0].phis(), flat.own_phis(), strict=True):
+    for phi, own in zip(blocks[0].phis(), flat.own_phis, strict=True):
         position = phi.incoming.index(flat.entering)
         phi.incoming = [start if each is flat.entering else each for each in phi.incoming]
         if own not in body.evolution.counters:

@@ -6,7 +6,7 @@ remainder is a constant in each lane.
 
 from __future__ import annotations
 
-from lanefit.analysis.evolution import ITERATION, Polynomial
+from lanefit.analysis.evolution import HUGE, ITERATION, Polynomial
 from lanefit.analysis.ranges import limits
 from lanefit.ir import build
 from lanefit.ir.constants import number
@@ -39,6 +39,9 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
     atom, *others = evolution.changing(address)
     quotient, stride = evolution.atoms[atom], address.factor_of(atom).number
     quotient = quotient.operands[0] if quotient.op in ("zext", "sext") else quotient
+    greatest = 1 << evolution.index_type.bits
+    if quotient.op == "and" and is_power_of_two((mask := number(quotient.operands[1]) or 0) + 1):
+        quotient, greatest = (quotient.operands[0], mask) if mask >= HUGE else (quotient, greatest)
     is_plain = (
         access.inst.op == "load" and access.guard is ALWAYS and ITERATION not in address.atoms
     )
@@ -48,7 +51,7 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
     counter, shift = quotient.operands[0], period.bit_length() - 1
     if not (count := _count(body, counter)):
         return None
-    body.rely_on(count.given(0, limits(counter.type.bits, signed=True)[1]))
+    body.rely_on(count.given(0, min(greatest << shift, limits(counter.type.bits, signed=True)[1])))
     first = evolution.evaluate(
         count.without([ITERATION]), evolution.index_type, evolution.atoms.__getitem__
     )

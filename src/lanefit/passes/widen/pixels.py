@@ -16,7 +16,9 @@ _PIXEL, _MOST_TERMS = 4, 8
 def weigh_pixels(body: Body) -> bool:
     """Only where taking the channels apart is dear, and is not shared among several sums."""
     target = body.target
-    if target.mask_registers or not (target.extending_loads and target.has(portable.DOT, i16, "ss")):
+    if target.mask_registers or not (
+        target.extending_loads and target.has(portable.DOT, i16, "ss")
+    ):
         return False
     data = body.data()
     inner = {x.resolved() for each in data if each.op in ("add", "sub") for x in each.operands}

@@ -9,6 +9,7 @@ from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen import (
     borders,
     choices,
+    cycles,
     emission,
     extremes,
     flags,
@@ -17,6 +18,7 @@ from lanefit.passes.widen import (
     periods,
     recurrences,
     streams,
+    tallies,
 )
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
@@ -39,6 +41,8 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
     for counter in body.evolution.counters:
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
+    cycles.find_cycles(body)
+    tallies.find_tallies(body)
     add_shadows(body)
     _read_phis(body)
     emission.split_chosen_stores(body)

@@ -9,7 +9,7 @@ from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.memory import pointer_of
 from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, traits
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.graph import ALWAYS, DeclinedError, is_inside, sources
@@ -22,7 +22,7 @@ _LONGEST_RECIPE = 32  # values; more cost more to compute again than to keep
 
 
 class Unchanged(Carried):
-    """Only a detour changes it, so the steps take it as an invariant."""
+    """Only a detour changes it, or a round brings it back, so the steps take it as an invariant."""
 
     is_idempotent, has_state = True, False
 
@@ -35,7 +35,7 @@ class Unchanged(Carried):
 
 def find_unchanged(body: Body) -> None:
     for phi, (start, following) in body.flat.phis.items():
-        if following is phi:
+        if following is phi or (isinstance(start, Number) and following == start):
             assert isinstance(phi, Instruction)
             body.carried[phi], phi.replacement = Unchanged(body, phi), start
 

@@ -76,7 +76,7 @@ def llvm_may_vectorize(body: Body) -> bool:
     data = body.data()
     if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
         return False
-    if body.flat.nests or body.flat.doubts or body.watched:
+    if body.flat.nests or body.flat.doubts or body.watched or body.tallies:
         return False
     if set(body.evolution.guesses.values()) - {1}:  # LLVM's vector loop is only for a stride of 1
         return False

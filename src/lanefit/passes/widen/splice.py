@@ -94,7 +94,7 @@ class Version:
             return lambda phis, done: value
         if not (copy := body.flat.copies.get(value)):
             return None
-        for phi in body.flat.own_phis():
+        for phi in body.flat.own_phis:
             if body.flat.phis[phi][1] is copy:
                 return lambda phis, done: phis[phi]
         if body.is_invariant(copy.resolved()):
@@ -112,7 +112,7 @@ class Version:
         header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
         done = entry.trips if self.stages.takes_all else region.done
         scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
-        own = flat.own_phis()
+        own = flat.own_phis
         phis = {
             phi: edit.place(
                 kind.final(entry, scalars.get(kind, done), done)

@@ -16,7 +16,7 @@ from lanefit.ir.types import i8, ptr, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
 from lanefit.passes.widen.exits import read_exit
-from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, both, sources
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, Flat, both, sources
 from lanefit.passes.widen.periods import slow_stream
 from lanefit.passes.widen.records import read_indexed_loads
 from lanefit.passes.widen.tables import constant_object
@@ -45,7 +45,7 @@ def read_events(body: Body) -> None:
         stream = streams.get(key := address - address.offset)
         if not stream or stream.period > 1:  # each access of a slow one must qualify
             stream = _stream(body, key, access)
-        if stream and (stored := _just_stored(streams.get(key), access)):
+        if stream and (stored := _just_stored(body.flat, streams.get(key), access)):
             event.replacement = stored
         elif stream:
             streams.setdefault(key, stream).accesses.append(access)
@@ -55,23 +55,27 @@ def read_events(body: Body) -> None:
     body.streams += streams.values()
 
 
-def _just_stored(stream: Stream | None, load: Access) -> Value | None:
+def _just_stored(flat: Flat, stream: Stream | None, load: Access) -> Value | None:
     """What this iteration has put where it now loads, if the streams are found to be apart."""
     if not stream or not stream.stride or stream.cursor or load.inst.op != "load":
         return None
-    perhaps: list[Access] = []  # the stores that may have come after the last sure one
-    for store in (each for each in reversed(stream.accesses) if each.writes):
-        if not store.span.overlaps(load.span):
-            continue
+    stores = [x for x in stream.accesses if x.writes and x.span.overlaps(load.span)]
+    for store in stores:
         value = store.inst.operands[0]
         if store.inst.op != "store" or store.span != load.span or value.type is not load.inst.type:
             return None
-        if store.guard in (ALWAYS, load.guard):
-            for each in reversed(perhaps):
-                value = build.select(each.guard.value, each.inst.operands[0], value)
-            return value
-        perhaps.append(store)
-    return None
+    sure = [n for n, store in enumerate(stores) if store.guard in (ALWAYS, load.guard)]
+    if sure:
+        value, stores = stores[sure[-1]].inst.operands[0], stores[sure[-1] + 1 :]
+    elif stores:  # what was there before is loaded ahead of them
+        value = load.inst.remade(load.inst.type, load.inst.operands)
+        flat.guards[value], flat.originals[value] = load.guard, flat.originals[load.inst]
+        stream.accesses.append(Access(value, load.span, load.guard, stores[0].order - 1))
+    else:
+        return None
+    for store in stores:
+        value = build.select(store.guard.value, store.inst.operands[0], value)
+    return value
 
 
 def _divert_unless_required(body: Body, load: Instruction) -> None:
@@ -191,12 +195,20 @@ def find_overlaps(body: Body) -> None:
 
 def _leave_stores_to_scalar_loop(body: Body, stream: Stream) -> None:
     """Only the last store to one place counts, if nothing reads it and no iteration skips it."""
-    loads = [each.span for each in stream.accesses if not each.writes]
     for store in (each for each in stream.accesses if each.writes):
-        is_read = any(map(store.span.overlaps, loads))
-        if is_read or body.flat.has_exit_before(store.order) or store not in stream.certain:
+        others = [x for x in stream.accesses if x is not store and x.span.overlaps(store.span)]
+        if store.inst in body.tallies:
+            is_right = all(_are_both_added(body, store, each) for each in others)
+        else:
+            is_sure = store in stream.certain and not body.flat.has_exit_before(store.order)
+            is_right, body.leaves_last = is_sure and all(each.writes for each in others), True
+        if not is_right:
             raise DeclinedError("every iteration stores to the same place")
-    body.leaves_last = True
+
+
+def _are_both_added(body: Body, one: Access, other: Access) -> bool:
+    tallies = (body.tallies.get(each.inst) for each in (one, other))
+    return one.span == other.span and all(each and each.is_added for each in tallies)
 
 
 def _safe_width(written: Stream, read: Stream) -> tuple[int, bool]:

@@ -164,8 +164,9 @@ def _guard_of_load(body: Body, stream: Stream, group: list[Access]) -> Value | N
             return None
     if body.exits or guard is ALWAYS:
         raise DeclinedError("a load is only known to be safe in some iterations")
-    is_dense = len(group) == 1 and stream.stride == span.end - span.start
-    if not (is_dense and body.target.has(traits.MASKED_LOAD, group[0].inst.type)):
+    is_dense = {each.span for each in group} == {span} and stream.stride == span.end - span.start
+    is_masked = body.flat.turns > 1 or body.target.has(traits.MASKED_LOAD, group[0].inst.type)
+    if not (is_dense and is_masked):
         if stream.certain:
             raise DeclinedError("a load is only known to be safe in some iterations")
         stream.is_read_ahead = True

@@ -92,6 +92,11 @@ def place_of_extreme(loop: Loop) -> str:
 def total_in_memory(loop: Loop) -> str:
     d = loop.draft
     place, guard = d.one_of("o[0]", "o[k]", "o[-1]"), d.one_of("", "", f"if ({loop.test()})")
+    if d.chance(0.2):
+        x = loop.at("a")
+        return f"if ({x} {d.one_of('<', '>', '>=')} {place}) {place} = {x};"
+    if d.chance(0.2) and not d.has_floats:
+        place = f"o[{loop.load()} & {d.one_of(1, 3, 7, 15)}]"
     return f"{guard} {place} {d.one_of('+=', '+=', '=')} {loop.stored()};"
 
 
@@ -160,5 +165,6 @@ def follower(loop: Loop) -> str:
 
 STATEMENTS = (
     *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
-    *(previous, previous, counter, flag, follower, place_of_extreme, total_in_memory),
+    *(previous, previous, counter, flag, follower, place_of_extreme),
+    *(total_in_memory, total_in_memory),
 )

@@ -172,7 +172,30 @@ def periodic(loop: Loop) -> str:
     shared = loop.integer_of("b", f"b[{d.one_of(1, 1, 2)} * ({i} / {period})]")
     in_turn = loop.integer_of("b", f"b[{i} % {period}]")
     bit = Expression(f"(int)({shared} >> ({i} & {period - 1}) & 1)", 1)
+    if d.chance(0.3):
+        return _in_rounds(loop, period)
     return use(loop, d.one_of(shared, bit, bit, in_turn, Expression(f"(int)({i} % {period})", 5)))
+
+
+def _in_rounds(loop: Loop, period: int) -> str:
+    """Several iterations share an element of the output, or go round a key of any length."""
+    d, test = loop.draft, loop.test()
+    length = d.one_of(period, "(3 * k)", "(k + (n & 31))")
+    turn, bits = (loop.variable(d.one_of("int", "long", "u32"), 0) for _ in range(2))
+    onward = d.one_of(
+        f"if (++{turn} == {length}) {turn} = 0;", f"{turn} = ({turn} + 1) % {length};"
+    )
+    keyed = [
+        f"{use(loop, of_type(f't[{turn}]', d.types['t']))} {onward}",
+        use(loop, of_type(f"t[i % {length}]", d.types["t"])),
+    ]
+    packed = [
+        f"if ({test}) o[i / {period}] |= 1 << i % {period};",
+        f"o[i / {period}] += {loop.load()};",
+        f"{bits} = {bits} << 1 | !!({test});"
+        f" if (++{turn} == {period}) o[i] = {bits}, {bits} = {turn} = 0;",
+    ]
+    return d.one_of(*keyed, *packed * (not d.has_floats))
 
 
 def fixed_point(loop: Loop) -> str:

@@ -1,0 +1,128 @@
+"""Loops whose iterations take turns, as in `bits[i / 8] |= bit << i % 8` or `i % 3 == 0`.
+
+One round of turns is written out as one iteration. In it, each remainder of the counter is a
+constant, and each quotient is a counter of its own.
+"""
+
+from __future__ import annotations
+
+from math import lcm
+from typing import NamedTuple
+
+from lanefit.analysis.flow import Loop
+from lanefit.analysis.induction import counter_of
+from lanefit.ir import build
+from lanefit.ir.constants import number, signed_number
+from lanefit.ir.data_layout import DataLayout
+from lanefit.ir.types import is_power_of_two, ptr
+from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.widen.graph import Flat
+
+_LONGEST_ROUND, _LONGEST_WRITTEN_OUT = 12, 400  # iterations; instructions
+_REMAINDERS, _QUOTIENTS = ("urem", "srem", "and"), ("udiv", "sdiv", "lshr", "ashr")
+_SIGNED = ("srem", "sdiv", "ashr", "sext")
+
+
+def _divisor(inst: Value) -> int:
+    """The small constant that it divides by, or else 0."""
+    if inst.op not in (*_REMAINDERS, *_QUOTIENTS) or (by := number(inst.operands[1])) is None:
+        return 0
+    if inst.op in ("and", "lshr", "ashr"):
+        by = by + 1 if inst.op == "and" else 1 << min(by, _LONGEST_ROUND)
+        by *= is_power_of_two(by)
+    return by if 1 < by <= _LONGEST_ROUND else 0
+
+
+def _counts_up(phi: Instruction, loop: Loop, layout: DataLayout) -> int | None:
+    """The first value of a counter that goes up by one from a small natural number."""
+    counter = counter_of(phi, loop, layout) if phi.type.bits >= 32 and phi.type.is_int else None
+    first = signed_number(counter.start) if counter and counter.step == 1 else None
+    return first if first is not None and 0 <= first < 1 << 30 else None
+
+
+def ring_length(phi: Instruction, loop: Loop) -> int:
+    """For a phi like `k` in `if (++k == 8) k = 0`, that constant; or else 0."""
+    edges = list(zip(phi.operands, phi.incoming, strict=True))
+    if not phi.type.is_int or any(number(x) != 0 for x, source in edges if source not in loop):
+        return 0
+    for inst in (each for block in loop.blocks for each in block.instructions):
+        if inst.op == "icmp":
+            x, end = inst.operands
+            is_next = x.op == "add" and list(x.operands) == [phi, Number(phi.type, 1)]
+            resets = (y for x, source in edges if source in loop for y in x.operands)
+            if (is_next or x is phi) and 0 in map(number, resets):
+                length = (number(end) or 0) + (x is phi) + (inst.predicate[1:] == "gt")
+                return length if 1 < length <= _LONGEST_ROUND else 0
+    return 0
+
+
+def round_length(loop: Loop, layout: DataLayout) -> int:
+    """1 unless the turns keep the loop from being widened as it is."""
+    phis = loop.header.phis()
+    counting = {each for each in phis if _counts_up(each, loop, layout) is not None}
+    instructions = [inst for block in loop.blocks for inst in block.instructions]
+    rings = [length for each in phis if (length := ring_length(each, loop))]
+    lengths, slow, is_needed = list(rings), set[Value](), bool(rings)
+    for inst in instructions:
+        if inst.operands and inst.operands[0] in counting:
+            if by := _divisor(inst):
+                lengths.append(by)
+                slow.update([inst] * (inst.op in _QUOTIENTS))
+                is_needed |= not is_power_of_two(by)
+            elif inst.op in ("trunc", "zext", "sext", "add"):
+                counting.add(inst)
+        if inst.op in ("getelementptr", "zext", "sext", "and") and not slow.isdisjoint(
+            inst.operands
+        ):
+            slow.add(inst)
+        is_needed |= inst.op == "store" and inst.operands[1] in slow
+    length = lcm(*lengths)
+    is_short = length <= _LONGEST_ROUND and length * len(instructions) <= _LONGEST_WRITTEN_OUT
+    return length if is_needed and is_short else 1
+
+
+class _Counted(NamedTuple):
+    first: int  # its value in the first round
+    signs: str  # the readings in which it is the whole count, and not only its low bits
+
+
+class Phases:
+    """Knows the values that are a counter plus a constant, while a round is flattened."""
+
+    def __init__(self, flat: Flat, layout: DataLayout) -> None:
+        self._flat, self._rounds = flat, build.phi(layout.index_type(ptr))
+        flat.phis[self._rounds] = Number(self._rounds.type, 0), self._rounds + 1
+        self._counted = {
+            flat.copies[phi]: _Counted(first, _signs(phi.value_from(_latch(phi, flat.loop)), "su"))
+            for phi in flat.loop.header.phis()
+            if (first := _counts_up(phi, flat.loop, layout)) is not None
+        }
+
+    def simplified(self, inst: Instruction) -> Value | None:
+        if not (inst.operands and (known := self._counted.get(inst.operands[0]))):
+            return None
+        (first, signs), turns = known, self._flat.turns
+        is_whole = ("s" if inst.op in _SIGNED else "u") in signs
+        if inst.op == "add" and (term := signed_number(inst.operands[1])) is not None:
+            self._counted[inst] = _Counted(first + term, _signs(inst, signs) * (first + term >= 0))
+        elif inst.op in ("zext", "sext"):
+            self._counted[inst] = _Counted(first, "su" * is_whole)
+        elif inst.op == "trunc" and inst.type.bits >= 8:
+            self._counted[inst] = _Counted(first, _signs(inst, signs))
+        elif (by := _divisor(inst)) and turns % by == 0:
+            if inst.op == "and" or (is_whole and inst.op in _REMAINDERS):
+                return Number(inst.type, first % by)
+            if is_whole:
+                return build.resize(self._rounds * (turns // by) + first // by, inst.type.bits)
+        return None
+
+
+def _latch(phi: Instruction, loop: Loop) -> Block:
+    return next(each for each in phi.incoming if each in loop)
+
+
+def _signs(inst: Value, given: str) -> str:
+    """The readings in which it does not wrap. No loop runs for long enough to wrap 64 bits."""
+    if inst.type.bits == 64 or ("nsw" in inst.flags and "s" in given):
+        return given
+    return "u" if "nuw" in inst.flags and "u" in given else ""
