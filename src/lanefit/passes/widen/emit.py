@@ -257,7 +257,7 @@ class Stages:
         if not masks:
             return
         leaving, destination = step.place(reduce(Value.__or__, masks)), None
-        if not (body.stores or self.carried) and step.width > 1:
+        if not (body.stores or self.carried) and step.width > 1 and body.period == 1:
             destination = self._way_out([step.position + set_lane(leaving, step, last=False)])
         step.leave_if(build.reduce("or", leaving), destination)
 

@@ -64,7 +64,8 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
 def find_remainders(body: Body) -> None:
     """Only where the phase is known, or a slow stream has it tested."""
     for inst in body.data():
-        if body.restarts or not (period := _period(inst, ("and", "srem", "urem"))):
+        period = _period(inst, ("and", "srem", "urem"))
+        if not period or (body.restarts and period > body.period):
             continue
         if (count := _count(body, inst.operands[0])) is None:
             continue

@@ -194,7 +194,10 @@ class Version:
         assert isinstance(jump, Instruction)
         weights = self.body.function.module.metadata_node('!{!"branch_weights", i32 16, i32 1}')
         jump.metadata += (("prof", weights),)
-        refused = edit.place_at(build.select(is_roomy, many, entry.trips + few), entry.choose, -1)
+        across = entry.trips + few
+        if (period := self.body.period) > 1:  # the next step must start on a multiple of it
+            across = across + (period - 1) & -period
+        refused = edit.place_at(build.select(is_roomy, many, across), entry.choose, -1)
         counts = {latch: fewer, entry.count: many, entry.choose: refused}
         left.incoming = header.instructions[1].incoming
         if self.body.flat.avoided:

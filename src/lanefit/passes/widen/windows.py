@@ -39,8 +39,6 @@ def find_windows(body: Body) -> None:
             for group in _groups(stream, [each for each in stream.accesses if not each.writes]):
                 _load(body, stream, group)
             _stores(body, stream)
-    if body.restarts and any(each.period > 1 for each in body.streams):
-        raise DeclinedError("it has both an exit and a counter that is divided")
     if body.exits and body.flat.nests:
         raise DeclinedError("it has both an exit and an inner loop")
     if body.exits and body.gathers:
