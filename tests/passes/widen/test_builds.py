@@ -48,6 +48,31 @@ def test_it_is_off_in_other_builds(flags, tmp_path):
     assert widened_in(tmp_path, search(), "-c", *flags.split()) == []
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--target=x86_64-linux-gnu -mgeneral-regs-only",
+        "--target=i386-linux-gnu -march=i386",
+        "--target=aarch64-linux-gnu -mgeneral-regs-only",
+        "--target=aarch64-none-elf -mstrict-align",
+        "--target=s390x-linux-gnu -march=z15 -msoft-float",
+    ],
+)
+def test_it_is_off_where_vectors_would_be_emulated(flags, tmp_path):
+    assert widened_in(tmp_path, search(), "-c", "-O2", *flags.split()) == []
+
+
+def test_nothing_is_read_ahead_where_the_heap_may_be_tagged(tmp_path):
+    source = f"""#line 1 "search"{search()}
+    #line 1 "filter"
+    int keep(char *restrict kept, const char *text, int n) {{
+      int k = 0;
+      for (int i = 0; i < n; i++) if (text[i] > 32) kept[k++] = text[i];
+      return k;
+    }}"""
+    assert widened_in(tmp_path, source, "-c", "-O2", "--target=aarch64-linux-android") == ["filter"]
+
+
 def test_pragmas_and_attributes_are_obeyed(tmp_path):
     spellings = {
         "plain": {},

@@ -19,7 +19,7 @@ from lanefit.targets.target import Target
 _FORBIDDING = {
     r"optsize|minsize|optnone": "the function is not optimized for speed",
     r"sanitize_\w+": "the function is sanitized",
-    r"noimplicitfloat": "the function may not use vector registers",
+    r'noimplicitfloat|"use-soft-float"="true"': "the function may not use vector registers",
     r"strictfp": "the function watches the floating-point environment",
     r"presplitcoroutine": "the function is a coroutine",
     r'"no-lanefit"': "the function is marked no-lanefit",

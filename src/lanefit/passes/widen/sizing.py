@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from fractions import Fraction
 from math import gcd
 
@@ -34,6 +35,8 @@ _LONG_BODY = 64  # values; a longer one has too many alive to fill a register wi
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
+# The system may turn on Arm's memory tags there, whatever the program was built with.
+_TAGS_ITS_HEAP = re.compile(r"(aarch64|arm64).*-android")
 
 
 def check_prospects(body: Body, data: list[Instruction]) -> None:
@@ -44,6 +47,8 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
             is_inlined or body.target.has(inst.op, inst.type)
         ):
             raise DeclinedError(f"{inst.op.partition('.')[2]} has no vector form under these flags")
+    if _TAGS_ITS_HEAP.match(body.function.module.triple) and _may_read_another_object(body):
+        raise DeclinedError("it would read ahead, which a heap with memory tags forbids")
     if WIDENS_ALL:
         return
     kinds = dict.fromkeys(body.carried.values())
@@ -69,6 +74,11 @@ def _is_dense(load: Instruction, body: Body) -> bool:
     address = body.gathers[load]
     stride = address.factor_of(ITERATION).number
     return not body.varying(address) and stride is not None and abs(stride) <= 4 * body.size(load)
+
+
+def _may_read_another_object(body: Body) -> bool:
+    has_whole_tables = all(each.is_readable for each in body.tables.values())
+    return any(each.is_read_ahead for each in body.streams) or not has_whole_tables
 
 
 def llvm_may_vectorize(body: Body) -> bool:

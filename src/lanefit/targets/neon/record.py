@@ -75,7 +75,7 @@ _SVE = {
 @cache
 def with_features(enabled: frozenset[str]) -> Target:
     if "neon" not in enabled:
-        return Target("aarch64", triple=TRIPLE)
+        return Target("aarch64", triple=TRIPLE, fuses_loops=False)
     half_arithmetic = traits.GENERIC_LANEWISE - traits.LIBRARY_MATH if "fullfp16" in enabled else ()
     target = _NEON.extend(
         "neon", extensions=enabled, native=dict.fromkeys(half_arithmetic, (half,))
@@ -88,6 +88,8 @@ def with_features(enabled: frozenset[str]) -> Target:
 
 def for_machine(triple: str, cpu: str, features: str) -> Target:
     target = with_features(client.implied_features(triple, cpu, features, FEATURES))
+    if client.implied_features(triple, cpu, features, ("strict-align",)):
+        target = replace(target, fuses_loops=False)  # LLVM would load each vector byte by byte
     return tuned(target, cpu) if target.family else target
 
 

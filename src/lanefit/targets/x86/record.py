@@ -143,7 +143,7 @@ FEATURES = ("sse2", *(name for name in _EXTENSIONS if name != "avx512"), *_AVX51
 def with_features(enabled: frozenset[str]) -> Target:
     """The x86 target for a set of `FEATURES`, closed under LLVM's implications."""
     if "sse2" not in enabled:
-        return Target("x86", triple=TRIPLE)
+        return Target("x86", triple=TRIPLE, fuses_loops=False)
     if enabled.issuperset(_AVX512):
         enabled |= {"avx512"}
     else:
