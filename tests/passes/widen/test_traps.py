@@ -31,6 +31,26 @@ PROGRAMS = [
         "u64 h = 0xffffff90 + k; EACH { h = (u32)(h + 1); o[i] = h + a[i]; } r = h;",
         "u64",
     ),
+    *(
+        program(
+            f"{name}_zero_that_wins",
+            f"float m = 9; EACH if (a[i] {relation} m) m = a[i]; r = bits_of(m);",
+            "float float float",
+            has_special_floats=True,
+        )
+        for name, relation in (("first", "<"), ("last", "<="))
+    ),
+    program(
+        "inner_loop_that_reads_the_output",
+        "EACH { u8 s = 1; for (int c = 0; c < 3 * k; c++) s = s * 3 + o[i + c - 9]; o[i] = s; }",
+    ),
+    program(
+        "inner_loop_that_some_iterations_skip",
+        "EACH { u32 s = 0; for (int c = 0; c < (a[i] & 3); c++) s = s * 7 + b[i + c] / a[i];"
+        " o[i] = s; }",
+    ),
+    program("tally_that_nothing_adds_to", "EACH if (a[i] == 77 && b[i] == 78) o[k]++;", "u32"),
+    program("appends_with_a_gap", "EACH { if (a[i] & 1) o[r] = 7, r += 2; o[r++] = b[i]; }"),
     program("cursor_that_wraps", "s8 at = 100; EACH if (a[i] & 1) o[at++] = a[i]; r = at;"),
     program(
         "two_contests_of_one_candidate",

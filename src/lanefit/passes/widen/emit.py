@@ -232,6 +232,8 @@ class Stages:
             step.place(each)
             for each in (entered[0] + size, *(k.advance(step) for k in self.carried))
         ]
+        if step.doubts:
+            step.leave_if(build.reduce("or", build.freeze(reduce(Value.__or__, step.doubts))))
         for store in body.stores:
             step.lanes(store)
         if not stop:

@@ -51,7 +51,12 @@ class Fold(Carried):
 
 
 def read_fold(body: Body, phi: Value) -> Fold | None:
-    following = body.flat.phis[phi][1].resolved()
+    found = folded_term(body, phi, body.flat.phis[phi][1].resolved())
+    return found and Fold(body, phi, *found)
+
+
+def folded_term(body: Body, phi: Value, following: Value) -> tuple[str, Value] | None:
+    """The operation and the term, if `following` is the phi with a term folded in."""
     chain: dict[Value, Value | None] = {phi: None}  # what each link has added to the phi so far
     links = [phi]
     for value in sources([following]):
@@ -69,7 +74,7 @@ def read_fold(body: Body, phi: Value) -> Fold | None:
             return None
         chain[link] = term
     term = chain[following]
-    return Fold(body, phi, op, term) if term else None
+    return (op, term) if term else None
 
 
 def _term_after(body: Body, link: Value, op: str, chain: dict[Value, Value | None]) -> Value | None:

@@ -20,6 +20,7 @@ from lanefit.passes.widen import gathers
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.entry import all_of
 from lanefit.passes.widen.exits import alternatives
+from lanefit.passes.widen.folds import folded_term
 from lanefit.passes.widen.graph import ALWAYS, RESULT, TRUE, Nest, operands_first, sources, tests_in
 
 if TYPE_CHECKING:
@@ -139,13 +140,9 @@ def _only_sums_a_row(body: Body, nest: Nest) -> bool:
     """Whether the inner loop can be widened by itself, which is better if it is long."""
     if nest.diverges or any(each in body.flat.nests for each in nest.pinned):
         return False
-    for phi, (_, following) in nest.phis.items():
-        update = following.resolved()
-        is_free = phi.type.is_int or not {"reassoc", "fast"}.isdisjoint(update.flags)
-        is_fold = update.op in traits.COMMUTATIVE or update.op in ("sub", "llvm.fmuladd")
-        others = (each for each in update.operands if each is not phi)
-        if not (is_free and is_fold) or phi in sources(others):
-            return False
+    sums = (each for each in nest.phis.items() if each[0] not in body.uniform)
+    if not all(folded_term(body, phi, following.resolved()) for phi, (_, following) in sums):
+        return False
     evolution = body.evolution
     trip, *_ = evolution.of(nest.trip).atoms
     loads = (each for each in nest.pinned if each in body.gathers)

@@ -7,7 +7,7 @@ and shifts are constants, and its scalars are packed together with those around 
 from collections.abc import Sequence
 
 from lanefit.analysis.flow import Loop
-from lanefit.analysis.induction import fixed_trips
+from lanefit.analysis.induction import counter_of, fixed_trips
 from lanefit.ir import traits
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.values import Instruction
@@ -21,14 +21,21 @@ def size(loop: Loop) -> int:
 
 
 def are_unrolled(loop: Loop, inner: Sequence[Loop], layout: DataLayout) -> bool:
-    """All of them or none. If nothing surrounds them, they are as well widened by themselves."""
+    """All of them or none. Unless they sum a block, or much surrounds them, they gain nothing."""
     trips = {each: fixed_trips(each, layout) for each in inner}
     if not all(0 < trips[each] <= _MOST_TRIPS and each.parent is loop for each in inner):
         return False
     own = size(loop) - sum(map(size, inner))
     if own + sum(trips[each] * _work(each) for each in inner) > _LONGEST_UNROLLED:
         return False
-    return own >= _MUCH_AROUND and any(map(_touches_arrays, inner))
+    is_block = own >= _MUCH_AROUND or any(_sums_integers(each, layout) for each in inner)
+    return is_block and any(map(_touches_arrays, inner))
+
+
+def _sums_integers(loop: Loop, layout: DataLayout) -> bool:
+    phis = (each for each in loop.header.phis() if not counter_of(each, loop, layout))
+    users = ([x.op for x in _instructions(loop) if phi in x.operands] for phi in phis)
+    return any(each in (["add"], ["or"]) for each in users)
 
 
 def _instructions(loop: Loop) -> list[Instruction]:

@@ -14,12 +14,13 @@ from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, traits
 from lanefit.ir.constants import poison
 from lanefit.ir.data_layout import alignment_at
-from lanefit.ir.types import Type, i8, vector
+from lanefit.ir.types import Type, i8, i32, integer, vector
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Access, Body, Stream, Window, span_of
 from lanefit.passes.widen.graph import ALWAYS, FALSE, DeclinedError, Guard, either
 
 LONGEST_STRIDE = 1024  # bytes; a gap within a step must stay far below a page
+_WORD = 4  # bytes
 _LONGEST_GAP = 16  # elements that a window passes over
 
 
@@ -36,6 +37,7 @@ def find_windows(body: Body) -> None:
         elif abs(stream.stride) > LONGEST_STRIDE:
             raise DeclinedError("its accesses lie too far apart")
         else:
+            _read_fields_as_words(body, stream)
             for group in _groups(stream, [each for each in stream.accesses if not each.writes]):
                 _load(body, stream, group)
             _stores(body, stream)
@@ -43,6 +45,30 @@ def find_windows(body: Body) -> None:
         raise DeclinedError("it has both an exit and an inner loop")
     if body.exits and body.gathers:
         raise DeclinedError("an exit guards a load whose address depends on data")
+
+
+def _read_fields_as_words(body: Body, stream: Stream) -> None:
+    """The fields of a structure are then one window, which is taken apart once for all of them.
+
+    An aligned word lies in the page of any of its bytes.
+    """
+    aligned = [each for each in stream.certain if each.inst.align >= _WORD]
+    types = {each.inst.type for each in stream.accesses}
+    is_plain = all(each.inst.op == "load" and not each.inst.type.count for each in stream.accesses)
+    if not (aligned and is_plain and len(types) > 1) or stream.stride % _WORD or stream.period > 1:
+        return
+    for access in stream.accesses:
+        field, (start, end) = access.inst, access.span
+        within = (start - aligned[0].span.start) % _WORD
+        if field.type is i32 or field.type.bits not in (8, 16, 32) or within + end - start > _WORD:
+            continue
+        word = build.load(i32, build.offset(pointer_of(field), -within), _WORD)
+        body.flat.guards[word] = body.flat.guards[field]
+        body.flat.originals[word] = body.flat.originals[field]
+        below = _WORD - within - (end - start) if body.layout.big_endian else within
+        bits = build.resize(word >> 8 * below, field.type.bits)
+        field.replacement = build.bitcast(bits, field.type)
+        access.inst, access.span = word, Span(start - within, start - within + _WORD)
 
 
 def _invariant_under_guard(body: Body, stream: Stream, load: Access) -> None:
@@ -201,7 +227,8 @@ def _store(body: Body, stream: Stream, group: list[Access], span: Span) -> None:
             guard = either([earlier[1], guard])
         places[access.span] = value, guard
     elements = {value.type.element for value, _ in places.values()}
-    element = next(iter(elements)) if len(elements) == 1 else i8
+    narrowest = integer(min(each.bits for each in elements))
+    element = next(iter(elements)) if len(elements) == 1 else narrowest
     if any((place.start - span.start) * 8 % element.bits for place in places):
         element = i8
     lanes: list[Value] = []
