@@ -188,6 +188,10 @@ def fit_module(
             if fitted
         }
         trial.restore_faster_originals(module, rivals, machine.target)
+        for definition, rival in rivals.items():
+            if definition.text is rival.original and rival.fitted.is_unrolled:
+                tighten_loops(definition.open(), rival.target)
+                definition.close()
         return float_selects.kept_exact(str(module))
 
 

@@ -25,7 +25,7 @@ from lanefit.targets.timings import Timings
 # LLVM's time grows faster than its input on long vectors, where it never wins anyway.
 _MOST_LANES, _MOST_REGISTERS = 256, 600
 _TRIPS = 16  # what a loop is taken to run
-# The trial is of loops before unrolling, so a near tie goes to a form that is then unrolled.
+# Loops are tried before they are unrolled, and a near tie then goes to the fitted form.
 _MARGIN_IF_UNROLLED = 0.97
 _MOVES = ("load", "store", "bitcast", "shufflevector", "insertvalue", "ret")
 _ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")

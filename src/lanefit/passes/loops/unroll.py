@@ -120,7 +120,8 @@ def _count_down(loop: CountedLoop) -> None:
         return
     larger = build.smax if loop.relation[0] == "s" else build.umax
     # One past the start is the first value that is tested.
-    end = edit.place_at(larger(loop.bound, counter.start + 1), loop.entering, -1, jump)
+    end = loop.bound if loop.known_trips else larger(loop.bound, counter.start + 1)
+    end = edit.place_at(end, loop.entering, -1, jump)
     test = edit.place_at(build.compare("ne", counter.following, end), loop.block, -1, jump)
     if jump.operands[1] is not loop.block:
         jump.metadata = tuple(item for item in jump.metadata if item[0] != "prof")
