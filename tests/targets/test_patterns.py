@@ -118,9 +118,9 @@ def weighted(extension, weight):
     return vectorized(body, 32)
 
 
-def transpose(rows, columns):
+def transpose(rows, columns, bits=8):
     mask = (row * columns + column for column in range(columns) for row in range(rows))
-    type_ = f"<{rows * columns} x i8>"
+    type_ = f"<{rows * columns} x i{bits}>"
     return f"""%x = load {type_}, ptr %a, align 1
       %r = {shuffled("%x", "poison", type_, mask)}
       store {type_} %r, ptr %out, align 1"""
@@ -150,6 +150,9 @@ PORTABLE = [
     structures(3, 8, 32, strays=True),
     *(first_match(*shape) for shape in ((128, 16, -1), (123, 32, 123), (130, 16, 100))),
     QUOTIENTS,
+    transpose(13, 15, 16),
+    transpose(16, 27),
+    transpose(13, 15, 16).replace("%out", "%a"),
 ]
 ARM = [
     *(total(lanes, term) for lanes in (17, 81, 100) for term in (DISTANCE, MIXED_SIGNS)),
@@ -164,7 +167,16 @@ REVERSAL = lanewise(24, 16, f"%r = {shuffled('%x', '%y', '<24 x i16>', reversed(
 TO_BFLOATS = """%x = load <21 x float>, ptr %a, align 1
   %r = fptrunc <21 x float> %x to <21 x bfloat>
   store <21 x bfloat> %r, ptr %out, align 1"""
+BY_BYTES = vectorized(
+    """%x = load v8, ptr %a, align 1
+    %y = load v64, ptr %b, align 1
+    %c = icmp slt v8 %x, #3
+    %r = select v1 %c, v64 %y, v64 #9
+    store v64 %r, ptr %out, align 1""",
+    18,
+)
 NEON = [
+    BY_BYTES,
     REVERSAL,
     TO_BFLOATS,
     *(bit_test(*each) for each in (("eq", 4, 4, "%x"), ("ne", 4, 4, "#0"), ("eq", 6, 6, "%x"))),
@@ -202,6 +214,7 @@ def test_each_gives_the_right_result(subject):
         ("neon", bit_test("eq", 4, 4, "%x"), "cmtst", "cmeq"),
         ("neon,apple-m1", to_floats("sext"), r"scvtf.*#24", "sshll"),
         ("neon,apple-m1", REVERSAL, "tbl", "rev64"),
+        ("neon", transpose(14, 14, 16), "zip|uzp", "ld1"),
         ("neon", QUOTIENTS, r"stp\sx", "fmov"),
         ("sse4", first_match(200, 16, -1), "packsswb", "pmaxuw"),
         ("arm32", bitmap(32, 32), "vpadd", r"vmov\.u8"),

@@ -23,6 +23,7 @@ from lanefit.passes.expand import (
     odd_integers,
     packed,
     small_floats,
+    tiles,
 )
 from lanefit.passes.normalize import BASICS
 from lanefit.rules.rewriter import Rules, rewrite
@@ -39,6 +40,7 @@ _OPERATIONS = (
     + gathers.RULES
     + lookups.RULES
     + narrowing.RULES
+    + tiles.RULES
     + meanings.RULES
 )
 # For the operations that end up on single lanes.

@@ -168,8 +168,25 @@ def select_by_bit_test(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     bits, is_set = test
     chosen = opaque(build.resize(build.compare("ne", bits, 0), bits.type.bits, signed=True))
-    x, y = (build.freeze(build.as_integers(each)) for each in (arms if is_set else arms[::-1]))
-    return build.bitcast(x & chosen | y & ~chosen, inst.type)
+    return _bit_by_bit(chosen, *(arms if is_set else arms[::-1]))
+
+
+@RULES.on("select")
+def select_by_extended_mask(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM loses track of a mask that was extended several times, and would compare it again."""
+    mask, *arms = inst.operands
+    if mask.predicate != "slt" or number(mask.operands[1]) != 0 or vector_bits(inst) != 128:
+        return None
+    lanes = mask.operands[0]
+    if lanes.op != "sext" or lanes.type is not inst.type.with_bits(inst.type.bits):
+        return None
+    is_mask = value_range(lanes, signed=True) == (-1, 0)
+    return _bit_by_bit(build.freeze(lanes), *arms) if is_mask else None
+
+
+def _bit_by_bit(mask: Value, chosen: Value, otherwise: Value) -> Value:
+    x, y = (build.freeze(build.as_integers(each)) for each in (chosen, otherwise))
+    return build.bitcast(x & mask | y & ~mask, chosen.type)
 
 
 @WHOLE.on(portable.COUNT_TRUE)
