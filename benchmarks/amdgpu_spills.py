@@ -2,7 +2,7 @@
 
     python benchmarks/amdgpu_spills.py                   the kernels in amdgpu_kernels/
     python benchmarks/amdgpu_spills.py --generated 200   that many generated kernels
-    python benchmarks/amdgpu_spills.py --real gfx942     the OpenCL C and HIP kernels, on that chip
+    python benchmarks/amdgpu_spills.py --real [CHIP...]  OpenCL C and HIP, by default on every chip
 
 Traffic is the bytes of scratch that one work-item's instructions load and store. It exits with 1
 if a build by lanefit fails or is wrong. It needs llc-22, and clang-22 for --real.
@@ -22,6 +22,7 @@ from amdgpu.real_kernels import REAL, compiled
 from amdgpu.running import SUITE, checked_real_run, checked_run
 
 from lanefit import LanefitError
+from lanefit.targets.amdgpu import record
 
 PEERS = ("llc", "llc minreg")
 OURS = ("lanefit", "lanefit+ra")
@@ -95,21 +96,22 @@ def main():
     parser.add_argument("--generated", type=int, metavar="N")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--chips", nargs="+", help="for generated kernels, in place of the usual")
-    parser.add_argument("--real", nargs="+", metavar="CHIP", default=())
+    parser.add_argument("--real", nargs="*", metavar="CHIP")
     parser.add_argument("--work-items", type=int, default=64)
     parser.add_argument("--only-ours", action="store_true", help="checks, and compares nothing")
     options = parser.parse_args()
     seeds = range(options.first, options.first + (options.generated or 0))
     chips = [(cpu, "") for cpu in options.chips] if options.chips else CHIPS
     kernels = [generate(seed, chips) for seed in seeds]
-    for cpu in options.real:
+    real_chips = [] if options.real is None else options.real or list(record.CHIPS)
+    for cpu in real_chips:
         kernels += [compiled(name, cpu) for name, real in REAL.items() if cpu in real.chips]
-    builds = (*PEERS, *OURS) if options.real else list(BUILDS)
+    builds = (*PEERS, *OURS) if real_chips else list(BUILDS)
     builds = OURS if options.only_ours else builds
     print(f"{'traffic/scratch/waves':22}" + "".join(f"{name:>16}" for name in builds))
     table = {}
     for kernel in kernels or SUITE:
-        real = REAL.get(kernel.name.partition(".")[0]) if options.real else None
+        real = REAL.get(kernel.name.partition(".")[0]) if real_chips else None
         results = table[kernel.name] = measure(kernel, builds, options.work_items, real)
         print(f"{kernel.name:22}" + "".join(f"{cell(r):>16}" for r in results.values()), flush=True)
     failures = [
@@ -121,6 +123,10 @@ def main():
     for failure in failures:
         print(*failure, sep=": ")
     if not options.only_ours:
+        for cpu in real_chips if len(real_chips) > 1 else ():
+            print(cpu)
+            against_llc({name: row for name, row in table.items() if name.endswith(cpu)})
+        print("all")
         against_llc(table)
         allocator_alone(table)
     return any(build in OURS for _, build, _ in failures)

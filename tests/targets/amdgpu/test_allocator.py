@@ -1,6 +1,7 @@
 """lanefit's register allocator. Each spill path is run, on kernels that were not fitted first."""
 
 import os
+import random
 import re
 
 import pytest
@@ -10,10 +11,11 @@ from amdgpu.running import SUITE, checked_run
 from running import CASES, lanefit_cli, tool
 
 import lanefit
-from lanefit.targets.amdgpu.regalloc import mir
-from lanefit.targets.amdgpu.regalloc.convention import VGPR
+from lanefit.targets.amdgpu.regalloc import allocator, mir, spill_code
+from lanefit.targets.amdgpu.regalloc.convention import SGPR, VGPR
 from lanefit.targets.amdgpu.regalloc.driver import compile_module
 from lanefit.targets.amdgpu.regalloc.llc import Llc
+from lanefit.targets.amdgpu.regalloc.planning import planner
 from lanefit.targets.amdgpu.regalloc.planning.checker import find_fault
 from lanefit.targets.amdgpu.regalloc.planning.liveness import Liveness
 from lanefit.targets.amdgpu.regalloc.planning.planner import plan_registers
@@ -144,6 +146,40 @@ def test_only_the_excess_is_spilled_and_in_the_widest_pieces(chip):
 def test_offsets_past_the_immediate(chip):
     _, assembly = run_alone(carried(1100), budget(24, chip[0]), chip, work_items=2)
     assert re.search(r"(scratch_store\w+ off, \S+|buffer_store_dword .*\]), s\d", assembly)
+
+
+@every_chip
+def test_offsets_go_in_a_vgpr_if_no_sgpr_is_free(chip, monkeypatch):
+    def without_room(self):
+        self._liveness[SGPR].pressure = len(registers := pool(self))
+        return registers
+
+    pool = allocator._Allocation._sgpr_pool
+    monkeypatch.setattr(allocator._Allocation, "_sgpr_pool", without_room)
+    for module in (allocator, spill_code):
+        monkeypatch.setattr(module, "REACH", 128)
+    _, assembly = run_alone(carried(71), budget(24, chip[0]), chip)
+    assert re.search(r"v_mov_b32_e32 (v\d+), 0x80\n(.*\n)*.*(scratch|buffer)_store.* \1,", assembly)
+    assert "writelane" not in assembly
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 18])
+def test_any_value_may_be_sent_to_memory_at_any_boundary(seed, monkeypatch):
+    """Spill code at the top of a block would miss the lanes that enter it asleep."""
+
+    def at_random(passages, liveness):
+        return {
+            passage.start: {value for value in passage.start.places if rng.random() < 0.3}
+            for passage in passages.values()
+        }
+
+    def latest(plans, key):
+        return plans[-1]
+
+    rng, kernel = random.Random(seed), generate(seed)
+    monkeypatch.setattr(planner, "find_regrets", at_random)
+    monkeypatch.setattr(planner, "min", latest, raising=False)
+    checked_run(kernel, allocated_as_written.__wrapped__(kernel), 9)
 
 
 @every_chip

@@ -20,7 +20,7 @@ from lanefit.targets.amdgpu.regalloc.planning.program import Action, Plan, Refus
 from lanefit.targets.amdgpu.regalloc.planning.slots import Slots, assign_slots, slot_count
 from lanefit.targets.amdgpu.regalloc.pools import Supply
 from lanefit.targets.amdgpu.regalloc.reading import Reading
-from lanefit.targets.amdgpu.regalloc.spill_code import SpillCode
+from lanefit.targets.amdgpu.regalloc.spill_code import REACH, SpillCode
 
 _ELBOW_ROOM = 8  # registers beyond the pressure, without which tuples would keep moving
 _ROOMS = (0, _ELBOW_ROOM, 4 * _ELBOW_ROOM)  # tried in turn
@@ -71,8 +71,7 @@ class _Allocation:
 
     def run(self) -> int:
         function, reading, wave = self._function, self._reading, self._chip.wave
-        *sgprs, spare_sgpr = self._sgpr_pool()
-        scalars = plan_registers(self._liveness[SGPR], sgprs)
+        scalars, sgprs, spare = self._scalars()
         rows, is_staged = self._rows_of_lanes(scalars)
         results = {SGPR: self._checked(SGPR, scalars, sgprs, rows * wave)}
         results[AGPR], agprs_used = self._accumulators()
@@ -80,17 +79,23 @@ class _Allocation:
         agprs = self._supply(AGPR, self._budget.agprs)
         spare_agprs = agprs.lasting(agprs.registers[agprs_used:])
         pinned = max((each.stop for each in reading.whole_wave.values()), default=0)
-        vectors, vgprs, aside = self._vectors(pinned + rows + is_staged, pinned, agprs_used)
-        results[VGPR] = self._checked(VGPR, vectors, vgprs, len(spare_agprs))
+        for has_offset_vgpr in (False, True):
+            count = pinned + rows + is_staged + has_offset_vgpr
+            vectors, vgprs, aside = self._vectors(count, pinned, agprs_used)
+            results[VGPR] = self._checked(VGPR, vectors, vgprs, len(spare_agprs))
+            sgpr_area = 4 * slot_count(results[VGPR].slots, near=False)
+            if spare or sgpr_area <= REACH:
+                break
+        offset_vgpr = aside.pop() if has_offset_vgpr else None
 
-        sgpr_area = 4 * slot_count(results[VGPR].slots, near=False)
         sgpr_bytes = 4 * -(-slot_count(results[SGPR].slots, near=False) // wave)
         code = SpillCode(
             wave=wave,
             even_tuples=self._chip.unified,
             descriptor=function.setting("scratchRSrcReg") * (not self._chip.scratch_instructions),
             area=writing.add_spill_area(function, sgpr_area + sgpr_bytes),
-            spare={SGPR: spare_sgpr, AGPR: agprs_used - 1},
+            spare={**spare, AGPR: agprs_used - 1},
+            offset_vgpr=offset_vgpr,
             lane_vgprs=aside[pinned:],
             agprs=spare_agprs,
             sgpr_area=sgpr_area,
@@ -113,8 +118,19 @@ class _Allocation:
             frozenset[int]().union(*(reading.clobbers(call, file) for call in reading.calls)),
         )
 
+    def _scalars(self) -> tuple[Plan, list[int], dict[str, int]]:
+        """The plan, its pool, and the SGPR for swaps and offsets. A kernel gives that one up if
+        it then spills no SGPR, which saves the VGPR that its offsets may need instead.
+        """
+        liveness, (*pool, spare) = self._liveness[SGPR], self._sgpr_pool()
+        if self._function.is_kernel and liveness.pressure == len(pool) + 1:
+            tight = plan_registers(liveness, [*pool, spare])
+            if not tight.has(Action.STORE, Action.SWAP):
+                return tight, [*pool, spare], {}
+        return plan_registers(liveness, pool), pool, {SGPR: spare}
+
     def _sgpr_pool(self) -> list[int]:
-        """The last is for swaps and offsets. llc's pair for exec marks the end of the budget."""
+        """The last may be spared. llc's pair for exec marks the end of the budget."""
         *_, (_, last) = mir.numbered(self._function.setting("sgprForEXECCopy"))
         supply = self._supply(SGPR, last + 1)
         needed = supply.needed(self._liveness[SGPR], _ELBOW_ROOM)

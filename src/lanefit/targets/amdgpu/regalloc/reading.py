@@ -232,19 +232,19 @@ class Reading:
         return parts
 
     def _split(self, block: Sequence[mir.Instruction]) -> list[Stretch]:
-        """The first stretch is empty: it is where lanes that were off before the block wait."""
-        stretches, is_ending = [Stretch(), Stretch()], False
+        stretches, is_ending = [Stretch()], False
         for line in self._lines(block):
             is_ending |= bool(_TERMINATOR.match(line.instruction.opcode))
             changes_lanes = _writes_exec(line.instruction)
             (stretches[-1].tail if is_ending or changes_lanes else stretches[-1].body).append(line)
             if changes_lanes and not is_ending:
                 stretches.append(Stretch())
-        return stretches if any(map(_wakes_lanes, stretches)) else stretches[1:]
+        return stretches
 
     def _connect(self) -> None:
         """Besides the wave's own edges, vectors have those that sleeping lanes seem to take."""
         firsts = {block.number: stretches[0] for block, stretches in self.stretches.items()}
+        woken: dict[Stretch, list[Stretch]] = {}  # by a block's start, where its sleepers go on
         for block, stretches in self.stretches.items():
             beyond = [firsts[number] for number in block.successors]
             for stretch, following in zip(
@@ -256,9 +256,11 @@ class Reading:
                     segment.successors += [each.segments[file] for each in following]
                     self.programs[file].segments.append(segment)
                 if _wakes_lanes(stretch):
-                    _add_sleeping_edges(stretches[0], following)
+                    woken.setdefault(stretches[0], []).extend(following)
                 elif stretch.tail and following is not beyond:  # they sleep until the block's end
                     _add_sleeping_edges(stretch, beyond)
+        for file in (VGPR, AGPR):
+            _bypass(self.programs[file], file, woken)
 
     def _find_constants(self) -> None:
         lines = [line for each in self.stretches.values() for s in each for line in s.body + s.tail]
@@ -290,6 +292,18 @@ def _instructions(block: mir.Block) -> Iterator[mir.Instruction]:
 def _add_sleeping_edges(source: Stretch, targets: Sequence[Stretch]) -> None:
     for file in (VGPR, AGPR):
         source.segments[file].successors += [each.segments[file] for each in targets]
+
+
+def _bypass(program: Program, file: str, woken: Mapping[Stretch, Sequence[Stretch]]) -> None:
+    """Lanes that enter a block asleep skip all of its code up to where they are woken."""
+    targets = {
+        start.segments[file]: [each.segments[file] for each in later]
+        for start, later in woken.items()
+    }
+    for segment in program.segments:
+        for successor in segment.successors:  # this also visits those that are added
+            added = [each for each in targets.get(successor, ()) if each not in segment.successors]
+            segment.successors += added
 
 
 def _writes_exec(instruction: mir.Instruction) -> bool:

@@ -10,7 +10,7 @@ from lanefit.targets.amdgpu.regalloc.mir import tuple_name
 from lanefit.targets.amdgpu.regalloc.planning.program import Action, Dword, Refusal, Step
 from lanefit.targets.amdgpu.regalloc.planning.slots import Slot
 
-_REACH = 4096  # of the immediate offset, in bytes: 12 bits for buffers, 13 signed for scratch
+REACH = 4096  # of the immediate offset, in bytes: 12 bits for buffers, 13 signed for scratch
 _EXEC = "implicit $exec"
 KERNEL_AREA = "%fixed-stack.0"  # at the bottom of scratch, so its offsets are final
 
@@ -35,6 +35,7 @@ class SpillCode:
     descriptor: str  # of the scratch buffer; empty if the chip has scratch instructions
     area: str  # the stack object that holds the far slots
     spare: Mapping[str, int]  # by file, a register for swaps; the SGPR also serves other steps
+    offset_vgpr: int | None  # holds far offsets in a kernel that has no spare SGPR
     lane_vgprs: Sequence[int]  # their lanes are the near slots of SGPRs; the last stages far ones
     agprs: Sequence[int]  # the near slots of VGPRs
     sgpr_area: int  # the offset in scratch of the far slots of SGPRs, a dword for `wave` of them
@@ -126,27 +127,31 @@ class SpillCode:
     def _scratch(
         self, step: Step, count: int, offset: int, *, keeps_lanes: bool = False
     ) -> Iterator[str]:
-        """In a kernel, what the immediate cannot hold goes in an SGPR, which for a buffer counts
-        all lanes. Another function's frame is not laid out yet, so llc finishes the address.
+        """In a kernel, what the immediate cannot hold goes in a register. Another function's
+        frame is not laid out yet, so llc finishes the address.
         """
-        base, near = self.area, offset
-        if self.area == KERNEL_AREA:
-            far, near = offset // _REACH * _REACH, offset % _REACH
-            base = tuple_name(SGPR, self.spare[SGPR]) if far else ""
-            if far:
-                yield f"{base} = S_MOV_B32 {far * (self.wave if self.descriptor else 1)}"
-        elif offset >= _REACH:
-            raise Refusal("it spills more than an offset can reach")
+        near = offset % REACH
+        scalar = vector = ""
+        if self.area != KERNEL_AREA:
+            if offset >= REACH:
+                raise Refusal("it spills more than an offset can reach")
+            scalar, vector = ("", self.area) if self.descriptor else (self.area, "")
+        elif offset >= REACH and self.offset_vgpr is not None:
+            vector = tuple_name(VGPR, self.offset_vgpr)
+            yield f"{vector} = V_MOV_B32_e32 {offset - near}, {_EXEC}"
+        elif offset >= REACH:  # a buffer's scalar offset counts the bytes of all lanes
+            scalar = tuple_name(SGPR, self.spare[SGPR])
+            yield f"{scalar} = S_MOV_B32 {(offset - near) * (self.wave if self.descriptor else 1)}"
         verb, vgprs = step.action.name, tuple_name(VGPR, step.register, count)
-        if not self.descriptor:
-            opcode = f"SCRATCH_{verb}_DWORD{f'X{count}' * (count > 1)}_{'SADDR' if base else 'ST'}"
-            address = f"{f'{base}, ' * bool(base)}{near}, 0, {_EXEC}, implicit $flat_scr"
-        elif base == self.area:
-            opcode = f"BUFFER_{verb}_DWORD_OFFEN"
-            address = f"{base}, {self.descriptor}, 0, {near}, 0, 0, {_EXEC}"
+        if self.descriptor:
+            opcode = f"BUFFER_{verb}_DWORD_{'OFFEN' if vector else 'OFFSET'}"
+            operands = [vector, self.descriptor, scalar or "0", f"{near}, 0, 0", _EXEC]
         else:
-            opcode = f"BUFFER_{verb}_DWORD_OFFSET"
-            address = f"{self.descriptor}, {base or 0}, {near}, 0, 0, {_EXEC}"
+            width = f"X{count}" if count > 1 else ""
+            form = "_SADDR" if scalar else "" if vector else "_ST"
+            opcode = f"SCRATCH_{verb}_DWORD{width}{form}"
+            operands = [vector, scalar, f"{near}, 0", _EXEC, "implicit $flat_scr"]
+        address = ", ".join(filter(None, operands))
         direction = "into" if step.action is Action.STORE else "from"
         what = f"{verb.lower()} (s{32 * count}) {direction} {self.area} + {offset}"
         memory = f":: ({what}, align 4, addrspace 5)"

@@ -29,6 +29,7 @@ class Boundary:
         self._clobbers = liveness.clobbers
         self.places: dict[Dword, int] = {}
         self.loops: list[Loop] = []  # those that start here
+        self.unwelcome: set[Dword] = set()  # these stay in memory if they can
         self.in_tails: list[Operand] = []  # these must be in registers
         self._points = 0
         # Two values can share a register unless some end of an edge has both. A bit for each end:
@@ -49,7 +50,6 @@ class Boundary:
         live: Distances,
         current: Mapping[Dword, int],
         hints: Mapping[Dword, int],
-        unwelcome: set[Dword],
     ) -> None:
         """Gives a place to each live value that has none. Those in `current` prefer to stay."""
         while self.in_tails:
@@ -59,7 +59,7 @@ class Boundary:
         wanted = [
             value
             for value in undecided
-            if value not in unwelcome
+            if value not in self.unwelcome
             and (value in current or any(value in loop.read for loop in self.loops))
         ]
         wanted.sort(key=lambda value: (self._rank(value), live[value], value))

@@ -16,30 +16,31 @@ from lanefit.targets.amdgpu.regalloc.planning.program import (
     Segment,
     Step,
 )
+from lanefit.targets.amdgpu.regalloc.planning.regrets import Passage, find_regrets
 from lanefit.targets.amdgpu.regalloc.planning.stores import place_stores
 
-_ROUNDS = 3
+_ROUNDS = 4  # on generated kernels, a fifth saves about 1% of the traffic
 _FAR = 1e9
 # How much further off a use seems if the eviction needs no store, or not even a load.
-_CLEAN, _CONSTANT = 2, 16
-Unwelcome = dict[Segment, set[Dword]]  # by loop header: what is to enter the loop in memory
+_CLEAN, _CONSTANT = 4, 16
+Unwelcome = dict[Segment, set[Dword]]  # what is to enter a segment in memory
 
 
 def plan_registers(liveness: Liveness, pool: Sequence[int]) -> Plan:
     """A plan with a store at every eviction; `place_stores` thins them out.
 
-    A value that a loop evicts before using it was not worth a register on the way in. That shows
-    only afterwards, so the walk is repeated with what the last one learned.
+    Which values were not worth a register between segments shows only afterwards, so the walk is
+    repeated, and gives their registers to others.
     """
     unwelcome: Unwelcome = defaultdict(set)
     plans = []
     for _ in range(_ROUNDS):
         planner = _Planner(liveness, pool, unwelcome)
         plans.append(planner.run())
-        if not planner.regrets:
+        if not (regrets := find_regrets(planner.passages, liveness)):
             break
-        for header, values in planner.regrets.items():
-            unwelcome[header] |= values
+        for segment, passage in planner.passages.items():
+            unwelcome[segment].update(regrets.get(passage.start, ()))
 
     def traffic(plan: Plan) -> int:
         return sum(liveness.weight(s) for s, _ in place_stores(plan, liveness).transfers())
@@ -49,10 +50,12 @@ def plan_registers(liveness: Liveness, pool: Sequence[int]) -> Plan:
 
 class _Planner:
     def __init__(self, liveness: Liveness, pool: Sequence[int], unwelcome: Unwelcome) -> None:
-        self._liveness, self._program, self._unwelcome = liveness, liveness.program, unwelcome
+        self._liveness, self._program = liveness, liveness.program
         self._starts, self._ends = find_boundaries(liveness, pool)
+        for segment, values in unwelcome.items():
+            self._starts[segment].unwelcome |= values
         self._file, self._plan = RegisterFile(liveness, pool), Plan()
-        self.regrets: Unwelcome = defaultdict(set)
+        self.passages: dict[Segment, Passage] = {}
         self._segment, self._position = liveness.order[0], 0
         self._steps: list[Step] = []
         self._next_use: Distances = {}
@@ -81,14 +84,15 @@ class _Planner:
 
     def _settle(self, boundary: Boundary, live: Distances) -> dict[Dword, int]:
         """The registers of those live values that have one at the boundary."""
-        unwelcome = set[Dword]().union(*(self._unwelcome[loop.header] for loop in boundary.loops))
-        boundary.settle(live, self._file.where, self._file.hints, unwelcome)
+        boundary.settle(live, self._file.where, self._file.hints)
         return {v: boundary.places[v] for v in live if boundary.places[v] != MEMORY}
 
     def _enter(self) -> None:
-        live = self._liveness.at_start[self._segment]
+        segment = self._segment
+        live, start = self._liveness.at_start[segment], self._starts[segment]
+        self.passages[segment] = Passage(start, self._ends[segment])
         self._file.reset({})
-        self._file.reset(self._settle(self._starts[self._segment], live))
+        self._file.reset(self._settle(start, live))
         self._saved, self._untouched = live.keys() - self._file.where.keys(), set(live)
 
     def _look_ahead(self) -> list[Distances]:
@@ -126,6 +130,8 @@ class _Planner:
             value for value in inputs if value not in file.where and value not in self._saved
         ]
         ending = [value for value in inputs if value not in following]
+        arrived = self._untouched.intersection(inputs) - self._saved
+        self.passages[self._segment].used |= arrived
         self._untouched.difference_update(inputs, written)
         self._make_room(operation, inputs, len(ending))
         registers = self._plan.registers[operation] = self._choose(operation, set(ending))
@@ -203,12 +209,7 @@ class _Planner:
             return distance * (_CLEAN if is_clean else 1), value
 
         victims = sorted(self._file.where.keys() - kept, key=remoteness)[-count:]
-        for loop in loops:
-            entered_in = self._starts[loop.header].places
-            for value in victims:
-                is_early = loop.header is self._segment and value in self._untouched
-                if (is_early or value not in loop.read) and entered_in.get(value, MEMORY) != MEMORY:
-                    self.regrets[loop.header].add(value)
+        self.passages[self._segment].evicted |= self._untouched.intersection(victims)
         self._evict(victims)
 
     def _evict(self, values: Iterable[Dword]) -> None:
@@ -222,6 +223,8 @@ class _Planner:
         boundary, live = self._ends[self._segment], self._liveness.at_tail[self._segment]
         for value in self._file.where.keys() - live.keys():
             self._file.release(value)
+        passage = self.passages[self._segment]
+        passage.resident, passage.untouched = set(self._file.where), self._untouched
         destinations = self._settle(boundary, live)
         self._evict(self._file.where.keys() - destinations.keys())
         self._bring(destinations, set(destinations.values()))
