@@ -87,6 +87,15 @@ class Candidate:
 
 def widen_loop(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
     """Makes the loop call a function of this name, and returns a module that defines it."""
+    try:
+        return _widen(loops, loop, name, attributes, remark)
+    except DeclinedError:
+        if loop in loops.covered:
+            raise DeclinedError("it runs within the steps of its outer loop") from None
+        raise
+
+
+def _widen(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
     host = loops.function
     if obstacle := obstacle_in_attributes(host, loops.target) or obstacle_in_pragmas(host, loop):
         raise DeclinedError(obstacle)

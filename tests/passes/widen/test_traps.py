@@ -34,7 +34,8 @@ PROGRAMS = [
     *(
         program(
             f"{name}_zero_that_wins",
-            f"float m = 9; EACH if (a[i] {relation} m) m = a[i]; r = bits_of(m);",
+            'for (int c = 0; c < 9 * k; c++) { float m = 9; __asm__ volatile("");'
+            f" EACH if (a[i + c] {relation} m) m = a[i + c]; r = 3 * r + (bits_of(m) >> 60); }}",
             "float float float",
             has_special_floats=True,
         )

@@ -50,13 +50,14 @@ class Loops:
         for loop in self.flow.loops:
             if loop.parent:
                 self._inner[loop.parent] += [*self._inner[loop], loop][: _MOST_INNER_LOOPS + 1]
-        self._covered: set[Loop] = set()  # by the steps of an outer loop
+        self.covered: set[Loop] = set()  # by the steps of an outer loop
+        self._done: set[Loop] = set()
         self.has_changed = False
 
     def __iter__(self) -> Iterator[Loop]:
         """An outer loop comes before those that it holds, since it reads them as they are."""
         for loop in sorted(self.flow.loops, key=lambda each: self.flow.position[each.header]):
-            if loop not in self._covered and (not self._inner[loop] or self._may_go_round(loop)):
+            if loop not in self._done and (not self._inner[loop] or self._may_go_round(loop)):
                 yield loop
 
     def _may_go_round(self, loop: Loop) -> bool:
@@ -135,8 +136,9 @@ class Loops:
     def accept(self, version: Version, region: Region) -> None:
         flat, added = version.body.flat, version.splice(region)
         self._additions.setdefault(flat.entering, []).extend(added)
-        if not any(nest.most_trips for nest in flat.nests.values()):
-            self._covered.update(self._inner[flat.loop])
+        self.covered.update(self._inner[flat.loop])
+        # An outer loop may be too short for a step, so the innermost is still worth widening.
+        self._done.update(x for x in self._inner[flat.loop] if flat.is_unrolled or self._inner[x])
         for block in added if self._inner[flat.loop] else ():
             self._note_uses(block)
         self.has_changed = True
