@@ -88,7 +88,11 @@ class RegisterFile:
             for register, value in enumerate(values, start)
         )
         if not stays:
-            start = min(filter(is_open, self.pool), key=cost, default=-1)
+            likely = []
+            if len(values) == 1 and not siblings:  # no busy register can beat a free one
+                likely = self._first_free(values[0], claimed, vacated)
+            starts = [start, *likely] if likely else self.pool
+            start = min(filter(is_open, starts), key=cost, default=-1)
         if start < 0:
             raise Refusal("one instruction needs more registers than its budget has")
         for value in siblings:
@@ -96,6 +100,16 @@ class RegisterFile:
                 self.hint(value, start + value - values[0])
         self.hints.update((value, r) for r, value in enumerate(values, start))
         return start
+
+    def _first_free(self, value: Dword, claimed: set[int], vacated: set[int]) -> list[int]:
+        """The free registers, up to the first that has no drawback for the value."""
+        found, lost = [], self._clobbers.get(value, ())
+        for register in self.pool:
+            if register not in claimed and (register not in self.holder or register in vacated):
+                found.append(register)
+                if register not in self._promised and register not in lost:
+                    break
+        return found
 
     def free_registers(self, claimed: set[int], vacated: set[int]) -> list[int]:
         """Those that were promised to nobody come first."""
