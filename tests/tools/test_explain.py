@@ -170,3 +170,16 @@ def test_a_source_with_its_flags(tmp_path):
 
 def test_flags_are_only_for_a_source():
     assert lanefit_cli("explain", ROOT / "examples" / "buckets.ll", "-O2").returncode == 2
+
+
+@pytest.mark.parametrize("flags", [[], ["-g"]])
+def test_optimized_ir_may_have_both_widened_loops_and_vectors(flags, tmp_path):
+    (tmp_path / "k.c").write_text("""
+        int find(const char *text) { int i = 0; while (text[i] && text[i] != 9) i++; return i; }
+        void twice(int *p, int n) { for (int i = 0; i < n; i++) p[i] *= 2; }""")
+    early = ["-O2", "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", *flags]
+    run(tool("clang-22"), *early, tmp_path / "k.c", "-o", tmp_path / "k.ll")
+    remarks = []
+    reports = explain(Source.of(tmp_path / "k.ll"), Options("avx2", optimize=True), remarks)
+    assert [each.name for each in reports] == ["twice"]
+    assert [each.function for each in remarks if each.width] == ["find"]

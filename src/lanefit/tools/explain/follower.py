@@ -45,12 +45,14 @@ class Follower:
         self._obstacles: dict[Label, tuple[str, str]] = {}  # an operation, and why it is awkward
         self._indexed: set[Label] = set()
         self._vectors: dict[Type, Vector] = {}
+        self._locations: dict[Label, str] = {}  # the debug locations that labels stand in for
         for number, (inst, place) in enumerate(places.items()):
             self._label(inst, f"!{number}", place)
         self.report.vectors = list(self._vectors.values())
 
     def _label(self, inst: Instruction, label: Label, place: str) -> None:
-        inst.metadata = (*(each for each in inst.metadata if each[0] != "dbg"), ("dbg", label))
+        self._locations[label] = dict(inst.metadata).get("dbg", "")
+        _locate(inst, label)
         self._places[label] = place
         for type_ in vector_types(inst):
             self._vectors.setdefault(type_, Vector(type_, place))
@@ -66,6 +68,7 @@ class Follower:
             "homes": self._notice_homes,
             "slice": self._notice_slices,
             "finish": self._conclude,
+            "frame": self._remove_labels,
         }
         if step in notice:
             notice[step]()
@@ -76,6 +79,11 @@ class Follower:
             for label, inst in self._labelled():
                 if reason := self._obstacle(inst):
                     self._obstacles[label] = inst.op, reason
+
+    def _remove_labels(self) -> None:
+        """LLVM may yet read the function."""
+        for label, inst in self._labelled():
+            _locate(inst, self._locations[label])
 
     def _text(self) -> str:
         return _DEBUG_INFORMATION.sub("", write_function(self._function))
@@ -224,6 +232,11 @@ class Follower:
         if op == portable.LOOKUP:
             return scalar["load"] + sum(map(_is_indexed, made)) > 1
         return max(scalar[each] for each in repeated) >= max(2, lanes - 1)
+
+
+def _locate(inst: Instruction, node: str) -> None:
+    others = tuple(each for each in inst.metadata if each[0] != "dbg")
+    inst.metadata = (*others, ("dbg", node)) if node else others
 
 
 def _lanes(inst: Instruction) -> int:
