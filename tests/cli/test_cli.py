@@ -156,3 +156,12 @@ def test_output_is_the_same_bytes_on_every_run():
         for seed, paths in (("1", KERNELS[::2]), ("2", KERNELS[::2][::-1]))
     ]
     assert runs[0].splitlines() == runs[1].splitlines()[::-1]
+
+
+def test_a_name_is_printed_in_any_encoding(tmp_path):
+    (tmp_path / "k.ll").write_bytes(
+        'define <3 x i8> @"名"(<3 x i8> %x) { ret <3 x i8> %x }'.encode()
+    )
+    command = [sys.executable, "-m", "lanefit", "verify", tmp_path / "k.ll"]
+    printed = subprocess.check_output(command, env={**os.environ, "PYTHONIOENCODING": "cp1252"})
+    assert printed.startswith(rb"@\u540d: same")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours, and its modules are no garbage, even at exit
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
+            sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _with_attached_features(list(sys.argv[1:] if arguments is None else arguments))
     try:
         status = _run(arguments)
