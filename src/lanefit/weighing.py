@@ -39,6 +39,7 @@ _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
+_LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step
 _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _LONGEST_UNROLLED = 64  # iterations
 _MOST_REMEMBERED = 128  # loops; the copies of one mostly lie close together
@@ -141,7 +142,8 @@ class _Scales:
             self.rival = self._price_rival(body)
         best = None
         for each in self._forms(body):
-            candidate = self._fitted(each, serves_short_loops=not self.rival)
+            is_long = self.scalar_cycles >= _LONG_ITERATION
+            candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
                 best = candidate
             if self.rival and best.listed:

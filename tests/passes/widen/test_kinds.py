@@ -215,6 +215,14 @@ KINDS = [
             "luma", "EACH o[i] = (25 * a[4 * i] + 129 * a[4 * i + 1] - 6 * a[4 * i + 2]) >> 8;"
         ),
     ),
+    ("a generator", program("noise", "u32 s = k; EACH o[i] = (s = s * 69069 + k) >> 24; r = s;")),
+    (
+        "a reversed store",
+        program(
+            "mirror",
+            "for (int i = 0, j = n - 1; i < j; i++, j--) { u8 x = o[i]; o[i] = o[j], o[j] = x; }",
+        ),
+    ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
     ("a detour", program("rare_call", "EACH if (a[i] == 9) r = note(r, i);", helpers=_NOTE)),
     (

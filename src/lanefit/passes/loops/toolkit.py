@@ -11,6 +11,7 @@ from lanefit.ir.values import Block, Instruction, Value
 
 NOTES = ("#dbg", "llvm.assume", "llvm.experimental.noalias.scope.decl", "llvm.donothing")
 NO_UNROLLING = '!{!"llvm.loop.unroll.disable"}'
+NO_VECTORIZING = '!{!"llvm.loop.isvectorized", i32 1}'
 NO_PIPELINING = '!{!"llvm.loop.pipeline.disable", i1 true}'
 _KEPT_BY_COPIES = ("dbg", "tbaa", "nontemporal")
 Users = dict[Value, list[Instruction]]

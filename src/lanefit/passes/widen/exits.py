@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.induction import INVERSE, MIRRORED
 from lanefit.ir.types import ptr
 from lanefit.ir.values import Value
@@ -22,6 +23,10 @@ def read_exit(body: Body, exit_: Exit) -> None:
             flat = body.flat
             is_last = flat.latches == [exit_.source] and flat.events[-1] is exit_
             is_last &= exit_.destination not in flat.loop
+            # Where two counters meet, the sum of their ways may wrap in the very last iteration.
+            is_last &= any(
+                body.evolution.step(body.evolution.of(x)) == 0 for x in condition.operands
+            )
             body.bounds.append(replace(bound, last_exit=exit_ if is_last else None))
         else:
             body.exits.append(leaves)
@@ -59,10 +64,18 @@ def bound_while(body: Body, test: Value, *, holds: bool) -> Bound | None:
     moving, limit = map(evolution.of, test.operands)
     if evolution.step(moving) == 0:
         moving, limit, relation = limit, moving, MIRRORED[relation]
+    elif _approach(evolution.step(moving), evolution.step(limit), relation):
+        start = limit.without([ITERATION])
+        moving, limit = moving - (limit - start), start
     step = evolution.step(moving)
     if not step or abs(step) >> bits - 1 or evolution.step(limit) != 0 or relation == "eq":
         return None
     return Bound(sign + relation, body.rely_on(moving), body.rely_on(limit), bits)
+
+
+def _approach(step: int | None, other: int | None, relation: str) -> bool:
+    """Whether two counters head for each other, as those that reverse an array do."""
+    return bool(step and other and step * other < 0 and relation[0] == ("l" if step > 0 else "g"))
 
 
 def _needs_a_late_load(body: Body, value: Value) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from lanefit.analysis.memory import steps_of
 from lanefit.analysis.ranges import signed_range
 from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import number, numbers, signed_number
+from lanefit.ir.constants import number, signed_number
 from lanefit.ir.types import ceil_power_of_two, i1, i32, integer, is_power_of_two, ptr, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import UNLIMITED, Body
@@ -320,49 +320,3 @@ class Cursor(Fold):
         before = build.resize(scanned(moves, "add", step) - moves, self.phi.type.bits)
         first = self.final(step.entry, step.states[self.phi], step.position)
         return build.splat(first, step.width) + before * self.step
-
-
-class Horner(Carried):
-    """`following = phi * factor + term`, as in a hash. Each lane takes every width-th term."""
-
-    description = "a polynomial"
-
-    def __init__(self, body: Body, phi: Value, factor: int, term: Value) -> None:
-        super().__init__(body, phi)
-        self._factor, self._term = factor, term
-
-    def inputs(self) -> list[Value]:
-        return [self._term]
-
-    def _power(self, exponent: int) -> int:
-        return pow(self._factor, exponent, 1 << self.phi.type.bits)
-
-    def enter(self, scalar: Value, width: int) -> Value:
-        return build.insert(Number(vector(width, scalar.type), 0), scalar, width - 1)
-
-    def advance(self, step: Step) -> Value:
-        return step.states[self.phi] * self._power(step.width) + step.lanes(self._term)
-
-    def leave(self, scalar: Value, state: Value) -> Value:
-        weights = numbers(scalar.type, map(self._power, reversed(range(state.type.count))))
-        return build.reduce("add", state * weights)
-
-
-def read_horner(body: Body, phi: Value) -> Horner | None:
-    if phi.type.count or not 8 <= phi.type.bits <= 64 or not phi.type.is_int:
-        return None
-    following = body.flat.phis[phi][1].resolved()
-    parts: dict[Value, tuple[int, Value]] = {phi: (1, Number(phi.type, 0))}
-    for value in sources([following]):
-        operands = [each.resolved() for each in value.operands]
-        if not any(each in parts for each in operands):
-            continue
-        if value.op in ("add", "sub"):
-            (a, x), (b, y) = (parts.get(each, (0, each)) for each in operands)
-            parts[value] = a + b if value.op == "add" else a - b, x.combine(value.op, y)
-        elif value.op in ("mul", "shl") and (amount := number(operands[1])) is not None:
-            factor = amount if value.op == "mul" else 1 << min(amount, phi.type.bits)
-            parts[value] = parts[operands[0]][0] * factor, parts[operands[0]][1] * factor
-        else:
-            return None
-    return Horner(body, phi, *parts[following]) if following in parts else None

@@ -23,6 +23,7 @@ from lanefit.passes.widen import (
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
+from lanefit.passes.widen.polynomials import read_horner
 from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.windows import find_windows
 from lanefit.targets.target import Target
@@ -95,7 +96,7 @@ def _read_phis(body: Body) -> None:
             carried[phi] = recurrences.Previous(body, phi)
         elif phi not in placed and (fold := _fold(body, phi, choice)):
             carried[phi] = fold
-        elif kind := choice or folds.read_horner(body, phi) or flags.read_flag(body, phi):
+        elif kind := choice or read_horner(body, phi) or flags.read_flag(body, phi):
             carried[phi] = kind
         else:
             serial.append(phi)
@@ -117,7 +118,7 @@ def _settle_phis(body: Body) -> None:
             kind.settle()
     used, cursors = set[Value](body.data()), {each.cursor for each in body.streams}
     for phi, kind in list(body.carried.items()):
-        if phi in used and (not kind.has_lanes or isinstance(kind, folds.Horner)):
+        if phi in used and not kind.has_lanes:
             raise DeclinedError("it uses a running result")
         if not isinstance(kind, folds.Fold):
             continue

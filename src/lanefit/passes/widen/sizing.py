@@ -19,6 +19,7 @@ from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
 from lanefit.passes.widen.graph import DeclinedError
+from lanefit.passes.widen.polynomials import Horner
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
 _MOST_WORK = 600  # registers that a step computes, before lanes are narrowed
@@ -146,9 +147,10 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
         rest = 0 if repeats else floor_power_of_two(trips % width or 1)
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
-    elif serves_short_loops and width >= 4 * _SHORT_LOOP and not (body.exits or body.paged):
+    elif serves_short_loops and not (body.exits or body.paged):
+        narrow = max(_SHORT_LOOP, width // 8) if width > 2 * _SHORT_LOOP else _SHORT_LOOP // 2
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
-        widths += [max(_SHORT_LOOP, width // 8)] * is_cheap
+        widths += [narrow] * (is_cheap and body.period <= narrow <= width // 4)
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)
     body.fills_gaps |= any(
@@ -213,7 +215,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
     chained = [
         k
         for k in kinds
-        if isinstance(k, (folds.Horner, extremes.FloatExtreme))
+        if isinstance(k, (Horner, extremes.FloatExtreme))
         or (isinstance(k, folds.Reduction) and k.phi.type.is_float)
     ]
     registers = 4 if len(chained) <= 2 else 2 if len(chained) <= 4 else 1

@@ -143,13 +143,22 @@ class Version:
                 position = phi.incoming.index(flat.entering)
                 del phi.operands[position]
                 phi.incoming = [*phi.incoming[:position], *phi.incoming[position + 1 :]]
-        kinds = ({access.writes for access in each.accesses} for each in body.streams)
-        if body.target.pipeliner_errs and {True, False} in kinds:
+        if options := self._options_for_the_rest():
             jumps = (each.terminator for each in flat.latches)
-            # Unrolling would split off a loop that has none of these options.
-            options = toolkit.NO_PIPELINING, toolkit.NO_UNROLLING
             toolkit.set_options(body.function.module, jumps, *options)
         return added
+
+    def _options_for_the_rest(self) -> list[str]:
+        """What LLVM should spare itself on the scalar loop."""
+        body, options = self.body, list[str]()
+        is_short = self._least <= _SINGLES or bool(body.tables)  # it has no fast lookups
+        if is_short and not (body.requirements or body.may_give_up or body.restarts):
+            options.append(toolkit.NO_VECTORIZING)
+        kinds = ({access.writes for access in each.accesses} for each in body.streams)
+        if body.target.pipeliner_errs and {True, False} in kinds:
+            # Unrolling would split off a loop that has none of these options.
+            options += toolkit.NO_PIPELINING, toolkit.NO_UNROLLING
+        return options
 
     def _leave(self, resume: Block, phis: dict[Value, Value], done: Value) -> list[Block]:
         loop = self.body.flat.loop

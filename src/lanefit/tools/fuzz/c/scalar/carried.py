@@ -118,6 +118,7 @@ def hashing(loop: Loop) -> str:
         f"{h} = ({wide} + {x}) * 16777619;",
         f"{h} = ({wide} ^ {x}) * 16777619;",
         f"{h} = ({wide} >> 1) + {x};",
+        f"{h} = {wide} * {d.one_of(5, 69069)} + {d.one_of(1, 'k')};",
         f"{h} += {x}; {loop.variable(type_, 0)} += {h};",
     )
     return _seen(loop, h, type_, update, 0.2)

@@ -113,6 +113,7 @@ class Loop:
         head = d.one_of(
             *[f"for (j = 0; j < {count}; {up}"] * 8,
             f"for (j = 0; j != {count}; {up}",
+            f"for (long end = {count}; (long)j {d.one_of('<', '<=')} end; end -= 2, {up}",
             f"for (j = k; j <= {count}; {up}",
             f"for (j = 0; j < {count} && j < 90 * k; {up}",
             f"for (j = 0; j < {count} - ({self.integer_of('b', 'b[0]')} & 1 && n > 0); {up}",
