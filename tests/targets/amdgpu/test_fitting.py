@@ -257,3 +257,12 @@ def test_poison_lanes_are_not_filled():
     }"""
     assert "<i32 0, i32 0" not in lanefit.legalize(text, "gfx942")
     assert b"v_mov" not in lanefit.compile(text, "gfx942", assembly=True)
+
+
+def test_a_shorter_form_does_not_replace_the_math_that_was_asked_for():
+    text = """define <2 x float> @f(<2 x float> %x) {
+      %y = call <2 x float> @llvm.exp2(<2 x float> %x)
+      ret <2 x float> %y
+    }"""
+    assert b"v_exp_f32" in lanefit.compile(text, "gfx942", assembly=True)
+    assert b"v_exp_f32" not in lanefit.compile(text, "gfx942", veclib="builtin", assembly=True)

@@ -7,6 +7,8 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from lanefit.errors import LanefitError, UsageError
+from lanefit.ir.module import Module
+from lanefit.ir.scanner import unquoted
 from lanefit.llvm import client
 from lanefit.targets.amdgpu.record import CHIPS, chip_for
 from lanefit.targets.target import Target
@@ -60,8 +62,10 @@ def generate(
 def _best(text: str, machine: Machine, cpu: str, build: Builder, by_llvm: Builder) -> str:
     from lanefit.targets.amdgpu.variants import best_of_each
 
-    chip = chip_for(cpu, machine.target.features)
-    return best_of_each(text, machine.unfitted, chip, build, by_llvm) if cpu in CHIPS else text
+    chip, unfitted = chip_for(cpu, machine.target.features), machine.unfitted
+    if machine.options.veclib:  # as written, a function would get LLVM's math instead
+        unfitted = {unquoted(each.name): each.text for each in Module(text).definitions()}
+    return best_of_each(text, unfitted, chip, build, by_llvm) if cpu in CHIPS else text
 
 
 def emit(text: str, triple: str, machine: Machine, *, assembly: bool) -> bytes:

@@ -119,8 +119,10 @@ class _Allocation:
         )
 
     def _scalars(self) -> tuple[Plan, list[int], dict[str, int]]:
-        """The plan, its pool, and the SGPR for swaps and offsets. A kernel gives that one up if
-        it then spills no SGPR, which saves the VGPR that its offsets may need instead.
+        """The plan, its pool, and a spare SGPR for swaps and offsets.
+
+        A kernel does without the spare if it then spills no SGPR. That frees a VGPR of spill
+        lanes, and so pays for the one that its offsets may need.
         """
         liveness, (*pool, spare) = self._liveness[SGPR], self._sgpr_pool()
         if self._function.is_kernel and liveness.pressure == len(pool) + 1:
@@ -130,7 +132,7 @@ class _Allocation:
         return plan_registers(liveness, pool), pool, {SGPR: spare}
 
     def _sgpr_pool(self) -> list[int]:
-        """The last may be spared. llc's pair for exec marks the end of the budget."""
+        """The spare one comes last. The budget ends with the pair that llc keeps for exec."""
         *_, (_, last) = mir.numbered(self._function.setting("sgprForEXECCopy"))
         supply = self._supply(SGPR, last + 1)
         needed = supply.needed(self._liveness[SGPR], _ELBOW_ROOM)
@@ -153,7 +155,7 @@ class _Allocation:
         return max(0, room - 1), True
 
     def _accumulators(self) -> tuple[_Result, int]:
-        """Also how many AGPRs they take. If any are swapped, the last serves for that."""
+        """The plan for the AGPRs, and how many it takes, with a last one for swaps if needed."""
         liveness, supply = self._liveness[AGPR], self._supply(AGPR, self._budget.agprs)
         for pool in (sorted(supply.needed(liveness, 0)), supply.registers):
             plan = plan_registers(liveness, pool)

@@ -18,8 +18,8 @@ def mend(function: mir.Function, chip: Chip) -> mir.Function:
 
 
 def _keep_locals_together(function: mir.Function) -> None:
-    """Code may reach one local from another. With the first aligned for all, they keep their
-    distances.
+    """Code may address one local relative to another. Giving the first the frame's largest
+    alignment keeps the distances between them as they were.
     """
     first_local = r"alignment: \d+(?=,[^}]*local-offset: 0,)"
     alignment = f"alignment: {function.setting('maxAlignment')}"

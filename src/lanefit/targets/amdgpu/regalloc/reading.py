@@ -135,7 +135,7 @@ class Reading:
         return file, range(dword(mention.virtual, span.start), dword(mention.virtual, span.stop))
 
     def _named(self, mention: mir.Mention) -> tuple[str, range] | None:
-        """An argument or a result is a value like any other, but where it is handed over."""
+        """A physical argument or result is a value too, fixed only where it is handed over."""
         registers = list(mir.numbered(mention.physical))
         if self.reserved.issuperset(registers):
             return None
@@ -208,7 +208,7 @@ class Reading:
             yield line
 
     def _by_dwords(self, line: Line) -> list[Line]:
-        """A copy of a tuple needs no tuple. Only a pair of SGPRs is better moved whole."""
+        """Splits a tuple's copy, so that its dwords need not be adjacent. SGPR pairs stay whole."""
         if line.instruction.opcode != "COPY" or len(line.operands) != 2:
             return [line]
         (result, (file, copies)), (source, (_, sources)) = line.operands.items()
@@ -242,7 +242,9 @@ class Reading:
         return stretches
 
     def _connect(self) -> None:
-        """Besides the wave's own edges, vectors have those that sleeping lanes seem to take."""
+        """Adds the wave's edges. A sleeping lane skips code, so the vector files also get an
+        edge from where lanes are switched off to where they are switched on again.
+        """
         firsts = {block.number: stretches[0] for block, stretches in self.stretches.items()}
         woken: dict[Stretch, list[Stretch]] = {}  # by a block's start, where its sleepers go on
         for block, stretches in self.stretches.items():

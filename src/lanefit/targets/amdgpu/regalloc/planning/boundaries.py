@@ -32,7 +32,8 @@ class Boundary:
         self.unwelcome: set[Dword] = set()  # these stay in memory if they can
         self.in_tails: list[Operand] = []  # these must be in registers
         self._points = 0
-        # Two values can share a register unless some end of an edge has both. A bit for each end:
+        # Two values can share a register unless both are live at one end of one edge. These are
+        # sets of such ends, with a bit for each.
         self._live_at: dict[Dword, int] = defaultdict(int)
         self._taken_at: dict[int, int] = defaultdict(int)
 

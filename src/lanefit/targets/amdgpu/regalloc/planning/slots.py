@@ -56,7 +56,7 @@ def _traffic(plan: Plan, liveness: Liveness) -> Counter[Dword]:
 
 
 def _near(plan: Plan, liveness: Liveness, available: int) -> Slots:
-    """They go to the dwords with the most traffic for the time that they hold one."""
+    """Near slots go to the dwords with the most traffic for the time that they hold one."""
     lifetimes, traffic = _lifetimes(plan, liveness), _traffic(plan, liveness)
     slots: Slots = {}
     busy: dict[int, int] = defaultdict(int)

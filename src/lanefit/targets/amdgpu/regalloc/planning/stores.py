@@ -48,7 +48,7 @@ def _gather_stores(plan: Plan, segment: Segment, fixed: Container[Dword]) -> Non
         for operation in segment.body[position : position + 1]:
             changed += [plan.registers[operation][value] for value in operation.written]
         unchanged_from.update(dict.fromkeys(changed, position + 1))
-    for steps in lists:  # the stores come first, as before
+    for steps in lists:  # stores must precede the moves that overwrite their registers
         steps.sort(key=lambda step: (0, step.other) if step.action is Action.STORE else (1, 0))
 
 
