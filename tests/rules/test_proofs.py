@@ -22,7 +22,7 @@ from lanefit.rules.rewriter import Rules
 MODULES = {
     "normalize.algebra": "bitcast_chain extract_from_constant join_byte_offsets",
     "normalize.folding": "",
-    "lift.forms": "",
+    "lift.forms": "choose_before_converting",
     "lift.fields": "",
     "lift.idioms": "",
     "lift.scalars": "clamp_before_converting",

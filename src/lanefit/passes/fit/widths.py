@@ -80,7 +80,8 @@ def truncate(
 def saturate(fitter: Fitter, source: Fitted, layout_at: LayoutAt, kind: str) -> Fitted:
     """Packs registers in pairs. The lanes stay in whatever order the instruction leaves them."""
     bits = source.type.bits
-    if not source.layout:
+    # A conversion from doubles leaves its pieces half empty.
+    if not source.layout or len(source.layout.groups) > len(layout_at(bits).groups):
         source = in_registers(fitter, source, layout_at(bits))
     assert source.layout
     waiting, element = (

@@ -208,6 +208,22 @@ def count_by_adding(inst: Instruction, context: Rewriter) -> Value | None:
     return None
 
 
+@RULES.on("select")
+def choose_before_converting(inst: Instruction, context: Rewriter) -> Value | None:
+    """A clamp of floats is then done in their lanes, and its mask need not be packed."""
+    test, *arms = inst.operands
+    for position, (limit, converted) in enumerate((arms, arms[::-1])):
+        if not (isinstance(limit, Number) and converted.op in ("fptosi", "fptoui")):
+            continue
+        (x,) = converted.operands
+        is_narrower = test.op == "fcmp" and test.type.count and inst.type.bits <= 16 < x.type.bits
+        if is_narrower and test.operands[0].type is x.type and not context.is_shared(converted):
+            floats = [x, x.matching(limit.signed if converted.op == "fptosi" else limit.value)]
+            chosen = build.select(test, floats[1 - position], floats[position])
+            return build.cast(converted.op, chosen, inst.type.element)
+    return None
+
+
 @RULES.on("xor")
 def subtract_the_bias(inst: Instruction, context: Rewriter) -> Value | None:
     """LLVM writes `(int8_t)(x - 128)` as the sign of the low byte, extended and then flipped."""
