@@ -52,6 +52,10 @@ PROGRAMS = [
     ),
     program("tally_that_nothing_adds_to", "EACH if (a[i] == 77 && b[i] == 78) o[k]++;", "u32"),
     program("appends_with_a_gap", "EACH { if (a[i] & 1) o[r] = 7, r += 2; o[r++] = b[i]; }"),
+    program(
+        "length_of_a_key_behind_an_exit",
+        "EACH { if (i >= 70 * k) break; o[i] = a[i] ^ t[i % (1 + (*b & 7))]; }",
+    ),
     program("cursor_that_wraps", "s8 at = 100; EACH if (a[i] & 1) o[at++] = a[i]; r = at;"),
     program(
         "two_contests_of_one_candidate",

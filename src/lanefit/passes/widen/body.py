@@ -139,6 +139,7 @@ class Body:
         self.bounds: list[Bound] = []
         self.exits: list[Value] = []  # conditions that depend on data
         self.doubts: list[Value] = []  # others under which the scalar loop must take over
+        self.steady_exits: list[Value] = []  # invariant ones, in order
         self.requirements: list[Value] = []  # invariant conditions that must hold
         self.premises: set[Premise] = set()
         self.streams: list[Stream] = []

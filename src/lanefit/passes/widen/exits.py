@@ -18,6 +18,7 @@ def read_exit(body: Body, exit_: Exit) -> None:
     for condition, leaves_if in alternatives(exit_.condition, True):
         leaves = condition if leaves_if else negation(condition)
         if body.is_invariant(condition):
+            body.steady_exits.append(leaves)
             body.requirements.append(negation(leaves))
         elif bound := bound_while(body, condition, holds=not leaves_if):
             flat = body.flat

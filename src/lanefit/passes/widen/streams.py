@@ -16,7 +16,7 @@ from lanefit.ir.types import i8, ptr, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import UNLIMITED, Access, Body, Check, Stream
 from lanefit.passes.widen.exits import read_exit
-from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, Flat, both, sources
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, Flat, both, negation, sources
 from lanefit.passes.widen.periods import slow_stream
 from lanefit.passes.widen.records import read_indexed_loads
 from lanefit.passes.widen.tables import constant_object
@@ -38,7 +38,7 @@ def read_events(body: Body) -> None:
         if event in body.hoisted and constant_object(body, pointer_of(event), event):
             continue
         address = body.rely_on(body.evolution.of(pointer_of(event)))
-        if body.hoisted.get(event) and body.requirements:
+        if body.hoisted.get(event) and body.steady_exits:
             _divert_unless_required(body, event)
         span = Span(address.offset, address.offset + body.size(event))
         access = Access(event, span, body.flat.guards[event], order)
@@ -81,7 +81,7 @@ def _just_stored(flat: Flat, stream: Stream | None, load: Access) -> Value | Non
 def _divert_unless_required(body: Body, load: Instruction) -> None:
     """An exit that never changes may be all that guards a load, which is done beside its test."""
     blank = body.module.constant_table(zero(vector(body.size(load), i8)))
-    is_reached = build.freeze(reduce(both, body.requirements))
+    is_reached = build.freeze(reduce(both, map(negation, body.steady_exits)))
     load.operands[0], load.align = build.select(is_reached, load.operands[0], blank), 1
 
 
