@@ -38,13 +38,15 @@ REFERENCES = {
 }
 
 
-def kernel(name, element, callee=""):
+def kernel(name, element, callee="", *, is_scalar=False):
     """IR for a loop that applies a function to arrays whose length is a multiple of STEP.
 
     A `callee` is called instead, on one AVX2 register at a time.
     """
     lanes = 32 // ELEMENTS[element]().itemsize if callee else STEP
     type_ = f"<{lanes} x {element}>"
+    if is_scalar:
+        lanes, type_ = 1, element
     if not callee and name == "erf":  # LLVM has no intrinsic for it, so the loop must be widened
         lanes, type_, callee = 1, element, "erff" if element == "float" else "erf"
     operands = ["%x", "%y"] if name == "pow" else ["%x"]
@@ -72,9 +74,10 @@ def kernel(name, element, callee=""):
     """
 
 
-def compiled(name, element, target, callee="", **options):
-    is_scalar = name == "erf" and not callee
-    library = lanefit.jit(kernel(name, element, callee), target, optimize=is_scalar, **options)
+def compiled(name, element, target, callee="", *, is_scalar=False, **options):
+    is_scalar |= name == "erf" and not callee
+    ir = kernel(name, element, callee, is_scalar=is_scalar)
+    library = lanefit.jit(ir, target, optimize=is_scalar, **options)
     return library[f"{name}_{element}"]
 
 

@@ -1,6 +1,7 @@
 """Times the inline math functions beside glibc's libmvec and SLEEF, on AVX2.
 
-Each runs in the same loop over arrays that stay in the cache. SLEEF's is its 3.5-ULP function, or
+lanefit widens a plain loop, and the others are called on a register at a time. The arrays stay in
+the cache, and the time of the call from Python is taken off. SLEEF's is its 3.5-ULP function, or
 its 1-ULP one where it has no other. It needs glibc 2.35 and Debian's libsleef-dev.
 """
 
@@ -13,7 +14,7 @@ from functools import partial
 import numpy as np
 from math_accuracy import ELEMENTS, REFERENCES, compiled
 
-LENGTH = 2048
+LENGTH, SHORT = 2048, 64  # the time that counts is the difference between these
 RANGES = {"log": (1e-3, 1e3), "log2": (1e-3, 1e3), "pow": (0.01, 10), "erf": (-4, 4)}
 
 
@@ -32,12 +33,13 @@ def nanoseconds(name, element, rounds):
     random, dtype = np.random.default_rng(0), ELEMENTS[element]
     x = random.uniform(*RANGES.get(name, (-10, 10)), LENGTH).astype(dtype)
     y, out = random.uniform(-5, 5, LENGTH).astype(dtype), np.zeros(LENGTH, dtype)
-    calls = {}
-    for contender, callee in callees(name, element).items():
-        function = compiled(name, element, "avx2", callee)
-        calls[contender] = partial(function, out, x, y, LENGTH)
-    times = [[timeit.timeit(call, number=200) for call in calls.values()] for _ in range(rounds)]
-    return dict(zip(calls, np.min(times, axis=0) / 200 / LENGTH * 1e9, strict=True))
+    contenders, calls = callees(name, element), []
+    for callee in contenders.values():
+        function = compiled(name, element, "avx2", callee, is_scalar=not callee)
+        calls += [partial(function, out, x, y, length) for length in (LENGTH, SHORT)]
+    times = [[timeit.timeit(call, number=200) for call in calls] for _ in range(rounds)]
+    long, short = np.min(times, axis=0).reshape(-1, 2).T
+    return dict(zip(contenders, (long - short) / 200 / (LENGTH - SHORT) * 1e9, strict=True))
 
 
 def main():
