@@ -196,3 +196,34 @@ def test_a_fault_that_the_code_generator_finds_is_the_sources(monkeypatch):
     assert done.stderr.count("error: invalid instruction") == 1
     assert "lanefit" not in done.stderr
     assert not Path("loops.o").exists()
+
+
+FRAGILE = """
+void rest(unsigned *restrict out, const unsigned *in, unsigned by, long n) {
+  for (long i = 0; i < n; i++) out[i] = in[i] % by;
+}
+void level(float *restrict out, const unsigned char *in, long n) {
+  static const float levels[16] = {-9, -7, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 7, 8, 11};
+  for (long i = 0; i < n; i++) out[i] = levels[in[i] & 15];
+}
+void bits(unsigned char *restrict out, const int *in, int limit, long n) {
+  for (long i = 0; i < n; i++) {
+    unsigned char all = 0;
+    for (int k = 0; k < 8; k++) all |= (in[8 * i + k] < limit) << k;
+    out[i] = all;
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", ["clang-22 -flto=thin", "clang-16"])
+def test_another_optimizer_or_back_end_keeps_the_chosen_instructions(compiler):
+    tool("ld.lld-22")
+    name, *lto = compiler.split()
+    flags = ["--target=x86_64-linux-gnu", "-O3", "-march=x86-64-v3", "-fPIC", *lto]
+    Path("loops.c").write_text(FRAGILE)
+    assert widened_lines(tool(name), *flags, "-c", "loops.c") == [3, 7, 10]
+    run(tool("clang-22"), *flags, "-fuse-ld=lld", "-shared", "-nostdlib", "loops.o", "-o", "so")
+    code = run(tool("llvm-objdump-22"), "-d", "so")
+    assert {"vpmuludq", "vblendvps", "vpmovmskb"} <= set(code.split())
+    assert {"vpsllq", "vpmovsxbd", "vpsllw"}.isdisjoint(code.split())

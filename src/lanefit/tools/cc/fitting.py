@@ -84,7 +84,7 @@ class Improvement:
             return ""
         if self._is_for_lto:
             for definition in filter(self._is_fitted, module.definitions()):
-                link_time.hide_permutations(definition)
+                link_time.protect_idioms(definition)
         return self.widening.finish(str(module))
 
     def _is_fitted(self, definition: Definition) -> bool:

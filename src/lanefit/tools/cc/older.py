@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import count
 
 from lanefit.errors import LanefitError
 
@@ -36,6 +37,7 @@ def rewrite_for(version: int, text: str, listing: bytes) -> str:
     text = _STRING.sub(hide, with_own_layout(text, listing))
     if version < 19:
         text = _with_debug_intrinsics(text)
+        text = re.sub(r"(?ms)^define .*?^}", _with_lanes_frozen_before_their_signs, text)
     if version < 17:
         text = _without_local_imports(text)
     if version < 20 and b'\ntarget triple = "x86' in listing:
@@ -166,6 +168,21 @@ def _with_debug_intrinsics(text: str) -> str:
 
     text = re.sub(r"(?m)^ +#dbg_(\w+)\((.*)\)$", rewrite, text)
     return text + "".join(declarations.values())
+
+
+def _with_lanes_frozen_before_their_signs(function: re.Match[str]) -> str:
+    """An older back end does not see through a frozen mask to the lanes whose signs it holds."""
+    tests = re.findall(r"(%\S+) = icmp slt (<[^<>]+>) (%\S+), zeroinitializer", function[0])
+    signs, numbers = {mask: (type_, lanes) for mask, type_, lanes in tests}, count()
+
+    def rewrite(freeze: re.Match[str]) -> str:
+        if freeze[2] not in signs:
+            return freeze[0]
+        (type_, lanes), frozen = signs[freeze[2]], f"%lanefit.frozen.{next(numbers)}"
+        test = f"icmp slt {type_} {frozen}, zeroinitializer"
+        return f"{frozen} = freeze {type_} {lanes}\n  {freeze[1]} = {test}"
+
+    return re.sub(r"(%\S+) = freeze <\d+ x i1> (%[^\s,]+)", rewrite, function[0])
 
 
 def _without_local_imports(text: str) -> str:
