@@ -21,9 +21,11 @@ Builder = Callable[[str], bytes]  # from IR to assembly with LLVM's comments
 _SCHEDULE = "amdgpu-sched-strategy"
 _FUNCTION = re.compile(rf"@({NAME})\(")
 _MOST_LANES = 512  # no budget holds more dwords, and plain LLVM's time grows steeply with width
-# LLVM's back ends err on vectors of odd elements, and on masks that are packed into bytes.
+# Where LLVM's back ends are known to err: odd elements, masks packed into bytes, rounded bfloats.
 _ODD_VECTOR = re.compile(
-    r"<\d+ x (?!(?:i1|i8|i16|i32|i64|half|float|double)>|ptr)|(?:load|store|bitcast) .*x i1>"
+    r"<\d+ x (?!(?:i1|i8|i16|i32|i64|half|bfloat|float|double)>|ptr)"
+    r"|(?:load|store|bitcast) .*x i1>"
+    r"|(?:f(?:add|sub|mul|div|rem|ptrunc)|itofp|@llvm\.(?!is\.fpclass))\b.*x bfloat>"
 )
 
 
