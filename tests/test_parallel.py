@@ -11,10 +11,12 @@ SCRIPT = """
 import hashlib, os, sys
 import lanefit
 from lanefit import parallel
+from lanefit.llvm import trial
 
 ir, forks = sys.stdin.read(), []
 os.register_at_fork(after_in_parent=lambda: forks.append(1))
-for parallel._PATIENCE in (1e9, -1):
+for parallel._WORTH_FORKING in (1e9, 0):
+    parallel._PATIENCE = trial._WORTH_FORKING = parallel._WORTH_FORKING
     for output in (lanefit.legalize(ir, "sse4").encode(), lanefit.compile(ir, "neon")):
         print(hashlib.sha256(output).hexdigest())
 print(len(forks))
@@ -31,5 +33,5 @@ def test_the_output_does_not_depend_on_the_processes():
         if not line.startswith("declare ")
     ]
     *digests, forks = run(sys.executable, "-c", SCRIPT, stdin="\n".join(lines)).split()
-    assert int(forks) >= 4
+    assert int(forks) >= 6
     assert digests[:2] == digests[2:]

@@ -11,34 +11,49 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from typing import IO, Any, NoReturn, TypeVar
+from typing import IO, NoReturn, TypeVar
 
 from lanefit.children import ending_with_parent
 from lanefit.ir.module import Definition
 
-_PATIENCE = 0.1  # seconds of work after which forking pays
+_PATIENCE = 0.03  # seconds of work, from which the rest is estimated
+_WORTH_FORKING = 0.25  # seconds of that rest; each child takes a fifth of it to start its worker
 _MOST_PROCESSES = 16
 Outcome = TypeVar("Outcome")
-Work = Callable[[Definition], Any]
-Results = dict[int, tuple[str, list[str], Any]]  # a function's new text, what it added, the outcome
 
 
 def for_each(
     definitions: Sequence[Definition], work: Callable[[Definition], Outcome]
 ) -> list[Outcome]:
+    def work_apart(position: int, process: int) -> tuple[str, list[str], Outcome]:
+        """A function's new text, what it added to the module, and the outcome."""
+        definition = definitions[position]
+        definition.module.number_apart(process)
+        known = len(definition.module.parts)
+        outcome = work(definition)
+        return definition.text, list(map(str, definition.module.parts[known:])), outcome
+
     outcomes: list[Outcome] = []
-    deadline = time.monotonic() + _PATIENCE
-    results: Results | None = None
+    start, done, left = time.monotonic(), 0, sum(len(each.text) for each in definitions)
+    results = None
     for position, definition in enumerate(definitions):
-        if results is None and time.monotonic() > deadline:
-            results = _in_children(definitions, range(position, len(definitions)), work)
-        if results and position in results:
+        spent = time.monotonic() - start
+        if results is None and spent > _PATIENCE and spent * left >= _WORTH_FORKING * done:
+            results = _in_children(range(position, len(definitions)), work_apart)
+        done, left = done + len(definition.text), left - len(definition.text)
+        if results:
             definition.text, additions, outcome = results[position]
             definition.module.adopt(additions)
         else:
             outcome = work(definition)
         outcomes.append(outcome)
     return outcomes
+
+
+def side_by_side(tasks: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+    """For long tasks that change nothing."""
+    results = _in_children(range(len(tasks)), lambda position, _: tasks[position]())
+    return [results[n] if results else task() for n, task in enumerate(tasks)]
 
 
 def _process_count(tasks: int) -> int:
@@ -50,12 +65,13 @@ def _process_count(tasks: int) -> int:
     return min(len(os.sched_getaffinity(0)), tasks, _MOST_PROCESSES)
 
 
-def _in_children(definitions: Sequence[Definition], positions: range, work: Work) -> Results:
+def _in_children(positions: range, work: Callable[[int, int], Outcome]) -> dict[int, Outcome]:
+    """All outcomes or none. The work is also told the number of its process."""
     if (count := _process_count(len(positions))) < 2:
         return {}
     children: dict[int, IO[bytes]] = {}
     bind = ending_with_parent()
-    results: Results = {}
+    results: dict[int, Outcome] = {}
     with tempfile.TemporaryFile(buffering=0) as tickets:
         tickets.write(b"".join(position.to_bytes(4) for position in positions))
         tickets.seek(0)  # the children share this offset, so each ticket is read once
@@ -66,7 +82,7 @@ def _in_children(definitions: Sequence[Definition], positions: range, work: Work
                     os.close(reading)
                     if bind:
                         bind()
-                    _serve(definitions, work, number, tickets, writing)
+                    _serve(work, number, tickets, writing)
                 os.close(writing)
                 children[child] = open(reading, "rb")  # noqa: SIM115 - closed below
             for reply in children.values():
@@ -82,17 +98,12 @@ def _in_children(definitions: Sequence[Definition], positions: range, work: Work
 
 
 def _serve(
-    definitions: Sequence[Definition], work: Work, number: int, tickets: IO[bytes], reply: int
+    work: Callable[[int, int], object], number: int, tickets: IO[bytes], reply: int
 ) -> NoReturn:
     try:
-        module = definitions[0].module
-        module.number_apart(number)
-        results: Results = {}
+        results = {}
         while ticket := tickets.read(4):
-            position, known = int.from_bytes(ticket), len(module.parts)
-            outcome = work(definitions[position])
-            additions = list(map(str, module.parts[known:]))
-            results[position] = definitions[position].text, additions, outcome
+            results[int.from_bytes(ticket)] = work(int.from_bytes(ticket), number)
         with open(reply, "wb") as stream:
             pickle.dump(results, stream)
     finally:

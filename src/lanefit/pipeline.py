@@ -34,12 +34,19 @@ from lanefit.passes.normalize.signatures import split_internal_signatures
 from lanefit.passes.schedule import schedule
 from lanefit.passes.select import common, partial
 from lanefit.passes.slice import slice_function
-from lanefit.passes.widen import fuse_iterations
 from lanefit.rules.rewriter import Rules, rewrite
 from lanefit.targets.registry import selector_for
 from lanefit.targets.target import Target
 
 Observer = Callable[[str, Function, Target], None]  # is told the name of each step after it
+
+
+def _fuse(function: Function, target: Target) -> None:
+    """The widener is a sixth of the start-up, and only loops need it."""
+    if target.fuses_loops and any(block.phis() for block in function.blocks):
+        from lanefit.passes.widen import fuse_iterations
+
+        fuse_iterations(function, target)
 
 
 def _expand(function: Function, target: Target) -> None:
@@ -81,7 +88,7 @@ STEPS: list[tuple[str, Callable[[Function, Target], None]]] = [
     ("rotate", rotate_loops),
     ("normalize", normalize),
     ("lift chains", lift_chains),
-    ("fuse", fuse_iterations),
+    ("fuse", _fuse),
     ("promote", expand.promote),
     ("lift", lift),
     ("expand", _expand),

@@ -10,7 +10,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 
+from lanefit import parallel
 from lanefit.errors import LanefitError
 from lanefit.ir import opcodes, traits
 from lanefit.ir.function import Function
@@ -27,6 +30,7 @@ _MOST_LANES, _MOST_REGISTERS = 256, 600
 _TRIPS = 16  # what a loop is taken to run
 # Loops are tried before they are unrolled, and a near tie then goes to the fitted form.
 _MARGIN_IF_UNROLLED = 0.97
+_WORTH_FORKING = 200_000  # characters of fitted IR, which LLVM compiles in a quarter of a second
 _MOVES = ("load", "store", "bitcast", "shufflevector", "insertvalue", "ret")
 _ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
 _FUNCTION = re.compile(r"(?s)-- Begin function ([^\n]*)\n(.*?)-- End function")
@@ -129,17 +133,34 @@ def restore_faster_originals(
 ) -> None:
     if not rivals or module.takes_block_addresses:
         return
+    tasks = [
+        partial(_costs, module, rivals, {each: form(rivals[each]) for each in rivals}, target)
+        for form in (attrgetter("original"), attrgetter("fitted.text"))
+    ]
+    is_long = sum(len(each.fitted.text) for each in rivals.values()) > _WORTH_FORKING
     try:
-        theirs = _listings(module, {each: rivals[each].original for each in rivals}, target)
-        ours = _listings(module, {each: rivals[each].fitted.text for each in rivals}, target)
+        theirs, ours = parallel.side_by_side(tasks) if is_long else [task() for task in tasks]
     except LanefitError:  # LLVM gives up on some of what lanefit can compile
         return
     for definition, rival in rivals.items():
-        name, timings = definition.name.strip('"'), rival.target.timings
-        if timings and name in theirs and name in ours:
+        if (name := definition.name) in theirs and name in ours:
             margin = _MARGIN_IF_UNROLLED if rival.fitted.is_unrolled else 1
-            if _cost(theirs[name], timings) <= margin * _cost(ours[name], timings):
+            if theirs[name] <= margin * ours[name]:
                 definition.text = rival.original
+
+
+def _costs(
+    module: Module,
+    rivals: Mapping[Definition, Rivals],
+    bodies: Mapping[Definition, str],
+    target: Target,
+) -> dict[str, float]:
+    listings = _listings(module, bodies, target)
+    return {
+        each.name: _cost(listing, rival.target.timings)
+        for each, rival in rivals.items()
+        if rival.target.timings and (listing := listings.get(each.name.strip('"')))
+    }
 
 
 def _listings(module: Module, bodies: Mapping[Definition, str], target: Target) -> dict[str, str]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 CALL = "call"  # the unit of a call, which stands for the callee's time too
 Use = tuple[str, str, float]  # a pattern for instructions, a unit, and the cycles that they hold it
@@ -40,13 +40,17 @@ class Timings:
                 busy[unit] = busy.get(unit, 0) + count * cycles
         return busy
 
+    @cached_property
+    def _matchers(self) -> list[tuple[Callable[[str], object], str, float]]:
+        return [(re.compile(pattern).match, unit, cycles) for pattern, unit, cycles in self.uses]
+
     @lru_cache(maxsize=1 << 12)  # noqa: B019 - there are few targets, and they live for ever
     def _units(self, instruction: str) -> dict[str, float]:
         if re.match(self.free, instruction):
             return {}
         units = {"issue": 1 / self.width}
-        for pattern, unit, cycles in self.uses:
-            if unit not in units and re.match(pattern, instruction):
+        for matches, unit, cycles in self._matchers:
+            if unit not in units and matches(instruction):
                 units[unit] = cycles * self.slowness.get(unit, 1)
         return units
 

@@ -209,12 +209,16 @@ def operands_first(
 ) -> Iterator[Node]:
     """Each value once, after all that it needs. A chain can be longer than Python's stack."""
     seen: set[Node] = set()
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        value, is_ready = stack.pop()
-        if is_ready:
-            yield value
-        elif value not in seen:
-            seen.add(value)
-            stack.append((value, True))
-            stack += [(each, False) for each in operands_of(value)][::-1]
+    users: list[Node] = []
+    waiting = [iter(list(roots))]  # the roots, and then the operands of each of those users
+    while waiting:
+        for value in waiting[-1]:
+            if value not in seen:
+                seen.add(value)
+                users.append(value)
+                waiting.append(iter(list(operands_of(value))))
+                break
+        else:
+            waiting.pop()
+            if users:
+                yield users.pop()
