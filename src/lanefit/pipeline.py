@@ -27,7 +27,7 @@ from lanefit.passes.loops import counters
 from lanefit.passes.loops.hoist import hoist_invariants
 from lanefit.passes.loops.rotation import rotate_loops
 from lanefit.passes.loops.unroll import count_loops_down, tighten_loops
-from lanefit.passes.normalize import algebra, normalize
+from lanefit.passes.normalize import algebra, folding, normalize
 from lanefit.passes.normalize.blocks import tidy_blocks
 from lanefit.passes.normalize.operands import order_operands
 from lanefit.passes.normalize.signatures import split_internal_signatures
@@ -210,7 +210,7 @@ def _with_plain_counters(module: Module, text: str, target: Target) -> str:
     tidy_blocks(function)
     order_operands(function)
     counters.widen_counters(function)
-    rewrite(function, target, counters.RULES)
+    rewrite(function, target, folding.RULES.only(["sext"]) + counters.RULES)
     count_loops_down(function)
     return write_function(function)
 

@@ -103,3 +103,23 @@ def test_a_loop_that_is_left_to_llvm_still_gets_a_wide_counter():
     }"""
     assembly = lanefit.compile(ir, "rvv", features="+zvl256b", assembly=True)
     assert b"addiw" not in assembly.partition(b"vle64")[2]
+
+
+def test_a_short_loop_is_unrolled_whoever_wins():
+    ir = """define <6 x i16> @f(ptr %a) {
+    entry:
+      br label %loop
+    loop:
+      %i = phi i32 [0, %entry], [%next, %loop]
+      %sum = phi <6 x i16> [zeroinitializer, %entry], [%new, %loop]
+      %half = ashr <6 x i16> %sum, splat (i16 1)
+      %p = getelementptr inbounds [6 x i16], ptr %a, i32 %i
+      %x = load <6 x i16>, ptr %p, align 2
+      %new = add <6 x i16> %half, %x
+      %next = add nuw nsw i32 %i, 1
+      %more = icmp ult i32 %next, 24
+      br i1 %more, label %loop, label %done
+    done:
+      ret <6 x i16> %new
+    }"""
+    assert lanefit.compile(ir, "neon", assembly=True).count(b"ssra") >= 4

@@ -177,6 +177,7 @@ BY_BYTES = vectorized(
 )
 NEON = [
     BY_BYTES,
+    BY_BYTES.replace("i8", "i32").replace("i64", "i8"),
     REVERSAL,
     TO_BFLOATS,
     *(bit_test(*each) for each in (("eq", 4, 4, "%x"), ("ne", 4, 4, "#0"), ("eq", 6, 6, "%x"))),

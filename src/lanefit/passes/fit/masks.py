@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lanefit.ir import build, portable
 from lanefit.ir.constants import numbers
 from lanefit.ir.types import i1, i8, integer
-from lanefit.ir.values import Value
+from lanefit.ir.values import Instruction, Value
 from lanefit.passes.fit import widths
 from lanefit.passes.fit.lanes import Fitted, Want
 from lanefit.passes.layout.layout import PADDING, Group, Layout, is_run, piece_type
@@ -94,6 +94,8 @@ def _from_bits(fitter: Fitter, mask: Fitted, group: Group, lane_bits: int) -> Va
 def _is_set(lanes: Value) -> Value:
     if lanes.op == "sext" and lanes.operands[0].type.element is i1:
         return lanes.operands[0]
+    if isinstance(lanes, Instruction):
+        lanes.bounds = -1, 0
     return build.compare("slt", lanes, 0)
 
 

@@ -172,13 +172,13 @@ def select_by_bit_test(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 @RULES.on("select")
-def select_by_extended_mask(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM loses track of a mask that was extended several times, and would compare it again."""
+def select_by_resized_mask(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM loses track of a mask that changed its width, and would compare it again."""
     mask, *arms = inst.operands
     if mask.predicate != "slt" or number(mask.operands[1]) != 0 or vector_bits(inst) != 128:
         return None
     lanes = mask.operands[0]
-    if lanes.op != "sext" or lanes.type is not inst.type.with_bits(inst.type.bits):
+    if lanes.type is not inst.type.with_bits(inst.type.bits):
         return None
     is_mask = value_range(lanes, signed=True) == (-1, 0)
     return _bit_by_bit(build.freeze(lanes), *arms) if is_mask else None
