@@ -152,7 +152,7 @@ def counts(target, only="", apart=False):
         for spelling in (kernel, *(kernel.respelt(*way) for way in ways.items()))
     ]
     if target in _CLANG_FLAGS:
-        kernels += filter(is_wanted, c_loops("tuned_loops"))
+        kernels += filter(is_wanted, [*c_loops("tuned_loops"), *c_loops("loop_kinds")])
     with tempfile.TemporaryDirectory() as folder:
         if target in _EMULATED:
             found = _traced(kernels, target, Path(folder))

@@ -20,7 +20,7 @@ from lanefit.ir.values import Block
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
 from lanefit.llvm.trial import blocks_of
-from lanefit.passes.widen import Loops, packs, pixels, sizing, speculation, words
+from lanefit.passes.widen import Loops, packs, pixels, prospects, sizing, speculation, words
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.outline import SCALAR_HEADER, Outlined, scalar_copy
@@ -110,7 +110,7 @@ def _widen(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark)
     remark.wide_cost, remark.scalar_cost = best.cycles, scales.scalar_cycles
     if scales.rival and best.listed:
         remark.scalar_cost = best.cycles * scales.rival / best.listed
-    if not (scales.is_faster(best) or sizing.WIDENS_ALL):
+    if not (scales.is_faster(best) or prospects.WIDENS_ALL):
         raise DeclinedError(
             "LLVM's vectorizer does it as well" if scales.rival else "it would not be faster"
         )
@@ -132,13 +132,13 @@ class _Scales:
 
     def best(self) -> Candidate:
         body = self._loops.read(self._loop, may_restart=True)
-        sizing.check_prospects(body, body.data())
-        if sizing.WIDENS_ALL:  # so that tests meet every form
+        prospects.check_prospects(body, body.data())
+        if prospects.WIDENS_ALL:  # so that tests meet every form
             forms = list(self._forms(body))
             return self._fitted(
                 forms[crc32(self._host.name.encode()) % len(forms)], serves_short_loops=True
             )
-        if self._target.timings and sizing.llvm_may_vectorize(body):
+        if self._target.timings and prospects.llvm_may_vectorize(body):
             self.rival = self._price_rival(body)
         best = None
         for each in self._forms(body):

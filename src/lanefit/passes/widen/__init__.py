@@ -3,10 +3,11 @@
 A loop over `<4 x float>` uses a quarter of a 512-bit register, and a scalar is the case of one
 lane. Each part of the loop is said in its plain vector form, and the later steps fit that.
 
-    flatten -> reading -> packs -> sizing -> entry, emit -> splice
+    flatten -> reading -> prospects -> packs -> sizing -> entry, emit -> splice
 
-`reading` sorts what `flatten` made of the blocks: exits, streams of memory and their windows,
-lookups in tables, and the values that are carried round the loop, shadows among them.
+`flatten` makes a `graph` of the blocks: without `detours`, with inner loops as `nests` or
+unrolled, and with a whole round of `phases`. `reading` sorts that graph into exits and `borders`,
+`streams` of memory and their `windows`, `tables` and `gathers`, and the values that are `carried`.
 """
 
 from __future__ import annotations

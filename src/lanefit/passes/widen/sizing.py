@@ -1,27 +1,23 @@
-"""How many iterations of a scalar loop to do at once, and whether LLVM does as well by itself."""
+"""How many iterations of a scalar loop to do at once."""
 
 from __future__ import annotations
 
-import os
-import re
 from fractions import Fraction
 from math import gcd
 
 from lanefit.analysis.cost import fitted_bits, lane_bits
-from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.memory import accessed_value
-from lanefit.ir import opcodes, portable, traits
+from lanefit.ir import portable, traits
 from lanefit.ir.types import floor_power_of_two, i1
-from lanefit.ir.values import Instruction, Number
+from lanefit.ir.values import Instruction
 from lanefit.passes.expand import math
-from lanefit.passes.widen import choices, extremes, folds, recurrences
+from lanefit.passes.widen import choices, extremes, folds
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.polynomials import Horner
 
-WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
 _MOST_WORK = 600  # registers that a step computes, before lanes are narrowed
 _MOST_TRAFFIC = 16  # registers that a step loads and stores
 _LEAST_TRAFFIC = 4  # likewise; with less, the loop's own instructions take a tenth or more
@@ -29,106 +25,11 @@ _WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to
 _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
-_LONGEST_RECORD = 16  # bytes of stride; a search through longer ones gains nothing
-_MOST_SPARSE_LOADS = 4  # in an inner loop; each is done a lane at a time
 _STATE_OF_NESTS = 8  # registers that an inner loop carries, which is half of what x86 has
 _LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
-_SHORT_LOOP = 8  # iterations that the narrow stage takes at once
-# The system may turn on Arm's memory tags there, whatever the program was built with.
-_TAGS_ITS_HEAP = re.compile(r"(aarch64|arm64).*-android")
-
-
-def check_prospects(body: Body, data: list[Instruction]) -> None:
-    """Declines at once what is not worth the time that fitting takes."""
-    for inst in (*data, *body.inner_data()):
-        is_inlined = math.is_inlined(inst.op, inst.type, inst.flags, body.target)
-        if (inst.op in traits.LIBRARY_MATH or inst.op == portable.ERF) and not (
-            is_inlined or body.target.has(inst.op, inst.type)
-        ):
-            raise DeclinedError(f"{inst.op.partition('.')[2]} has no vector form under these flags")
-    if _TAGS_ITS_HEAP.match(body.function.module.triple) and _may_read_another_object(body):
-        raise DeclinedError("it would read ahead, which a heap with memory tags forbids")
-    if WIDENS_ALL:
-        return
-    kinds = dict.fromkeys(body.carried.values())
-    serial = [each for each in kinds if isinstance(each, recurrences.Serial)]
-    work = sum(
-        max(1, inst.type.count) for inst in data if inst.op not in ("load", "extractelement")
-    )
-    if serial and work < 6 * len(serial[0].cycle) and not body.flat.nests:
-        raise DeclinedError("each iteration needs the result of the one before")
-    if body.flat.avoided and any(abs(each.stride) > _LONGEST_RECORD for each in body.streams):
-        raise DeclinedError("it makes a call, and looks at little of what it passes")
-    for nest in body.flat.nests.values():
-        loads = (each for each in nest.pinned if each in body.gathers)
-        sparse = sum(not _is_dense(each, body) for each in loads)
-        if sparse > (0 if nest.most_trips else _MOST_SPARSE_LOADS):
-            raise DeclinedError("its inner loop reads a row, and is better widened by itself")
-    if _is_plain(body, data):
-        raise DeclinedError("LLVM's vectorizer does it as well")
-
-
-def _is_dense(load: Instruction, body: Body) -> bool:
-    """Whether the lanes of an inner loop's load lie side by side, or at one place."""
-    address = body.gathers[load]
-    stride = address.factor_of(ITERATION).number
-    return not body.varying(address) and stride is not None and abs(stride) <= 4 * body.size(load)
-
-
-def _may_read_another_object(body: Body) -> bool:
-    has_whole_tables = all(each.is_readable for each in body.tables.values())
-    return any(each.is_read_ahead for each in body.streams) or not has_whole_tables
-
-
-def llvm_may_vectorize(body: Body) -> bool:
-    """By its loop vectorizer, or by packing scalars within an iteration."""
-    data = body.data()
-    if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
-        return False
-    if body.flat.nests or body.flat.doubts or body.watched or body.tallies:
-        return False
-    if set(body.evolution.guesses.values()) - {1}:  # LLVM's vector loop is only for a stride of 1
-        return False
-    if any(accessed_value(inst).type.count >= 8 for inst in data):
-        return True
-    known = folds.Reduction, choices.Choice, recurrences.Reloaded, recurrences.Previous
-    return not body.tables and all(isinstance(each, known) for each in body.carried.values())
-
-
-def _is_plain(body: Body, data: list[Instruction]) -> bool:
-    """Whole arrays in order, in lanes of one width, with operations that the machine has."""
-    if (
-        len(body.flat.loop.blocks) > 1
-        or body.exits
-        or body.tables
-        or body.premises
-        or body.may_give_up
-    ):
-        return False
-    for kind in body.carried.values():
-        if not isinstance(kind, folds.Reduction) or kind.following.resolved().op == "select":
-            return False
-    for access, window in body.windows.items():
-        assert isinstance(access, Instruction)
-        if (
-            window.guard
-            or accessed_value(access).type.count
-            or body.size(access) != abs(window.stream.stride)
-        ):
-            return False
-    widths = {accessed_value(inst).type.bits for inst in data} - {1}
-    is_hard = any(
-        (
-            inst.op in opcodes.DIVISIONS
-            and (inst.type.bits > 32 or not isinstance(inst.operands[1], Number))
-        )
-        or (inst.op in traits.LIBRARY_MATH and not body.target.has(inst.op, inst.type))
-        or inst.op in (portable.ERF, "llvm.fptosi.sat", "llvm.fptoui.sat")
-        for inst in data
-    )
-    return len(widths) == 1 and not is_hard and body.target.register_bits <= 512
+_SHORT_LOOP = 8
 
 
 def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:

@@ -34,8 +34,8 @@ def are_unrolled(loop: Loop, inner: Sequence[Loop], layout: DataLayout) -> bool:
 
 def _sums_integers(loop: Loop, layout: DataLayout) -> bool:
     phis = (each for each in loop.header.phis() if not counter_of(each, loop, layout))
-    users = ([x.op for x in _instructions(loop) if phi in x.operands] for phi in phis)
-    return any(each in (["add"], ["or"]) for each in users)
+    users = [[x.op for x in _instructions(loop) if phi in x.operands] for phi in phis]
+    return bool(users) and all(each in (["add"], ["or"]) for each in users)
 
 
 def _instructions(loop: Loop) -> list[Instruction]:
