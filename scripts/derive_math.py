@@ -16,8 +16,11 @@ OUTPUT = Path(__file__).parents[1] / "src/lanefit/passes/expand/math/coefficient
 PRECISION = {"f32": 24, "f64": 53}
 GRID_POINTS = 200  # Chebyshev nodes, several to each swing of the error
 MOST_EXCHANGES = 20  # most fits take five; the error that is recorded is measured afterwards
-# With this, fused floats reach 1 at the sine's peak and never pass it. A test tries them all.
-PEAK_MARGIN = mp.mpf("0.15") * 2**-24
+# How far the fused sine's peak is lowered, and the constant term that then lifts all of it, in
+# halves of an epsilon. A search found these: the sine of pi / 2 rounds to 1, and none to more. A
+# test tries every angle that could. The constant is not negative, so that sin(-0) keeps its sign.
+PEAK_MARGIN = {"f32": mp.mpf("0.15"), "f64": mp.mpf("1.05")}
+PEAK_LIFT = {"f32": mp.mpf(0), "f64": mp.mpf("0.375")}
 ERF_REACH = {"f32": mp.mpf(4), "f64": mp.mpf("5.922")}  # from here on, erf rounds to 1
 ERF_TERMS = {"f32": 10, "f64": 18}
 mp.mp.prec = 256
@@ -94,10 +97,14 @@ def sine(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
     return (ratio - 1) / z, z / ratio
 
 
-def sine_within_one(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
-    """The peak is lowered by the margin, and held closely to that."""
-    ratio, height = mp.sinc(mp.sqrt(z)), z / (mp.pi / 2) ** 2
-    return (ratio * (1 - height * PEAK_MARGIN) - 1) / z, z / ratio * (1 + 8 * height**32)
+def lowered_sine(margin: mp.mpf) -> Goal:
+    """The peak is held closely to 1 - margin."""
+
+    def goal(z: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
+        ratio, height = mp.sinc(mp.sqrt(z)), z / (mp.pi / 2) ** 2
+        return (ratio * (1 - height * margin) - 1) / z, z / ratio * (1 + 8 * height**32)
+
+    return goal
 
 
 def half_expm1(h: mp.mpf) -> tuple[mp.mpf, mp.mpf]:
@@ -155,8 +162,9 @@ def polynomials(element: str) -> Iterator[tuple[str, str, Goal, mp.mpf, mp.mpf, 
         yield "POW_LOG", meaning, logarithm_tail, 0, z, 7
     reach = mp.pi / 2 + (0.018 if single else 1e-6)
     yield "SIN", "sin(r) = r (1 + r^2 P(r^2))", sine, 0, reach**2, 4 if single else 8
-    if single:
-        yield "SIN_WITHIN_ONE", "As SIN, with no need of a limit", sine_within_one, 0, reach**2, 4
+    goal = lowered_sine(PEAK_MARGIN[element] / 2 ** PRECISION[element])
+    meaning = "sin(r) = r + r P(r^2), which never passes 1 if its operations are fused"
+    yield "FUSED_SIN", meaning, goal, 0, reach**2, 4 if single else 8
     reach = half * ln2 / 2
     yield "TANH", "(e^2h - 1) / 2 = h + h^2 P(h)", half_expm1, -reach, reach, 5 if single else 10
     meaning = "erf(x) = y / sqrt(Q(x^2)^2 + y^2), for y = x + x P(x^2). For floats, Q is 1"
@@ -201,7 +209,10 @@ def lines() -> Iterator[str]:
     fitted: dict[tuple[str, str], dict[str, tuple[list[mp.mpf], float]]] = {}
     for element, bits in PRECISION.items():
         for name, meaning, *problem in polynomials(element):
-            fitted.setdefault((name, meaning), {})[element] = fit(*problem, bits)
+            coefficients, error = fit(*problem, bits)
+            if name == "FUSED_SIN":
+                coefficients.insert(0, PEAK_LIFT[element] / 2**bits)
+            fitted.setdefault((name, meaning), {})[element] = coefficients, error
     for (name, meaning), results in fitted.items():
         errors = " and ".join(f"2^{mp.nstr(mp.log(e, 2), 3)}" for _, e in results.values())
         rows = {element: values for element, (values, _) in results.items()}

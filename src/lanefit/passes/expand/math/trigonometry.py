@@ -40,9 +40,8 @@ def _sine(reals: Reals, x: Value, *, is_cosine: bool) -> Value:
 
     r = reals.unless_any([reals.reaches(x, limit)], lambda: _reduce(reals, x, is_cosine), careful)
     z = r * r
-    if reals.is_single and reals.is_fused:
-        series = reals.polynomial(z, coefficients.SIN_WITHIN_ONE)
-        return reals.muladd(r, reals.muladd(z, series, 0.0), r)  # the zero keeps sin(-0) negative
+    if reals.is_fused:
+        return reals.muladd(r, reals.polynomial(z, coefficients.FUSED_SIN), r)
     # Rounding can carry the peak just past 1, where a later acos or sqrt(1 - s^2) would fail.
     return reals.clamp(r * reals.muladd(z, reals.polynomial(z, coefficients.SIN), 1.0), 1.0)
 
