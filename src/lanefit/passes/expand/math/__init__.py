@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lanefit.ir import build, portable
 from lanefit.ir.types import Type, f32, f64
 from lanefit.ir.values import Instruction, Value
-from lanefit.passes.expand.math import exponentials, logarithms, power, trigonometry
+from lanefit.passes.expand.math import exponentials, logarithms, power, sigmoids, trigonometry
 from lanefit.passes.expand.math.reals import Reals
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.target import Target
@@ -35,9 +35,9 @@ FUNCTIONS = {
     "llvm.log2": _Function("log2", logarithms.log2, 14, 20),
     "llvm.sin": _Function("sin", trigonometry.sin, 15, 19),
     "llvm.cos": _Function("cos", trigonometry.cos, 16, 20),
-    "llvm.tanh": _Function("tanh", exponentials.tanh, 20, 25),
+    "llvm.tanh": _Function("tanh", sigmoids.tanh, 20, 25),
     "llvm.pow": _Function("pow", power.power, 59, 67),
-    portable.ERF: _Function("erf", exponentials.erf, 16, 30),
+    portable.ERF: _Function("erf", sigmoids.erf, 16, 30),
 }
 _BY_NAME = {
     function.name + suffix: (op, element)

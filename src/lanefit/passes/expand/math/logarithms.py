@@ -15,11 +15,11 @@ class Binade:
 
     def __init__(self, reals: Reals, x: Value) -> None:
         self._reals, self._x = reals, x
-        # The usual e starts at minus this. It is far from the denormals, which x - 2^e must not
-        # be, and a power of two, so that a product with it is exact.
+        # The least usual e is minus this, so that x - 2^e is never a denormal. It is a power of
+        # two, so that a product with it is exact.
         self._offset = (reals.bias + 1) // 2
         least = reals.bits_of(math.sqrt(0.5) * 2.0**-self._offset)
-        # e + offset, as an exponent field.
+        # This is e + offset, in the place of a float's exponent.
         self._place = as_integers(x) - least & -1 << reals.fraction_bits
 
     @property

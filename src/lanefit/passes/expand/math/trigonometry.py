@@ -48,11 +48,7 @@ def _sine(reals: Reals, x: Value, *, is_cosine: bool) -> Value:
 
 def _reduce(reals: Reals, x: Value, is_cosine: bool) -> Value:
     """An angle within about pi / 2 of zero whose sine is the result."""
-    # The cosine needs x / pi rounded down, so its sum keeps some bits of fraction to be cleared.
-    spare = _SPARE_BITS[x.type.element] if is_cosine else 0
-    rounder = reals.rounder / 2**spare + is_cosine
-    n = as_integers(reals.muladd(x, 1 / math.pi, rounder)) & -1 << spare
-    multiple = reals.from_bits(n) - reals(rounder - is_cosine / 2)
+    multiple, sign = (_odd_quarter_turns if is_cosine else _half_turns)(reals, x)
     if reals.is_fused:
         r = reals.subtract_multiple(x, multiple, coefficients.PI[x.type.element])
     else:
@@ -60,7 +56,24 @@ def _reduce(reals: Reals, x: Value, is_cosine: bool) -> Value:
         wide = (build.cast("fpext", each, f64) for each in (x, multiple))
         r = reals.of(f64).subtract_multiple(next(wide), next(wide), terms)
         r = build.cast("fptrunc", r, x.type.element)
-    return reals.flip_sign(r, n << x.type.bits - 1 - spare)
+    return reals.flip_sign(r, sign)
+
+
+def _half_turns(reals: Reals, x: Value) -> tuple[Value, Value]:
+    """The integer nearest to x / pi, and a sign bit if it is odd."""
+    n = reals.muladd(x, 1 / math.pi, reals.rounder)
+    return n - reals(reals.rounder), as_integers(n) << x.type.bits - 1
+
+
+def _odd_quarter_turns(reals: Reals, x: Value) -> tuple[Value, Value]:
+    """The integer below x / pi and a half more, and a sign bit if that integer is even.
+
+    The sum keeps some bits of the fraction, and clearing them rounds it down.
+    """
+    spare = _SPARE_BITS[x.type.element]
+    rounder = reals.rounder / 2**spare + 1
+    n = as_integers(reals.muladd(x, 1 / math.pi, rounder)) & -1 << spare
+    return reals.from_bits(n) - reals(rounder - 0.5), n << x.type.bits - 1 - spare
 
 
 def _reduce_each_lane(reals: Reals, x: Value, is_cosine: bool) -> Value:
