@@ -19,7 +19,8 @@ from lanefit.reference import Fault, UndefinedBehaviour
 from lanefit.source import Source
 from lanefit.verifier.harness import Frame, harnessed
 from lanefit.verifier.jobs import Trial
-from lanefit.verifier.runners import Job, Program, Qemu, Reply, Wasmtime
+from lanefit.verifier.programs import Job, Program, Reply
+from lanefit.verifier.runners import Qemu, Wasmtime
 from lanefit.verifier.subject import Subject, choose_runner, read, time_limit
 from lanefit.verifier.suite import Progress
 from lanefit.verifier.trimming import trimmed

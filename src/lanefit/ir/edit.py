@@ -1,6 +1,6 @@
 """Edits of a function's control flow."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from lanefit.ir import build, opcodes
 from lanefit.ir.function import Function
@@ -41,6 +41,12 @@ def place(value: Value, block: Block, location: Instruction | None = None) -> Va
 def inherit_location(inst: Instruction, origin: Instruction) -> None:
     if origin.metadata and not any(kind == "dbg" for kind, _ in inst.metadata):
         inst.metadata += tuple(item for item in origin.metadata if item[0] == "dbg")
+
+
+def substitute(function: Function, values: Mapping[Value, Value]) -> None:
+    """Every use of a key becomes one of its value."""
+    for inst in function.instructions():
+        inst.operands = [values.get(each, each) for each in inst.operands]
 
 
 def gather_stack_slots(entry: Block) -> None:

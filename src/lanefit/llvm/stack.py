@@ -84,8 +84,7 @@ def _move_to_the_heap(function: Function, slots: list[Instruction]) -> list[Inst
         body.append(inst)
     body.take_over_from(entry)
     edit.insert_blocks(function, {entry: [failed, body]})
-    for inst in function.instructions():
-        inst.operands = [places.get(each, each) for each in inst.operands]
+    edit.substitute(function, places)
     for block in function.blocks:
         if block.terminator.op == "ret":
             release = Instruction("call", void, [Symbol(ptr, "@free"), memory])

@@ -10,7 +10,7 @@ in a small function with the old features, which hands the vectors over in memor
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from lanefit.ir import build, edit
 from lanefit.ir.function import Function
@@ -39,7 +39,7 @@ def reroute(
     """
     module, results = function.module, dict[Value, Value]()
     thunks = [module.add(_call_through_thunk(function, call, changes, results)) for call in calls]
-    _substitute(function, results)
+    edit.substitute(function, results)
     return module.add(_split_entry(function, changes)) if entry else None, thunks
 
 
@@ -164,7 +164,7 @@ def _split_entry(function: Function, changes: Changes) -> Function:
     function.suffix = _OF_THE_BODY.sub("", function.suffix)
     body.blocks, function.blocks = function.blocks, [Block("entry")]
     inside = _receive(body, function.arguments, function.result, changes)
-    _substitute(body, inside)
+    edit.substitute(body, inside)
     for value in inside.values():
         edit.place_at(value, body.blocks[0], 0)
     for block in body.blocks:
@@ -176,8 +176,3 @@ def _split_entry(function: Function, changes: Changes) -> Function:
     for effect in (*stores, call, Instruction("ret", void, [result] if result else [])):
         edit.place(effect, function.blocks[0])
     return body
-
-
-def _substitute(function: Function, values: Mapping[Value, Value]) -> None:
-    for inst in function.instructions():
-        inst.operands = [values.get(each, each) for each in inst.operands]

@@ -13,7 +13,7 @@ from lanefit.ir.function import Function
 from lanefit.ir.types import StructType, Type, void
 from lanefit.ir.values import Block, Instruction
 from lanefit.reference import Datum, Interpreter, Lanes, Memory, Region, UndefinedBehaviour
-from lanefit.verifier.runners import PAGE
+from lanefit.verifier.programs import PAGE
 
 
 @dataclass

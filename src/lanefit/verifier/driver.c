@@ -1,4 +1,4 @@
-// The driver for code that runs under qemu-user. runners.py describes its files.
+// The driver for code that runs under qemu-user. programs.py describes its files.
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-"""The driver for code that runs on this machine or in wasmtime. runners.py describes its files.
+"""The driver for code that runs on this machine or in wasmtime. programs.py describes its files.
 
 It is a script that imports nothing of lanefit. It forks for each request, so that a crash costs
 no new start of Python, and answers with the child's exit status.

@@ -12,15 +12,9 @@ from lanefit.verifier.cases import Case, Cases
 from lanefit.verifier.differences import Difference, counterexample
 from lanefit.verifier.harness import harnessed
 from lanefit.verifier.jobs import Trial, trials
+from lanefit.verifier.programs import ILLEGAL_INSTRUCTION, EmulatorError, LinkError, Reply, Runner
 from lanefit.verifier.report import Status, Verdict
-from lanefit.verifier.runners import (
-    ILLEGAL_INSTRUCTION,
-    EmulatorError,
-    Host,
-    LinkError,
-    Reply,
-    Runner,
-)
+from lanefit.verifier.runners import Host
 from lanefit.verifier.subject import Subject, time_limit
 from lanefit.verifier.trimming import trimmed
 

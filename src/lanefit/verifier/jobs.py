@@ -20,7 +20,7 @@ from lanefit.reference.transfer import load, store
 from lanefit.verifier.cases import Case, extent, shift_to_page_end
 from lanefit.verifier.differences import Difference, image, in_memory, in_result
 from lanefit.verifier.harness import Frame
-from lanefit.verifier.runners import PAGE, Job, Reply, Segment
+from lanefit.verifier.programs import PAGE, Job, Reply, Segment
 
 _MARGIN = 256  # bytes on each side of a buffer that must stay as they are
 PLACEMENTS = ("end", "start", "skewed")

@@ -22,7 +22,8 @@ from lanefit.targets.target import Target
 from lanefit.tools import check
 from lanefit.verifier.cases import Case
 from lanefit.verifier.harness import Frame, Variable
-from lanefit.verifier.runners import Runner, runner_for
+from lanefit.verifier.programs import Runner
+from lanefit.verifier.runners import runner_for
 
 _SETTINGS = re.compile(r'\ntarget (?:triple|datalayout) = ".*"')
 _INTRINSIC = re.compile(r'@"?(llvm\.[^"(\s]+)"?\(')

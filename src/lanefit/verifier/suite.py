@@ -17,9 +17,10 @@ from lanefit.reference.steps import Meaning
 from lanefit.source import IR, Source
 from lanefit.verifier.cases import Cases
 from lanefit.verifier.execution import Builder, Execution, judged
+from lanefit.verifier.programs import ILLEGAL_INSTRUCTION
 from lanefit.verifier.replay import replay, work_items
 from lanefit.verifier.report import Report, Status, Verdict
-from lanefit.verifier.runners import ILLEGAL_INSTRUCTION, HostLacksError
+from lanefit.verifier.runners import HostLacksError
 from lanefit.verifier.search import Search
 from lanefit.verifier.subject import Subject, choose_runner, read, settled_target
 from lanefit.verifier.trimming import trimmed

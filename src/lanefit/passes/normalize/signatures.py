@@ -167,8 +167,7 @@ def _rewrite_signature(function: Function, passing: _Passing) -> None:
         stand_ins[old] = edit.place_at(passing.put_together(old.type, iter(pieces), old), entry, 0)
         arguments += pieces
     function.arguments = arguments
-    for inst in function.instructions():
-        inst.operands = [stand_ins.get(each, each) for each in inst.operands]
+    edit.substitute(function, stand_ins)
     if not passing.changes(function.result):
         return
     function.result = passing.result_type(function.result)
@@ -205,8 +204,7 @@ def _rewrite_calls(function: Function, chosen: dict[str, _Passing]) -> None:
         pieces = [new] if count == 1 else [build.extract_value(new, n) for n in range(count)]
         whole = passing.put_together(old_type, iter(pieces), call)
         stand_ins[call] = edit.place_at(whole, block, position + 1, call)
-    for inst in function.instructions():
-        inst.operands = [stand_ins.get(each, each) for each in inst.operands]
+    edit.substitute(function, stand_ins)
 
 
 def _pass_pieces(call: Instruction, passing: _Passing) -> None:
