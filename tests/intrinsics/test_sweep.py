@@ -22,6 +22,7 @@ def test_calls_that_llvm_alone_cannot_select(target, lanes):
     [
         ("hvx", "fence|bitreverse"),
         ("neon", "clmul"),
+        ("rvv", "constrained.(fptrunc|powi|sitofp)"),
         ("arm32", "canonical|constrained.fma$"),
         ("wasm", "canonical|fcmps|sdiv.fix.sat|llvm.llround"),
     ],

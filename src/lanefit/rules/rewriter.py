@@ -18,7 +18,7 @@ from lanefit.errors import BrokenIRError
 from lanefit.ir import build, edit, traits
 from lanefit.ir.definitions import checked
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, void
+from lanefit.ir.types import Type, ptr, void
 from lanefit.ir.values import Block, Instruction, Symbol, Value
 from lanefit.targets.target import Target
 
@@ -201,6 +201,12 @@ class Rewriter:
         self._enter(join, known)
         type_ = edges[0][0].type
         return DONE if type_ is void else join.append(build.phi(type_, *edges))
+
+    def call_library(self, name: str, result: Type, *arguments: Value) -> Value:
+        """Declares a function of the runtime, and calls it here."""
+        parameters = ", ".join(each.type.text for each in arguments)
+        self.function.module.declare(f"declare {result} @{name}({parameters})")
+        return self.emit(Instruction("call", result, [Symbol(ptr, f"@{name}"), *arguments]))
 
     def repeat_until_zero(self, start: Value, step: Callable[[Value], Value]) -> None:
         """A loop that runs `step` at least once, on `start` and then on what it last returned."""

@@ -34,12 +34,8 @@ def _is_scalar_work(inst: Instruction, fitter: Fitter) -> bool:
     # LLVM 22's expansions of these fail on some vectors.
     is_carryless = inst.op == "llvm.clmul" and inst.type.bits in (8, 64)
     is_generic_frexp = inst.op == "llvm.frexp" and not fitter.target.family
-    if (
-        is_carryless
-        or is_generic_frexp
-        or "div.fix" in inst.op
-        or inst.op == f"{traits.CONSTRAINED}ldexp"
-    ):
+    is_strict_power = inst.op in (f"{traits.CONSTRAINED}ldexp", f"{traits.CONSTRAINED}powi")
+    if is_carryless or is_generic_frexp or is_strict_power or "div.fix" in inst.op:
         return True
     return (inst.op in traits.LIBRARY_MATH or inst.op in opcodes.DIVISIONS) and fitter.lacks(inst)
 

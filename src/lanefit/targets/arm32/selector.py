@@ -8,8 +8,8 @@ from lanefit.ir import build, opcodes, portable, traits
 from lanefit.ir.constants import numbers
 from lanefit.ir.function import Function
 from lanefit.ir.pieces import join
-from lanefit.ir.types import Type, f32, f64, i1, i8, i32, ptr, void
-from lanefit.ir.values import Constant, Instruction, Number, Symbol, Value
+from lanefit.ir.types import Type, f32, f64, i1, i8, i32, void
+from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.llvm import client
 from lanefit.passes.select import common, scalarizing
 from lanefit.passes.select.common import Selector, dealt_registers, vector_bits
@@ -209,12 +209,7 @@ def call_for_a_strict_fma(inst: Instruction, context: Rewriter) -> Value | None:
     is_fused = client.implied_features(target.triple, target.cpu, target.features, ("vfp4",))
     if is_fused or element not in (f32, f64):
         return None
-    name = "@fmaf" if element is f32 else "@fma"
-    context.function.module.declare(f"declare {element} {name}({element}, {element}, {element})")
-
-    def call(*operands: Value) -> Value:
-        return context.emit(Instruction("call", element, [Symbol(ptr, name), *operands]))
-
+    call = partial(context.call_library, "fmaf" if element is f32 else "fma", element)
     if not inst.type.count:
         return call(*inst.operands[:3])
     return join(inst.type, list(map(call, *map(build.scalars_of, inst.operands[:3]))), inst)

@@ -5,8 +5,22 @@ from dataclasses import replace
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_poison, lane_numbers, number, poison
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, ceil_power_of_two, i1, i8, i64, pointer, scalable, vector, void
+from lanefit.ir.types import (
+    Type,
+    ceil_power_of_two,
+    f32,
+    f64,
+    half,
+    i1,
+    i8,
+    i64,
+    pointer,
+    scalable,
+    vector,
+    void,
+)
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.llvm import client
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted
 from lanefit.passes.fit.masked import count_bits
@@ -24,6 +38,7 @@ _SHORTEST_COLUMN = 16  # lanes, for which a strided load and its address are wor
 _STRIDED_LOAD = "llvm.experimental.vp.strided.load"
 _LANEWISE = {portable.UMULH: "vmulhu", portable.SMULH: "vmulh"}
 _ROUNDING = {portable.AVERAGE: "vaaddu", portable.SATURATED_MULH: "vsmul"}
+_ROUNDING_TO_HALF: dict[Type, str] = {f32: "__truncsfhf2", f64: "__truncdfhf2"}
 
 
 class _Policy(Policy):
@@ -200,6 +215,19 @@ def load_columns(inst: Instruction, context: Rewriter) -> Value | None:
     addresses = (build.offset(inst.operands[0], n * size) for n in range(columns))
     loads = [build.call(_STRIDED_LOAD, part, each, *rest) for each in addresses]
     return build.permute(loads, sorted(range(type_.count), key=order.__getitem__))
+
+
+@RULES.on(*(traits.CONSTRAINED + name for name in ("fptrunc", "sitofp", "uitofp")))
+def call_for_a_strict_half(inst: Instruction, context: Rewriter) -> Value | None:
+    """Without Zfhmin the runtime library rounds it. LLVM 22 stops before it makes that call."""
+    x, machine = inst.operands[0], context.target
+    if inst.type is not half or not (x.type.is_int or x.type in _ROUNDING_TO_HALF):
+        return None
+    if client.implied_features(machine.triple, machine.cpu, machine.features, ("zfhmin",)):
+        return None
+    if x.type.is_int:  # a float holds every integer that does not overflow a half
+        x = inst.remade(f32, inst.operands)
+    return context.call_library(_ROUNDING_TO_HALF[x.type], half, x)
 
 
 def _refine(function: Function, target: Target) -> Target:
