@@ -65,6 +65,11 @@ def test_a_source_that_gains_has_each_warning_once(cause):
     assert (done.stderr.count("warning: "), done.stderr.count("loop widened")) == (1, 1)
 
 
+def test_a_loop_that_llvm_has_peeled_is_not_taken_for_one_with_a_pragma():
+    assert not listing.has_pragmas(b'!7 = !{!"llvm.loop.peeled.count", i32 1}')
+    assert listing.has_pragmas(b'!7 = !{!"llvm.loop.unroll.count", i32 4}')
+
+
 def test_no_part_of_a_listing_is_taken_for_the_whole():
     Path("a.c").write_text(PLAIN)
     text = run(tool("clang-22"), "-O1", "-g", "-S", "-emit-llvm", "a.c", "-o-").encode()

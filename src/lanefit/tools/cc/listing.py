@@ -65,7 +65,8 @@ def has_vectors(listing: bytes | bytearray) -> bool:
 
 def has_pragmas(listing: bytes) -> bool:
     """Those of loops, of which the optimizer warns if it cannot do as they ask."""
-    return bool(re.search(rb'!"llvm\.loop\.\w+\.(?:enable|count|width|full)"', listing))
+    asked = rb"(?:vectorize|interleave|distribute|unroll\w*)\.(?:enable|count|width|full)"
+    return bool(re.search(rb'!"llvm\.loop\.%b"' % asked, listing))
 
 
 def shows_work(command: Command, listing: bytes) -> bool:

@@ -19,6 +19,7 @@ from lanefit.tools.cc.command import Command, Input
 _SIGNS_OF_LOOPS = (b"for(", b"while(")
 _SIGNS_OF_VECTORS = (b"vector_", b"intrin.h", b"arm_neon.h")
 _MANY_LOOPS = 10  # in libyuv and ggml, a source with as many mostly has one that is worth a look
+_SHORT_RUN = 0.04  # seconds, in which clang is done with a source whose loops `#if` hides
 _POLLING = 0.002  # seconds between looks at the listing's file
 # These write down the command, which must be without the listing's options.
 _NEED_THE_STAGES = ("-MJ", "-frecord-", "-grecord-", "-gen-cdb-")
@@ -99,7 +100,7 @@ class PlainRun:
         except OSError:
             return False
         if self._folder:
-            if meanwhile:
+            if meanwhile and self._listen(_SHORT_RUN):
                 meanwhile()
             self._await_file()
         else:
