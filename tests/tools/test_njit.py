@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import runpy
 import subprocess
 import sys
 
@@ -140,6 +141,14 @@ def test_the_cache_keeps_numbas_code_apart(tmp_path):
     runs = [subprocess.check_output(command, cwd=tmp_path, env=environment) for _ in range(2)]
     assert [each.split() for each in runs] == [[b"1584", hits] * 2 for hits in (b"0", b"1")]
     assert len(list(tmp_path.glob(f"__pycache__/*lanefit-{lanefit.__version__}.nbi"))) == 1
+
+
+def test_explain_takes_a_source_with_a_byte_order_mark(tmp_path):
+    source = "def größe(out, a):\r\n  for i in range(len(out)):\r\n    out[i] = a[3 * i] // 7\r\n"
+    (tmp_path / "marked.py").write_bytes(source.encode("utf-8-sig"))
+    function = lanefit.njit(runpy.run_path(str(tmp_path / "marked.py"))["größe"])
+    report = str(lanefit.explain(function, np.zeros(9, "u1"), np.zeros(27, "u1")))
+    assert "marked.py:2: for i in range(len(out)):" in report
 
 
 def test_explain_gives_python_lines():

@@ -6,7 +6,7 @@ import copy
 import warnings
 from typing import Any
 
-from numba.core import caching, compiler, errors, registry
+from numba.core import caching, compiler, errors, lowering, registry
 
 from lanefit import __version__
 from lanefit.tools.njit.library import Library
@@ -39,8 +39,14 @@ class ExplainingCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.flags.debuginfo = self.state.flags.dbg_directives_only = True
         self.state.targetctx = self.state.targetctx.subtarget(enable_debuginfo=True)
-        # The body of a parallel loop has no source of its own, and Numba would say so.
-        with warnings.catch_warnings(action="ignore", category=errors.NumbaDebugInfoWarning):
+        from unittest import mock
+
+        # Numba would read the source for its prologue's line, and fail on a byte order mark. It
+        # does without, with a warning.
+        with (
+            mock.patch.object(lowering, "get_func_body_first_lineno", return_value=None),
+            warnings.catch_warnings(action="ignore", category=errors.NumbaDebugInfoWarning),
+        ):
             return super().compile_extra(function)
 
 
