@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,11 +56,13 @@ class Function:
 
     def users(self) -> dict[Value, list[Instruction]]:
         """Who uses each value, once for each use. Debug records do not count."""
-        users: dict[Value, list[Instruction]] = {}
-        for inst in self.instructions():
-            if inst.op != "#dbg":
-                for operand in inst.operands:
-                    users.setdefault(operand, []).append(inst)
+        users: defaultdict[Value, list[Instruction]] = defaultdict(list)
+        for block in self.blocks:
+            for inst in block.instructions:
+                if inst.op != "#dbg":
+                    for operand in inst.operands:
+                        users[operand].append(inst)
+        users.default_factory = None
         return users
 
     def forget_names(self) -> None:

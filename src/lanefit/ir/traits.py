@@ -39,6 +39,7 @@ COMMUTATIVE = SWAPPABLE.intersection(REDUCTIONS.values())  # these are also asso
 MOVING = frozenset(
     name for name, op in OPERATIONS.items() if any(role.is_moved for role in op.operands.values())
 )
+_REMOVABLE = _PURE | READS | {"phi"}
 _NOTES = _intrinsics("assume experimental.noalias.scope.decl donothing") | {"#dbg"}
 
 
@@ -77,7 +78,7 @@ def may_trap(inst: Instruction) -> bool:
 
 
 def is_removable(inst: Instruction) -> bool:
-    return is_pure(inst) or inst.op in READS or inst.op == "phi" or inst.private
+    return inst.op in _REMOVABLE or inst.private or is_pure(inst)
 
 
 def touches_memory(inst: Instruction) -> bool:

@@ -153,12 +153,13 @@ class PlainRun:
         self._status, self._child = os.waitpid(self._child, 0)[1], 0
 
     def _await_file(self) -> None:
-        size, is_running = 0, True
+        size, tried, is_running = 0, 0, True
         while is_running and not self.listing:
             is_running = self._listen(_POLLING)
             for entry in os.scandir(self._folder):
                 before, size = size, entry.stat().st_size
-                if size == before or not is_running:
+                if tried != size == before or not is_running:  # it has just stopped growing
+                    tried = size
                     with open(entry.path, "rb") as file:
                         found = listing.split(file.read())[0]
                     self.listing = found if listing.is_whole(found) or not is_running else b""
