@@ -223,6 +223,17 @@ KINDS = [
             "for (int i = 0, j = n - 1; i < j; i++, j--) { u8 x = o[i]; o[i] = o[j], o[j] = x; }",
         ),
     ),
+    ("a compressing store", program("compaction", "EACH if (o[i] > 2) o[r++] = o[i];")),
+    (
+        "a compressing store",
+        program(
+            "kept_structures",
+            "struct s { u32 x[3]; } *p = (void *)o; const struct s *q = (void *)a;"
+            " EACH if (q[i].x[1] & 1) { COPY(p + r, q + i, 12); r++; }",
+            "u32 u32",
+        ),
+    ),
+    ("a load of stride 5", program("fields", "for (u64 i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;")),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
     ("a detour", program("rare_call", "EACH if (a[i] == 9) r = note(r, i);", helpers=_NOTE)),
     (
@@ -298,6 +309,16 @@ def test_each_kind_is_widened_and_right(subject):
     assert wrong == {}
     assert [p.name for words, p in KINDS if words not in " ".join(found[p.name].remarks)] == []
     assert [name for name, each in found.items() if not each.widened] == []
+
+
+def test_the_kinds_that_need_wide_pointers():
+    programs = [
+        program("mean", "double s = k; EACH s += (double)a[i] * b[i]; r = bits_of(s);", "u8 s16"),
+        program("first_null", "EACH if (!((void **)a)[i]) return i + 1;", "u8 u64"),
+    ]
+    found = results_of(programs, flags=["-O2", "-march=x86-64-v2", "-fno-strict-aliasing"])
+    assert {(each.verdict.status, each.widened) for each in found.values()} == {(Status.SAME, 1)}
+    assert "an exact sum" in found["mean"].remarks[0]
 
 
 def test_loops_that_gain_much_are_widened_unasked():

@@ -56,6 +56,13 @@ PROGRAMS = [
         "length_of_a_key_behind_an_exit",
         "EACH { if (i >= 70 * k) break; o[i] = a[i] ^ t[i % (1 + (*b & 7))]; }",
     ),
+    program(
+        "last_iteration_that_reads_the_running_result",
+        "for (int m = 1; m < 70; m++) { u8 s = k; const u8 *p = o + (n & 1);"
+        " for (int i = 0; i <= m; i++) o[m + (n & 1)] = s += p[i]; r = r * 3 + s; }",
+    ),
+    program("exact_sum_from_a_fraction", "double s = k / 10.0; EACH s += a[i]; r = bits_of(s);"),
+    program("compaction_ahead_of_itself", "EACH if (o[i] & 1) o[k - 1 + r++] = o[i] + 2;"),
     program("cursor_that_wraps", "s8 at = 100; EACH if (a[i] & 1) o[at++] = a[i]; r = at;"),
     program(
         "two_contests_of_one_candidate",
@@ -88,6 +95,11 @@ PROGRAMS = [
         "EACH o[i] = ((const u8 *)&start)[a[i] & 63];",
         helpers='extern const u32 start __asm__("table");',
         is_restricted=True,
+    ),
+    program(
+        "guarded_nest_in_a_nest_that_diverges",
+        "EACH { u32 s = k; for (s64 p = i; p < i + 2 * k; p++) for (s64 e = 1; e < k; e++)"
+        " s = s * 3 ^ a[n - i + e]; r += s; if (i % 3 == 0) o[2 * i] = 1; }",
     ),
 ]
 

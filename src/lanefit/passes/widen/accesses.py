@@ -194,7 +194,7 @@ def _at_cursor(access: Instruction, window: Window, step: Step) -> Value:
     start = build.offset(step.memory.origins[stream], window.offset)
     address, mask = (
         build.offset(start, step.states[stream.cursor] * step.body.bytes_a_move(stream)),
-        step.lanes(window.guard),
+        step.lanes_like(window.guard, accessed_value(access).type.count),
     )
     if access.op == "load":
         return build.call(traits.EXPAND_LOAD, type_, address, mask, zero(type_))

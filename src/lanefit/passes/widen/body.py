@@ -124,6 +124,7 @@ class Check:
     written: Stream
     other: Stream
     width_in_place: int = 0  # how many iterations can go at once if they have one origin
+    may_trail: bool = False  # the stores are slower than the loads, and come after them
 
 
 class Body:

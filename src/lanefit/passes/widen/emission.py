@@ -62,13 +62,18 @@ def join_appends(body: Body, cursor: Fold) -> None:
         return
     address, step, slots = found
     guards = [either(flat.guards[each] for each in slot) for slot in slots]
-    mask = build.from_scalars([each.value for each in guards])
     whole = build.from_scalars([_value_of(slot, body) for slot in slots])
     joined = build.store(whole, address, min(each.align for each in stores))
-    flat.guards[joined], flat.originals[joined] = Guard((), mask), flat.originals[stores[0]]
+    if len(set(guards)) == 1 and cursor.step:  # a structure, which is kept or dropped as a whole
+        flat.guards[joined] = guards[0]
+    elif step:
+        mask = build.from_scalars([each.value for each in guards])
+        flat.guards[joined], cursor.moves, cursor.step = Guard((), mask), mask, step * len(slots)
+    else:
+        return
+    flat.originals[joined] = flat.originals[stores[0]]
     flat.events[last] = joined
     flat.events = [each for each in flat.events if each not in stores]
-    cursor.moves, cursor.step = mask, step * len(slots)
 
 
 def _value_of(slot: list[Instruction], body: Body) -> Value:
@@ -102,7 +107,7 @@ class _Appends:
             yield taken, with_values(values, dict[Value, Value](constants))
 
     def check(self) -> tuple[Value, int, list[list[Instruction]]] | None:
-        """The address at the cursor, what an element moves that by, and each slot's stores."""
+        """The address at the cursor, what a whole element moves it by, and each slot's stores."""
         body, evolution, size = self._body, self._body.evolution, self._body.size(self._stores[0])
         if len(self._tests) > _MOST_TESTS:
             return None
@@ -124,10 +129,11 @@ class _Appends:
         factor = origin.factor_of(min(here.atoms)).number
         if not factor or factor < 0 or any((by or 0) * factor != n * size for n, by in moves):
             return None
-        if any(by is None for _, by in moves) or size % factor:
+        if any(by is None for _, by in moves):
             return None
         slots = _slots(self._stores, together)
-        return (origins[origin], size // factor, slots) if len(slots) <= _MOST_SLOTS else None
+        step = 0 if size % factor else size // factor
+        return (origins[origin], step, slots) if len(slots) <= _MOST_SLOTS else None
 
 
 def _slots(stores: list[Instruction], together: list[list[Instruction]]) -> list[list[Instruction]]:

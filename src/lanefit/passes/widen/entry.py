@@ -137,6 +137,9 @@ class Entry:
             if allows_in_place and check.width_in_place >= width:
                 repeatable.append(apart)
                 apart |= build.compare("eq", self.origin(check.written), self.origin(check.other))
+            elif allows_in_place and check.may_trail:
+                repeatable.append(apart)
+                apart |= self._stays_behind(check)
             tests.append(apart)
         for stream in body.streams:
             if stream.is_read_ahead and stream.certain and not body.exits:
@@ -185,15 +188,29 @@ class Entry:
             return build.compare("uge", distance, above - below - 1)
         if self._is_endless:
             raise DeclinedError("its pointers may overlap, and its length is not known")
-        (start, end), (other_start, other_end) = self._extent(one), self._extent(other)
+        # The scalar loop's next iteration reads before it makes a store that the steps left to it.
+        (start, end), (other_start, other_end) = (
+            self._extent(each, trips=self.trips + int(self.body.leaves_last))
+            for each in (one, other)
+        )
         return build.compare("ule", end, other_start) | build.compare("ule", other_end, start)
 
-    def _extent(self, stream: Stream, span: Span | None = None) -> tuple[Value, Value]:
+    def _stays_behind(self, check: Check) -> Value:
+        """Whether no store reaches what a later iteration loads, as when an array is compacted."""
+        written, read = check.written, check.other
+        lead = self.address(read, read.span.start + read.stride) - self.address(
+            written, written.span.end
+        )
+        return build.compare("sge", lead, 0)
+
+    def _extent(
+        self, stream: Stream, span: Span | None = None, trips: Value | None = None
+    ) -> tuple[Value, Value]:
         """Where the bytes of all iterations start and end."""
         start, end = (self.address(stream, each) for each in span or stream.span)
         if not stream.stride:
             return start, end
-        travel = (self.trips - 1 >> stream.period.bit_length() - 1) * stream.stride
+        travel = ((trips or self.trips) - 1 >> stream.period.bit_length() - 1) * stream.stride
         return (start, end + travel) if stream.stride > 0 else (start + travel, end)
 
     def _ends_are_readable(self, stream: Stream) -> list[Value]:

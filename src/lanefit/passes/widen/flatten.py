@@ -158,11 +158,7 @@ class _Flattener:
             return
         operands = list(map(self.value, inst.operands))
         if inst.op in ("llvm.memcpy", "llvm.memset"):
-            for at in range(number(operands[2]) or 0):
-                byte = operands[1]
-                if inst.op == "llvm.memcpy":
-                    byte = self.access(build.load(i8, build.offset(byte, at), 1), inst, guard)
-                self.access(build.store(byte, build.offset(operands[0], at), 1), inst, guard)
+            self._move_memory(inst, operands, guard)
         elif self._flat.is_unrolled and inst.op == "store" and _is_cleared_word(operands[0]):
             for at in range(operands[0].type.bits // 8):  # as the `memset` that it was
                 self.access(build.store(zero(i8), build.offset(operands[1], at), 1), inst, guard)
@@ -177,6 +173,25 @@ class _Flattener:
                 self.access(copy, inst, guard)
             elif traits.may_trap(inst):
                 self._pin(copy, guard)
+
+    def _move_memory(self, inst: Instruction, operands: list[Value], guard: Guard) -> None:
+        """A structure is copied in words, and anything shorter in bytes."""
+        destination, source, size = operands[0], operands[1], number(operands[2]) or 0
+        words = (
+            each
+            for each in (i64, i32)
+            if size % (each.bits // 8) == 0 and size >= each.bits // 8 * 3
+        )
+        unit = next(words, i8) if inst.op == "llvm.memcpy" else i8
+        places = range(0, size, unit.bits // 8)
+        parts = [
+            self.access(build.load(unit, build.offset(source, at), 1), inst, guard)
+            if inst.op == "llvm.memcpy"
+            else source
+            for at in places
+        ]
+        for at, part in zip(places, parts, strict=True):
+            self.access(build.store(part, build.offset(destination, at), 1), inst, guard)
 
     @property
     def _has_constants(self) -> bool:

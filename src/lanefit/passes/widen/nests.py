@@ -155,8 +155,8 @@ def run(nest: Nest, step: Step) -> None:
     results = list(nest.results.values())
     nothing: list[Value] = [zero(step.type(each.type)) for each in results]
     after = Junction("nest.done", nothing)
-    if not body.is_uniform(guard):
-        active = step.running(nest.node)
+    if not body.is_uniform(guard) and (running := step.running(nest.node)):
+        active = step.place(running)
     if nest.guard is not ALWAYS:
         entered = step.add_block("nest.entered")
         is_entered = step.scalar(guard) if body.is_uniform(guard) else None
@@ -232,7 +232,7 @@ class _Divergence:
         return [self._held(step.active or step.lanes(TRUE)), *map(zero, unset)]
 
     def enter(self, state: list[Value]) -> None:
-        self.state, self._step.active = state, self._as_mask(state[0])
+        self.state, self._step.active = state, self._step.place(self._as_mask(state[0]))
 
     def advance(self) -> Value:
         """Returns whether any lane goes on."""

@@ -6,7 +6,7 @@ constant, and each quotient is a counter of its own.
 
 from __future__ import annotations
 
-from math import lcm
+from math import gcd, lcm
 from typing import NamedTuple
 
 from lanefit.analysis.flow import Loop
@@ -14,17 +14,20 @@ from lanefit.analysis.induction import counter_of
 from lanefit.ir import build
 from lanefit.ir.constants import number, signed_number
 from lanefit.ir.data_layout import DataLayout
-from lanefit.ir.types import is_power_of_two, ptr
+from lanefit.ir.types import i1, is_power_of_two, ptr
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.widen.graph import Flat
 
 _LONGEST_ROUND, _LONGEST_WRITTEN_OUT = 12, 400  # iterations; instructions
+_LARGEST_FACTOR = 64  # as in the place of a packed field, `i * 5 / 8`
 _REMAINDERS, _QUOTIENTS = ("urem", "srem", "and"), ("udiv", "sdiv", "lshr", "ashr")
 _SIGNED = ("srem", "sdiv", "ashr", "sext")
 
 
 def _divisor(inst: Value) -> int:
     """The small constant that it divides by, or else 0."""
+    if inst.op == "trunc":
+        return 2 if inst.type is i1 else 0
     if inst.op not in (*_REMAINDERS, *_QUOTIENTS) or (by := number(inst.operands[1])) is None:
         return 0
     if inst.op in ("and", "lshr", "ashr"):
@@ -56,26 +59,40 @@ def ring_length(phi: Instruction, loop: Loop) -> int:
     return 0
 
 
+def _factor(inst: Value) -> int:
+    """The small constant that it multiplies by, or else 0."""
+    by = number(inst.operands[1]) if inst.op in ("mul", "shl") else None
+    by = 1 << min(by, 8) if by and inst.op == "shl" else by
+    return by if by and by < _LARGEST_FACTOR else 0
+
+
 def round_length(loop: Loop, layout: DataLayout) -> int:
     """1 unless the turns keep the loop from being widened as it is."""
     phis = loop.header.phis()
-    counting = {each for each in phis if _counts_up(each, loop, layout) is not None}
+    steps: dict[Value, int] = {x: 1 for x in phis if _counts_up(x, loop, layout) is not None}
     instructions = [inst for block in loop.blocks for inst in block.instructions]
-    rings = [length for each in phis if (length := ring_length(each, loop))]
-    lengths, slow, is_needed = list(rings), set[Value](), bool(rings)
+    lengths = [length for each in phis if (length := ring_length(each, loop))]
+    slow, cyclic, is_needed = set[Value](), set[Value](), bool(lengths)
     for inst in instructions:
-        if inst.operands and inst.operands[0] in counting:
+        if inst.operands and (step := steps.get(inst.operands[0])):
             if by := _divisor(inst):
-                lengths.append(by)
-                slow.update([inst] * (inst.op in _QUOTIENTS))
-                is_needed |= not is_power_of_two(by)
-            elif inst.op in ("trunc", "zext", "sext", "add"):
-                counting.add(inst)
+                lengths.append(by // gcd(by, step))
+                (slow if inst.op in _QUOTIENTS else cyclic).add(inst)
+                is_needed |= not is_power_of_two(by) or step % by > 1
+            elif inst.op in ("trunc", "zext", "sext", "add") or _factor(inst):
+                steps[inst] = step * (_factor(inst) or 1)
         if inst.op in ("getelementptr", "zext", "sext", "and") and not slow.isdisjoint(
             inst.operands
         ):
             slow.add(inst)
+        if (
+            inst.op == "icmp"
+            and inst.operands[0] in cyclic
+            and number(inst.operands[1]) is not None
+        ):
+            cyclic.add(inst)
         is_needed |= inst.op == "store" and inst.operands[1] in slow
+        is_needed |= inst.op in ("br", "switch") and inst.operands[0] in cyclic
     length = lcm(*lengths)
     is_short = length <= _LONGEST_ROUND and length * len(instructions) <= _LONGEST_WRITTEN_OUT
     return length if is_needed and is_short else 1
@@ -83,6 +100,7 @@ def round_length(loop: Loop, layout: DataLayout) -> int:
 
 class _Counted(NamedTuple):
     first: int  # its value in the first round
+    step: int  # from one round to the next
     signs: str  # the readings in which it is the whole count, and not only its low bits
 
 
@@ -90,10 +108,12 @@ class Phases:
     """Knows the values that are a counter plus a constant, while a round is flattened."""
 
     def __init__(self, flat: Flat, layout: DataLayout) -> None:
-        self._flat, self._rounds = flat, build.phi(layout.index_type(ptr))
+        self._rounds = build.phi(layout.index_type(ptr))
         flat.phis[self._rounds] = Number(self._rounds.type, 0), self._rounds + 1
         self._counted = {
-            flat.copies[phi]: _Counted(first, _signs(phi.value_from(_latch(phi, flat.loop)), "su"))
+            flat.copies[phi]: _Counted(
+                first, flat.turns, _signs(phi.value_from(_latch(phi, flat.loop)), "su")
+            )
             for phi in flat.loop.header.phis()
             if (first := _counts_up(phi, flat.loop, layout)) is not None
         }
@@ -101,19 +121,22 @@ class Phases:
     def simplified(self, inst: Instruction) -> Value | None:
         if not (inst.operands and (known := self._counted.get(inst.operands[0]))):
             return None
-        (first, signs), turns = known, self._flat.turns
+        first, step, signs = known
         is_whole = ("s" if inst.op in _SIGNED else "u") in signs
-        if inst.op == "add" and (term := signed_number(inst.operands[1])) is not None:
-            self._counted[inst] = _Counted(first + term, _signs(inst, signs) * (first + term >= 0))
-        elif inst.op in ("zext", "sext"):
-            self._counted[inst] = _Counted(first, "su" * is_whole)
-        elif inst.op == "trunc" and inst.type.bits >= 8:
-            self._counted[inst] = _Counted(first, _signs(inst, signs))
-        elif (by := _divisor(inst)) and turns % by == 0:
-            if inst.op == "and" or (is_whole and inst.op in _REMAINDERS):
+        if (by := _divisor(inst)) and step % by == 0:
+            if inst.op in ("and", "trunc") or (is_whole and inst.op in _REMAINDERS):
                 return Number(inst.type, first % by)
             if is_whole:
-                return build.resize(self._rounds * (turns // by) + first // by, inst.type.bits)
+                return build.resize(self._rounds * (step // by) + first // by, inst.type.bits)
+        elif inst.op == "add" and (term := signed_number(inst.operands[1])) is not None:
+            signs = _signs(inst, signs) * (first + term >= 0)
+            self._counted[inst] = _Counted(first + term, step, signs)
+        elif factor := _factor(inst):
+            self._counted[inst] = _Counted(first * factor, step * factor, _signs(inst, signs))
+        elif inst.op in ("zext", "sext"):
+            self._counted[inst] = _Counted(first, step, "su" * is_whole)
+        elif inst.op == "trunc" and inst.type.bits >= 8:
+            self._counted[inst] = _Counted(first, step, _signs(inst, signs))
         return None
 
 

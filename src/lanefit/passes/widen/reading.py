@@ -22,7 +22,9 @@ from lanefit.passes.widen import (
 )
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
+from lanefit.passes.widen.exact_sums import read_exact_sum
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
+from lanefit.passes.widen.pointers import take_as_integers
 from lanefit.passes.widen.polynomials import read_horner
 from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.windows import find_windows
@@ -35,6 +37,7 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
     body = Body(function, target, flat)
     recurrences.find_unchanged(body)
     streams.hoist_loads(body)
+    take_as_integers(body)
     for nest in flat.nests.values():
         nests.count_iterations(body, nest)
     body.evolution.find_counters()
@@ -108,7 +111,8 @@ def _read_phis(body: Body) -> None:
 
 
 def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> Carried | None:
-    return (choice and extremes.as_extreme(body, choice)) or folds.read_fold(body, phi)
+    extreme = choice and extremes.as_extreme(body, choice)
+    return extreme or folds.read_fold(body, phi) or read_exact_sum(body, phi)
 
 
 def _settle_phis(body: Body) -> None:

@@ -8,13 +8,14 @@ from math import gcd
 from lanefit.analysis.cost import fitted_bits, lane_bits
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import portable, traits
-from lanefit.ir.types import floor_power_of_two, i1
+from lanefit.ir.types import floor_power_of_two, i1, i64
 from lanefit.ir.values import Instruction
 from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, extremes, folds
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
+from lanefit.passes.widen.exact_sums import ExactSum
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.polynomials import Horner
 
@@ -25,7 +26,7 @@ _WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to
 _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
 _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
-_STATE_OF_NESTS = 8  # registers that an inner loop carries, which is half of what x86 has
+_MOST_STATE = 8  # registers that a loop carries, which is half of what x86 has
 _LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
@@ -92,7 +93,7 @@ def _width_for_nests(body: Body) -> int:
     register, nests = body.target.register_bits, body.flat.nests.values()
     registers = 2 if any(each.diverges for each in nests) else 4
     width = register // _widest_state(body)
-    while registers > 1 and 2 * width * sum(_states(body)) <= _STATE_OF_NESTS * register:
+    while registers > 1 and 2 * width * sum(_states(body)) <= _MOST_STATE * register:
         width, registers = 2 * width, registers // 2
     return width
 
@@ -126,9 +127,13 @@ def _width(body: Body, data: list[Instruction]) -> int:
     width = max([width, *(4 * register // fitted_bits(each.type) for each in long)])
     if any(_goes_through_the_stack(inst, body) for inst in data if inst in body.windows):
         width = max(width, _STAGED_LANES)
+    # Sums of narrower lanes are folded into fewer registers, but those of 64 bits are not.
+    sums = (each for each in kinds if isinstance(each, (folds.Reduction, ExactSum)))
+    state = sum(64 for each in sums if each.inputs()[0].type is i64)
     while (
         width * traffic < _LEAST_TRAFFIC
         and width * work <= _SHORT_STEP
+        and 2 * width * state <= _MOST_STATE * register
         and width < _WIDEST_UNROLLED
     ):
         width *= 2

@@ -181,16 +181,26 @@ def find_overlaps(body: Body) -> None:
         if written.writes and may_meet(body, written.accesses, other.accesses):
             is_alike = written.stride == other.stride != 0 and other.period == 1
             is_alike &= not (other.writes or other.cursor)
-            body.checks.append(Check(written, other, is_alike and _safe_width(written, other)[0]))
+            in_place = is_alike and _safe_width(written, other)[0]
+            body.checks.append(Check(written, other, in_place, _may_trail(written, other)))
     for gather, address in body.gathers.items():
         assert isinstance(gather, Instruction)
         reads = [Access(gather, Span(0, 0), ALWAYS, 0)]
         for stream in (s for s in body.streams if s.writes and may_meet(body, s.accesses, reads)):
             if address.without([ITERATION]) - address.offset == stream.origin:
                 raise DeclinedError("an inner loop reads what the outer one stores")
+            if not stream.stride and body.leaves_last:
+                raise DeclinedError("a store may change a table of unknown size")
             body.watched.setdefault(gather, []).append(stream)
     if len(body.checks) > _MOST_CHECKS:
         raise DeclinedError("too many of its pointers may overlap")
+
+
+def _may_trail(written: Stream, read: Stream) -> bool:
+    is_plain = not (read.writes or read.cursor) and read.period == 1
+    first_store = min(each.order for each in written.accesses if each.writes)
+    is_read_first = all(each.order < first_store for each in read.accesses)
+    return is_plain and is_read_first and 0 < written.stride <= read.stride
 
 
 def _leave_stores_to_scalar_loop(body: Body, stream: Stream) -> None:

@@ -83,7 +83,8 @@ def _at_cursor(body: Body, stream: Stream) -> None:
     for access in stream.accesses:
         is_in_step = is_same_condition(access.guard.value, moves)
         slots = accessed_value(access.inst).type.count
-        is_plain = access.inst.op in ("load", "store") and slots == moves.type.count
+        is_whole = slots == moves.type.count or (access.writes and is_in_step)
+        is_plain = access.inst.op in ("load", "store") and is_whole
         if not is_plain or body.size(access.inst) != stream.stride:
             raise DeclinedError("a cursor moves by more or less than one element")
         if not (is_in_step or (access.writes and access.guard is ALWAYS)):

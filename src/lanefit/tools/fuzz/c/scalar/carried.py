@@ -50,7 +50,10 @@ def float_total(loop: Loop) -> str:
     """Its order must be kept."""
     d = loop.draft
     if not d.has_floats or d.has_special_floats:
-        return extreme(loop)
+        x, y = (f"({d.one_of('u8', 's16', 's32')}){loop.load()}" for _ in "xy")
+        total = loop.variable("double", d.one_of(0, "k", "-0.0", "k / 3.0", "1e16"))
+        guard = f"if ({loop.test()})" * d.chance(0.3)
+        return f"{guard} {total} += {d.one_of(x, f'(double){x} * {y}', f'(float){x} * {y}')};"
     return f"{loop.variable(d.types['a'], 0)} += {loop.stored()};"
 
 

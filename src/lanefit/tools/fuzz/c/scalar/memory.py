@@ -126,6 +126,7 @@ def compress(loop: Loop) -> str:
         f"if ({test}) o[{kept}] = {value}; if ({loop.test()}) {kept}++;",
         f"if ({test}) o[{kept}++] = {value}, o[{kept}++] = 1;",
         f"if ({test}) o[{kept}++] = i;",
+        f"if ({test}) o[{kept}++] = o[i + {d.one_of(0, 0, 1, -1, 101)}];",
         f"if ({test}) o[{kept}++] = 92; o[{kept}++] = {value};",
         f"if ({test}) o[{kept}++] = 1; else if ({loop.test()}) o[{kept}++] = 5, o[{kept}++] = i;",
         f"if ({test}) o[{kept} + 1] = {value}, o[{kept}] = 2, {kept} += {d.one_of(2, 2, 1, 3)};",
@@ -192,6 +193,8 @@ def _in_rounds(loop: Loop, period: int) -> str:
     packed = [
         f"if ({test}) o[i / {period}] |= 1 << i % {period};",
         f"o[i / {period}] += {loop.load()};",
+        f"o[i] = (u32)b[i * {d.one_of(3, 5, 12)} / 8] >> (i * 5 & 7);",
+        f"if (i % {period}) o[i] = {loop.load()}; else o[i] = b[i];",
         f"{bits} = {bits} << 1 | !!({test});"
         f" if (++{turn} == {period}) o[i] = {bits}, {bits} = {turn} = 0;",
     ]
