@@ -97,6 +97,13 @@ PROGRAMS = [
         is_restricted=True,
     ),
     program(
+        "largest_and_least_products_of_words",
+        "EACH r += (s64)(s16)(a[i] & 1 ? a[i] : 32768) * (s16)(32767 + (b[i] >> 9 & 1));",
+        "u8 u16 u16",
+    ),
+    program("largest_squares", "EACH { s16 x = a[i] << 15; r += x * x; }", "u8 u16"),
+    program("sum_of_doublewords", "EACH r += a[i];", "u8 u32"),
+    program(
         "guarded_nest_in_a_nest_that_diverges",
         "EACH { u32 s = k; for (s64 p = i; p < i + 2 * k; p++) for (s64 e = 1; e < k; e++)"
         " s = s * 3 ^ a[n - i + e]; r += s; if (i % 3 == 0) o[2 * i] = 1; }",

@@ -9,7 +9,7 @@ from lanefit.analysis.ranges import fits_in, signed_range
 from lanefit.analysis.widths import compare_behind, narrow_view, narrow_views, truncates_for_free
 from lanefit.ir import build, portable
 from lanefit.ir.constants import is_poison, number
-from lanefit.ir.types import i1, i8, integer
+from lanefit.ir.types import i1, i8, i16, i32, integer, vector
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.expand.arithmetic import Products
 from lanefit.passes.normalize.shapes import picks_of, shuffle_of
@@ -85,6 +85,20 @@ def products_in(lanes: Value, target: Target) -> Products | None:
             ):
                 return Products(*views, kind)
     return None
+
+
+def word_products_in_pairs(lanes: Value, target: Target) -> Value | None:
+    """The sums of neighbouring lanes modulo 2**32, if the lanes are products of signed words."""
+    inner = lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
+    if inner.op != "mul" or inner.type.bits < 32 or lanes.type.count % 4:
+        return None
+    if lanes.op == "zext" and signed_range(inner)[0] < 0:
+        return None
+    views = target.has(portable.DOT, i16, "ss") and narrow_views(*_factors(inner), 16, "ss")
+    if not views:
+        return None
+    factors = [build.every(each, 2, first) for first in (0, 1) for each in views]
+    return build.portable(portable.DOT, vector(lanes.type.count // 2, i32), *factors, kind="ss")
 
 
 def _flags(mask: Value, target: Target) -> Products | None:

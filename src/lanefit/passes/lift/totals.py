@@ -14,13 +14,14 @@ from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i32, i64, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.expand.arithmetic import Products
-from lanefit.passes.lift.dots import has_small_total, products_in
+from lanefit.passes.lift.dots import has_small_total, products_in, word_products_in_pairs
 from lanefit.passes.normalize.shapes import picks_of
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.target import Target
 
 Sums = dict[Instruction, list[Value]]  # each phi or root of a tree of adds, with its terms
 _TOTAL = "llvm.vector.reduce.add"
+_LEAST_PRODUCT = -32768 * 32767  # of two signed words
 _MOST_FOLDED_REGISTERS = 64  # a longer term is better left to the loop that slicing makes of it
 
 
@@ -129,7 +130,8 @@ class _Accumulator(Rewriter):
         # Otherwise the parts of a narrow term can at least be added before they are extended.
         lanes = 2 * self.target.register_bits // element.bits
         gains = (
-            term.type.count > lanes and fits_in(term, element.bits // 2 - 1, signed=True)
+            term.type.count > lanes
+            and (fits_in(term, element.bits // 2 - 1, signed=True) or self._halved(term))
             for term in terms
         )
         return vector(lanes, element) if all(gains) else None
@@ -168,19 +170,30 @@ class _Accumulator(Rewriter):
                 total += _pairs_as_i64(words, signed=signed_range(term)[0] < 0)
         return total
 
+    def _halved(self, term: Value) -> Value | None:
+        """Fewer lanes with the same total, for a term of 64 bits that is computed in 32."""
+        if term.type.element is not i64 or term.type.count % 2:
+            return None
+        if words := word_products_in_pairs(term, self.target):
+            bias = -2 * _LEAST_PRODUCT if signed_range(term)[0] < 0 else 0
+            return _pairs_as_i64(words + bias, signed=False) - 2 * bias
+        if term.op == "zext" and term.operands[0].type.element is i32:
+            return _pairs_as_i64(term.operands[0], signed=False)
+        return None
+
     def _plain(self, term: Value, type_: Type) -> Value:
         if term in self._new:
             return self._new[term]
         if constants := lane_numbers(term):
             return numbers(type_.element, [sum(constants), *[0] * (type_.count - 1)])
-        lanes = type_.count
+        lanes, term = type_.count, self._halved(term) or term
         padded = build.zero_padded(term, term.type.count + -term.type.count % lanes)
         parts = [build.subvector(padded, n, lanes) for n in range(0, padded.type.count, lanes)]
         return build.tree(Value.__add__, parts)
 
 
 def _pairs_as_i64(words: Value, *, signed: bool) -> Value:
-    """Half as many lanes with the same total. The words are too small to overflow in pairs."""
+    """Half as many lanes with the same total. Signed words must not overflow in pairs."""
     if signed:
         low, high = build.halves(words)
         return build.resize(low + high, 64, signed=True)
