@@ -233,7 +233,10 @@ KINDS = [
             "u32 u32",
         ),
     ),
-    ("a load of stride 5", program("fields", "for (u64 i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;")),
+    (
+        "a load of stride 5",
+        program("fields", "for (u64 i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;"),
+    ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
     ("a detour", program("rare_call", "EACH if (a[i] == 9) r = note(r, i);", helpers=_NOTE)),
     (
