@@ -23,6 +23,7 @@ from lanefit.passes.widen.entry import Entry
 from lanefit.passes.widen.graph import TRUE
 
 _SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
+_UNROLLED = 64  # iterations; LLVM may write out a shorter loop in full
 _FEWEST_BETWEEN_DETOURS = 32  # iterations, which pay for the tests and a mispredicted branch
 
 
@@ -154,11 +155,13 @@ class Version:
         is_short = self._least <= _SINGLES or bool(body.tables)  # it has no fast lookups
         if is_short and not (body.requirements or body.may_give_up or body.restarts):
             options.append(toolkit.NO_VECTORIZING)
+            if self._least <= _SINGLES and self._may_go is TRUE and body.most_trips() > _UNROLLED:
+                options.append(toolkit.NO_UNROLLING)
         kinds = ({access.writes for access in each.accesses} for each in body.streams)
         if body.target.pipeliner_errs and {True, False} in kinds:
             # Unrolling would split off a loop that has none of these options.
             options += toolkit.NO_PIPELINING, toolkit.NO_UNROLLING
-        return options
+        return list(dict.fromkeys(options))
 
     def _leave(self, resume: Block, phis: dict[Value, Value], done: Value) -> list[Block]:
         loop = self.body.flat.loop
