@@ -223,19 +223,22 @@ KINDS = [
             "for (int i = 0, j = n - 1; i < j; i++, j--) { u8 x = o[i]; o[i] = o[j], o[j] = x; }",
         ),
     ),
-    ("a compressing store", program("compaction", "EACH if (o[i] > 2) o[r++] = o[i];")),
+    (
+        "a compressing store",
+        program("compaction", "long j = 0; EACH if (o[i] > 2) o[j++] = o[i]; r = j;"),
+    ),
     (
         "a compressing store",
         program(
             "kept_structures",
             "struct s { u32 x[3]; } *p = (void *)o; const struct s *q = (void *)a;"
-            " EACH if (q[i].x[1] & 1) { COPY(p + r, q + i, 12); r++; }",
+            " long j = 0; EACH if (q[i].x[1] & 1) { COPY(p + j, q + i, 12); j++; } r = j;",
             "u32 u32",
         ),
     ),
     (
         "a load of stride 5",
-        program("fields", "for (u64 i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;"),
+        program("fields", "for (long i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;"),
     ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
     ("a detour", program("rare_call", "EACH if (a[i] == 9) r = note(r, i);", helpers=_NOTE)),
@@ -264,7 +267,8 @@ KINDS = [
         "a compressing store",
         program(
             "one_byte_or_two",
-            "EACH if (a[i] < 128) o[r++] = a[i]; else o[r++] = a[i] >> 6, o[r++] = a[i] & 63;",
+            "long j = 0; EACH if (a[i] < 128) o[j++] = a[i];"
+            " else o[j++] = a[i] >> 6, o[j++] = a[i] & 63; r = j;",
         ),
     ),
     (
@@ -308,7 +312,6 @@ def test_each_kind_is_widened_and_right(subject):
     """One test for all, since they are compiled together."""
     found = results_of(PROGRAMS, subject)
     wrong = {n: x.verdict.detail for n, x in found.items() if x.verdict.status is not Status.SAME}
-    # For Hexagon, LLVM turns the scalar loop's select into `sfmax`, which loses a NaN.
     assert wrong == {}
     assert [p.name for words, p in KINDS if words not in " ".join(found[p.name].remarks)] == []
     assert [name for name, each in found.items() if not each.widened] == []
