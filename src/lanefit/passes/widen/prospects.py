@@ -8,18 +8,18 @@ import re
 from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, portable, traits
-from lanefit.ir.values import Instruction, Number
+from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, folds, recurrences
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.graph import DeclinedError
+from lanefit.passes.widen.graph import DeclinedError, is_inside, operands_first
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
-# iterations that the narrow stage takes at once
 # The system may turn on Arm's memory tags there, whatever the program was built with.
 _TAGS_ITS_HEAP = re.compile(r"(aarch64|arm64).*-android")
 _LONGEST_RECORD = 16  # bytes of stride; a search through longer ones gains nothing
 _MOST_SPARSE_LOADS = 4  # in an inner loop; each is done a lane at a time
+_FEW_TRIPS, _LONG_ROW = 8, 16  # iterations; lanes
 _NO_WORK = ("load", "store", "phi", "zext", "sext", "trunc", "extractelement", portable.BUILD)
 _WORK_BESIDE_A_CHAIN = 6  # values for each of a serial chain's; with fewer, the chain sets the pace
 
@@ -38,7 +38,7 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
         return
     if reason := _for_scalars(body, data) or _for_inner_loops(body):
         raise DeclinedError(reason)
-    if _is_plain(body, data):
+    if _is_plain(body, data) or _is_packed_already(body, data):
         raise DeclinedError("LLVM's vectorizer does it as well")
 
 
@@ -53,11 +53,33 @@ def _for_scalars(body: Body, data: list[Instruction]) -> str:
         return "it makes a call, and is no search through an array"
     if body.exits and not (body.windows or any(each.op in opcodes.DIVISIONS for each in data)):
         return "it reads no array, and is likely to end soon"
+    if any(_is_fixed(each, body) for each in body.exits):
+        return "it has too few iterations"
     is_scattered = body.stores and all(_is_done_in_runs(each, body) for each in body.stores)
     is_idle = sum(each.op not in _NO_WORK for each in data) <= len(body.stores)
     if is_scattered and is_idle and not (body.exits or body.carried):
         return "it only stores with gaps, which vectors do no faster"
     return ""
+
+
+def _is_fixed(test: Value, body: Body) -> bool:
+    """Whether it only depends on constants and on what the loop has made of them."""
+
+    def operands_of(value: Value) -> list[Value]:
+        operands = body.flat.phis.get(value, value.operands) if is_inside(value) else ()
+        return [each.resolved() for each in operands]
+
+    return not body.flat.nests and all(
+        isinstance(each, Number) or (is_inside(each) and each.op != "load")
+        for each in operands_first([test.resolved()], operands_of)
+    )
+
+
+def _is_packed_already(body: Body, data: list[Instruction]) -> bool:
+    """LLVM writes out a few iterations in full, and makes vectors of the long rows in each."""
+    rows = [accessed_value(each).type.count for each in body.stores]
+    is_lanewise = not (body.tables or body.gathers or any(x.op in traits.REDUCTIONS for x in data))
+    return is_lanewise and body.most_trips() <= _FEW_TRIPS and min(rows, default=0) >= _LONG_ROW
 
 
 def _for_inner_loops(body: Body) -> str:
