@@ -148,9 +148,8 @@ def test_response_files_nest_and_quote(clang, tmp_path):
     assert is_fitted("my kernel.o")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_response_file_as_windows_saves_it(clang, tmp_path, encoding):
-    (tmp_path / "words").write_bytes("-O2 -c\r\nkernel.c\r\n-o é.o\r\n".encode(encoding))
+def test_a_response_file_as_windows_saves_it(clang, tmp_path):
+    (tmp_path / "words").write_bytes("-O2 -c\r\nkernel.c\r\n-o é.o\r\n".encode("utf-8-sig"))
     run(*LAUNCHER, clang, "@words")
     assert is_fitted("é.o")
 

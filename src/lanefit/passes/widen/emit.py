@@ -40,7 +40,8 @@ class Stages:
 
     def __init__(self, entry: Entry, plan: Plan) -> None:
         self._entry, self._body, self._plan = entry, entry.body, plan
-        self._origin = self._body.flat.loop.header.terminator
+        self.loop = self._body.flat.loop
+        self._origin = self.loop.header.terminator
         kinds = self._body.carried.items()
         self.carried = [kind for phi, kind in kinds if phi is kind.phi and kind.has_state]
         self._parts = plan.widths[0].denominator

@@ -18,6 +18,7 @@ from lanefit.passes.widen.emit import Stages
 from lanefit.passes.widen.splice import Region
 
 SCALAR_HEADER = "scalar.body"
+_EFFECTS = "nocallback nounwind willreturn memory(argmem: readwrite)"
 _DEEPEST = 6  # instructions that are computed again for the sake of a value's range
 _TELLING = opcodes.INTEGER_BINARY - opcodes.DIVISIONS | traits.INTEGER_EXTREMES
 _TELLING |= {"zext", "sext", "trunc", "select"}
@@ -95,12 +96,20 @@ class Outlined(_Enclosure):
             inst.metadata = tuple(item for item in inst.metadata if item[0] == "prof")
         super().__init__(stages.blocks, function)
 
+    def _hands_on_pointers(self) -> bool:
+        loop = self._stages.loop
+        instructions = [inst for block in loop.blocks for inst in block.instructions]
+        stored = (each.operands[0] for each in instructions if each.op == "store")
+        return any(each.op.startswith("ptrto") for each in instructions) or any(
+            "ptr" in each.type.text for each in (*stored, *self._stages.scalars)
+        )
+
     def call(self, host: Function, origin: Instruction) -> Region:
         name, result = f"@{self.function.name}", self.function.result
-        parameters = ", ".join(each.type.text for each in self._passed)
-        host.module.declare(
-            f"declare {result} {name}({parameters}) nounwind willreturn memory(argmem: readwrite)"
-        )
+        # A table whose address escapes may alias any store, in other functions too.
+        kept = "" if self._hands_on_pointers() else " captures(none)"
+        parameters = ", ".join(x.type.text + kept * x.type.is_pointer for x in self._passed)
+        host.module.declare(f"declare {result} {name}({parameters}) {_EFFECTS}")
         block, call = Block("wide"), Instruction("call", result, [Symbol(ptr, name), *self._passed])
         count = 1 + len(self._stages.scalars)
         done, *scalars = (

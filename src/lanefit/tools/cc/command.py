@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -256,10 +255,7 @@ def expanded(words: Sequence[str], within: tuple[str, ...] = ()) -> Iterator[str
     for word in words:
         if word.startswith("@") and word not in within and os.path.isfile(word[1:]):
             with open(word[1:], "rb") as file:
-                data = file.read()
-            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as clang allows
-                data = data.decode("utf-16", "replace").encode()
-            text = os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
+                text = os.fsdecode(file.read().removeprefix(b"\xef\xbb\xbf"))
             yield from expanded(list(map(_unquoted, re.findall(_WORD, text))), (*within, word))
         else:
             yield word
