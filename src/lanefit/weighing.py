@@ -35,6 +35,7 @@ from lanefit.pipeline import fit_function
 from lanefit.targets.target import Target
 
 _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
+_LEAST_GAIN_WITH_GATHERS = 1.6  # their cost differs most from chip to chip
 _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.2  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
@@ -158,7 +159,8 @@ class _Scales:
         is_fixed = candidate.version.body.most_trips() <= _LONGEST_UNROLLED
         lead = _LEAST_LEAD_IF_FIXED if is_fixed else _LEAST_LEAD
         beats_rival = not (self.rival and candidate.listed) or self.rival > lead * candidate.listed
-        return beats_rival and self.scalar_cycles - _COUNTING >= _LEAST_GAIN * candidate.cycles
+        gain = _LEAST_GAIN_WITH_GATHERS if candidate.version.body.gathers else _LEAST_GAIN
+        return beats_rival and self.scalar_cycles - _COUNTING >= gain * candidate.cycles
 
     def _forms(self, first: Body) -> Iterator[Body]:
         body: Body | None = first
