@@ -34,7 +34,7 @@ _SHORT_LOOP = 8
 
 
 def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:
-    """A second, narrow stage is for loops on which LLVM's version does much worse."""
+    """A second, narrow stage serves if it leaves nothing over, or LLVM's version is much worse."""
     width, kinds, trips = _width(body, data), body.carried.values(), body.most_trips()
     is_search = bool(body.exits) and not (body.stores or body.carried)
     is_once = body.period > 1 or body.overwrites_input or bool(body.doubts or body.flat.doubts)
@@ -49,9 +49,10 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
         rest = 0 if repeats else floor_power_of_two(trips % width or 1)
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
-    elif serves_short_loops and not (body.exits or body.paged):
+    elif (serves_short_loops or repeats) and not (body.exits or body.paged):
         narrow = max(_SHORT_LOOP, width // 8) if width > 2 * _SHORT_LOOP else _SHORT_LOOP // 2
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
+        is_cheap &= not _goes_through_the_stack(body, data)
         widths += [narrow] * (is_cheap and body.period <= narrow <= width // 4)
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)
@@ -70,11 +71,14 @@ def _work(data: list[Instruction], body: Body) -> float:
     return sum(map(fitted_bits, computed)) / body.target.register_bits
 
 
-def _goes_through_the_stack(access: Instruction, body: Body) -> bool:
-    window, target = body.windows[access], body.target
-    op = traits.COMPRESS_STORE if window.stream.cursor else traits.MASKED_STORE
-    is_masked = access.op == "store" and window.guard is not None
-    return is_masked and target.stages_accesses and not target.has(op, access.operands[0].type)
+def _goes_through_the_stack(body: Body, data: list[Instruction]) -> bool:
+    """Whether it has a masked store that the machine lacks."""
+    for store in (each for each in data if each.op == "store" and each in body.windows):
+        window = body.windows[store]
+        op = traits.COMPRESS_STORE if window.stream.cursor else traits.MASKED_STORE
+        if window.guard and not body.target.has(op, store.operands[0].type):
+            return body.target.stages_accesses
+    return False
 
 
 def _states(body: Body) -> list[int]:
@@ -125,7 +129,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
     # The chains of a math function are so long that four must run side by side.
     long = (each for each in data if math.is_inlined(each.op, each.type, each.flags, body.target))
     width = max([width, *(4 * register // fitted_bits(each.type) for each in long)])
-    if any(_goes_through_the_stack(inst, body) for inst in data if inst in body.windows):
+    if _goes_through_the_stack(body, data):
         width = max(width, _STAGED_LANES)
     # Sums of narrower lanes are folded into fewer registers, but those of 64 bits are not.
     sums = (each for each in kinds if isinstance(each, (folds.Reduction, ExactSum)))
