@@ -166,14 +166,14 @@ class Body:
         known = self._is_invariant
 
         def unknown_operands(each: Value) -> Iterable[Value]:
-            is_open = each not in known and is_inside(each) and _can_hoist(each)
+            is_open = each not in known and is_inside(each) and can_hoist(each)
             return [operand.resolved() for operand in each.operands] if is_open else ()
 
         if value not in known:
             for each in operands_first([value], unknown_operands):
                 if each not in known:
                     known[each] = not is_inside(each) or (
-                        _can_hoist(each) and all(known[x.resolved()] for x in each.operands)
+                        can_hoist(each) and all(known[x.resolved()] for x in each.operands)
                     )
         return known[value]
 
@@ -305,6 +305,6 @@ def is_safe_division(inst: Value) -> bool:
     return bool(number(divisor)) and (inst.op[0] == "u" or signed_number(divisor) != -1)
 
 
-def _can_hoist(value: Value) -> bool:
+def can_hoist(value: Value) -> bool:
     assert isinstance(value, Instruction)
     return traits.is_pure(value) and (not traits.may_trap(value) or is_safe_division(value))

@@ -11,19 +11,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from lanefit.analysis.flow import Flow
 from lanefit.ir import build, edit
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops import toolkit
-from lanefit.passes.widen.body import Body, Bound
+from lanefit.passes.widen.body import Body, Bound, can_hoist
 from lanefit.passes.widen.emit import Plan, Stages
 from lanefit.passes.widen.entry import Entry
 from lanefit.passes.widen.graph import TRUE
+from lanefit.passes.widen.unrolling import size
 
 _SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
 _UNROLLED = 64  # iterations; LLVM may write out a shorter loop in full
+_LONGEST_COPIED = 40  # instructions; in a longer loop the countdown is not felt
 _FEWEST_BETWEEN_DETOURS = 32  # iterations, which pay for the tests and a mispredicted branch
 
 
@@ -111,6 +113,7 @@ class Version:
         """Returns the blocks to add to the function."""
         body, entry, flat = self.body, self.entry, self.body.flat
         header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
+        bypass = self._bypass() if body.restarts else []
         done = entry.trips if self.stages.takes_all else region.done
         scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
         own = flat.own_phis
@@ -124,7 +127,7 @@ class Version:
             )
             for phi in own
         }
-        added = [entry.count, entry.choose, *region.blocks]
+        added = [entry.count, entry.choose, *region.blocks, *bypass]
         added += self._leave(resume, phis, done)
         starts = [flat.phis[phi][0] for phi in own]
         is_roomy = build.compare("uge", entry.trips, self._least) if body.paged else TRUE
@@ -148,6 +151,39 @@ class Version:
             jumps = (each.terminator for each in flat.latches)
             toolkit.set_options(body.function.module, jumps, *options)
         return added
+
+    def _bypass(self) -> list[Block]:
+        """A plain copy of a small loop, for runs that are too short to reach a step."""
+        flat, counting = self.body.flat, self.entry.count.instructions
+        loop, header = flat.loop, flat.loop.header
+        source, *others = toolkit.edges_into(loop, from_inside=False)
+        # Either way is right, so the count may be off by one.
+        firsts = {
+            each: phi.value_from(source)
+            for phi in header.phis()
+            for each in (phi, phi.value_from(flat.entering))
+        }
+        is_known = bool(self.body.bounds) and all(
+            can_hoist(inst) and not any(loop.defines(x) for x in {*inst.operands} - {*firsts})
+            for inst in counting
+        )
+        is_small = size(loop) <= _LONGEST_COPIED and not (flat.nests or flat.avoided)
+        if others or self._later or source.terminator.op != "br" or not (is_known and is_small):
+            return []
+        fork, copies = (
+            edit.split_edge(source, header, "fork"),
+            toolkit.copy_blocks(loop.blocks, exactly=True),
+        )
+        for inside, beyond in dict.fromkeys(loop.exits()):
+            for phi in beyond.phis():
+                for value, block in list(zip(phi.operands, phi.incoming, strict=True)):
+                    if block is inside:
+                        phi.add_incoming(copies.get(value, value), cast(Block, copies[inside]))
+        origin = fork.instructions.pop()
+        enough = toolkit.copy_instructions(counting, firsts, fork).get(self._enough, self._enough)
+        plain = cast(list[Block], [copies[each] for each in loop.blocks])
+        edit.place(build.branch(build.freeze(enough), header, plain[0]), fork, origin)
+        return [fork, *plain]
 
     def _options_for_the_rest(self) -> list[str]:
         """What LLVM should spare itself on the scalar loop."""
