@@ -1,5 +1,9 @@
 """Loops that look like a kind that is widened, and differ from it in what is easily missed."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from loop_programs import program, results_of
 
@@ -7,6 +11,16 @@ from lanefit.verifier import Status
 
 _MIX = "x ^= x >> 3; x *= 77;" * 30
 _CASES = " ".join(f"case {n * n}:" for n in range(1200))
+_ROWS_OF_A_TABLE = """
+static const signed char table[4096] = {1, 2, 3, [4095] = 4};
+void widened(signed char *restrict o, const short *a, long n) {
+  for (long i = 0; i < n; i++) o[i] = table[a[i] & 4095];
+}
+void left(float **rows, int k) {
+  float *o = *rows;
+  for (int c = 0; c < 8; c++) o[c] = table[k + c];
+}
+"""
 PROGRAMS = [
     program(
         "sixteen_tests_as_bits",
@@ -138,6 +152,17 @@ def test_hexagon_keeps_the_nans_and_zeros_of_a_choice_between_floats():
     programs = [program(k, f"{v} r = bits_of(m);", **options) for k, v in loops.items()]
     for found in results_of(programs, "loops-hexagon").values():
         assert (found.verdict.status, found.widened) == (Status.SAME, 1), found
+
+
+def test_a_table_that_a_step_reads_still_aliases_nothing_in_other_functions(tmp_path):
+    source = tmp_path / "rows.c"
+    source.write_text(_ROWS_OF_A_TABLE)
+    flags = "-O3", "--target=x86_64-linux-gnu", "-march=x86-64-v3", "-S", "-emit-llvm", "-o", "-"
+    command = [sys.executable, "-m", "lanefit", "cc", "clang-22", *flags, source]
+    ir = subprocess.check_output(command, text=True, env={**os.environ, "LANEFIT_WIDEN_ALL": "1"})
+    widened, left = ir.split("@left(")
+    assert " x i8>" in widened
+    assert "store <8 x float>" in left
 
 
 def test_a_step_that_is_one_slice_is_not_sliced_for_ever():
