@@ -85,7 +85,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("marches", nargs="+", metavar="MARCH")
-    parser.add_argument("--folder", default="tuned_loops", choices=("tuned_loops", "loops"))
+    folders = "tuned_loops", "loops", "held_out_loops"
+    parser.add_argument("--folder", default=folders[0], choices=folders)
     parser.add_argument("--only", default="", help="a pattern for the loops' names")
     parser.add_argument("--count", type=int, default=0, help="iterations a call")
     args = parser.parse_args()
