@@ -118,6 +118,11 @@ PROGRAMS = [
     program("largest_squares", "EACH { s16 x = a[i] << 15; r += x * x; }", "u8 u16"),
     program("sum_of_doublewords", "EACH r += a[i];", "u8 u32"),
     program(
+        "sum_of_a_row_that_a_store_may_meet",
+        'EACH { u32 s = 9; _Pragma("nounroll") for (int c = 0; c < 32; c++) s += t[(a[i] & 7) + c];'
+        " o[4 * i] = s; }",
+    ),
+    program(
         "guarded_nest_in_a_nest_that_diverges",
         "EACH { u32 s = k; for (s64 p = i; p < i + 2 * k; p++) for (s64 e = 1; e < k; e++)"
         " s = s * 3 ^ a[n - i + e]; r += s; if (i % 3 == 0) o[2 * i] = 1; }",

@@ -198,7 +198,8 @@ class _Packer:
                 and not self._body.restarts
                 and self._body.period == 1
             )
-            if is_block and self._body.carried.keys().isdisjoint(inputs):
+            of_the_step = {*self._body.carried, *self._body.watched, *self._body.flat.nests}
+            if is_block and of_the_step.isdisjoint(inputs):
                 self._body.apart.add(parts[-1])
         return build.tree(combine, parts)
 

@@ -1,11 +1,15 @@
 """Steps around code of LLVM's x86 back end that would trap."""
 
-from lanefit.ir import build
-from lanefit.ir.types import f32, i32, vector
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir import build, edit, traits
+from lanefit.ir.function import Function
+from lanefit.ir.types import f32, i32, is_power_of_two, vector
+from lanefit.ir.values import Block, Instruction, Value
+from lanefit.passes.select.common import in_registers, opaque, vector_bits
 from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.target import Target
 
 RULES = Rules()
+_NEVER_A_SHUFFLE = {"add", "sub", "icmp", "fadd", "fsub", "fmul", "fdiv", "fcmp", *traits.WRITES}
 
 
 @RULES.on("llvm.lrint", "fptosi")
@@ -33,3 +37,22 @@ def divide_a_pair_twice(inst: Instruction, context: Rewriter) -> Value | None:
     x, y = (build.shuffle(each, (0, 1, 0, 1)) for each in (x, y))
     quotients = inst.remade(x.type, [x, build.call("llvm.arithmetic.fence", y.type, y)])
     return build.subvector(quotients, 0, 2)
+
+
+def fence_masked_loads(function: Function, target: Target) -> None:
+    """LLVM 22 folds a masked load into any instruction with the same mask register.
+
+    A shuffle then reads the lanes that are switched off, and faults on them.
+    """
+    loads = [each for each in function.instructions() if each.op == traits.MASKED_LOAD]
+    if not (loads and target.mask_registers):
+        return
+    users, fences = function.users(), dict[Value, list[Instruction]]()
+    for load in (each for each in loads if is_power_of_two(vector_bits(each))):
+        if doubtful := [each for each in users.get(load, ()) if each.op not in _NEVER_A_SHUFFLE]:
+            fenced = in_registers(load.type, [load], 128, lambda _, x: opaque(x))
+            edit.place(fenced, aside := Block("fence"), load)
+            fences[load] = aside.instructions
+            for user in doubtful:
+                user.operands = [fenced if each is load else each for each in user.operands]
+    edit.place_after(function, fences)

@@ -391,4 +391,5 @@ def compress_in_registers(inst: Instruction, fitter: Fitter) -> Result | None:
 SELECTOR = Selector(
     handlers=HANDLERS,
     pieces=hazards.RULES + RULES + common.SATURATING + fused.RULES + vector_math.RULES,
+    finish=hazards.fence_masked_loads,
 )
