@@ -113,7 +113,7 @@ class Version:
         """Returns the blocks to add to the function."""
         body, entry, flat = self.body, self.entry, self.body.flat
         header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
-        bypass = self._bypass() if body.restarts else []
+        bypass = self._bypass() if body.restarts and not body.has_borders else []
         done = entry.trips if self.stages.takes_all else region.done
         scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
         own = flat.own_phis

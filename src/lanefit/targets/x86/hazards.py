@@ -48,8 +48,14 @@ def fence_masked_loads(function: Function, target: Target) -> None:
     if not (loads and target.mask_registers):
         return
     users, fences = function.users(), dict[Value, list[Instruction]]()
+
+    def may_shuffle(user: Instruction) -> bool:
+        """A select may turn out to be nothing but its operand."""
+        reached = users.get(user, ()) if user.op == "select" else [user]
+        return any(each.op not in _NEVER_A_SHUFFLE for each in reached)
+
     for load in (each for each in loads if is_power_of_two(vector_bits(each))):
-        if doubtful := [each for each in users.get(load, ()) if each.op not in _NEVER_A_SHUFFLE]:
+        if doubtful := [each for each in users.get(load, ()) if may_shuffle(each)]:
             fenced = in_registers(load.type, [load], 128, lambda _, x: opaque(x))
             edit.place(fenced, aside := Block("fence"), load)
             fences[load] = aside.instructions
