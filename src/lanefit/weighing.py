@@ -37,7 +37,7 @@ from lanefit.targets.target import Target
 _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
 _LEAST_GAIN_WITH_GATHERS = 1.6  # their cost differs most from chip to chip
 _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
-_LEAST_LEAD = 1.08  # over LLVM's vector loop: about the error of the timings
+_LEAST_LEAD = 1.13  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
 _LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step

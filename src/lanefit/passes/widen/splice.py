@@ -153,7 +153,10 @@ class Version:
         return added
 
     def _bypass(self) -> list[Block]:
-        """A plain copy of a small loop, for runs that are too short to reach a step."""
+        """A plain copy of a small loop, for runs that are too short to reach a step.
+
+        An inner search often ends at once, and would pay more for the count than it saves.
+        """
         flat, counting = self.body.flat, self.entry.count.instructions
         loop, header = flat.loop, flat.loop.header
         source, *others = toolkit.edges_into(loop, from_inside=False)
@@ -167,7 +170,7 @@ class Version:
             can_hoist(inst) and not any(loop.defines(x) for x in {*inst.operands} - {*firsts})
             for inst in counting
         )
-        is_small = size(loop) <= _LONGEST_COPIED and not (flat.nests or flat.avoided)
+        is_small = size(loop) <= _LONGEST_COPIED and not (loop.parent or flat.nests or flat.avoided)
         if others or self._later or source.terminator.op != "br" or not (is_known and is_small):
             return []
         fork, copies = (
