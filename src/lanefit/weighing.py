@@ -42,7 +42,6 @@ _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and fold
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
 _LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step
 _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
-_LONGEST_UNROLLED = 64  # iterations
 _MOST_REMEMBERED = 128  # loops; the copies of one mostly lie close together
 _VECTOR_HEADER = "vector.body"  # as LLVM's vectorizer names it
 Rewrite = Callable[[Body], bool]  # returns whether it found anything to do
@@ -156,8 +155,7 @@ class _Scales:
         return best
 
     def is_faster(self, candidate: Candidate) -> bool:
-        is_fixed = candidate.version.body.most_trips() <= _LONGEST_UNROLLED
-        lead = _LEAST_LEAD_IF_FIXED if is_fixed else _LEAST_LEAD
+        lead = _LEAST_LEAD_IF_FIXED if candidate.version.body.is_short else _LEAST_LEAD
         beats_rival = not (self.rival and candidate.listed) or self.rival > lead * candidate.listed
         gain = _LEAST_GAIN_WITH_GATHERS if candidate.version.body.gathers else _LEAST_GAIN
         return beats_rival and self.scalar_cycles - _COUNTING >= gain * candidate.cycles

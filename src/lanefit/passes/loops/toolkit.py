@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 from lanefit.analysis.flow import Loop
 from lanefit.ir import build, edit, opcodes
@@ -118,6 +119,18 @@ def copy_blocks(blocks: Sequence[Block], *, exactly: bool = False) -> dict[Value
     for inst in (each for block in made.values() for each in block.instructions):
         inst.operands = [copies.get(each, each) for each in inst.operands]
     return copies
+
+
+def copy_loop(loop: Loop) -> list[Block]:
+    """A second loop with the same exits. Only phis on those may use the values of the first."""
+    copies = copy_blocks(loop.blocks, exactly=True)
+    made = {block: cast(Block, copies[block]) for block in loop.blocks}
+    for inside, beyond in dict.fromkeys(loop.exits()):
+        for phi in beyond.phis():
+            for value, source in list(zip(phi.operands, phi.incoming, strict=True)):
+                if source is inside:
+                    phi.add_incoming(copies.get(value, value), made[inside])
+    return list(made.values())
 
 
 def outside_uses(loop: Loop, users: Users) -> dict[Instruction, list[Instruction]]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from lanefit.passes.widen.carried import Carried
 
 UNLIMITED = 1 << 30
+_LONGEST_UNROLLED = 64  # iterations
 
 
 @dataclass(frozen=True)
@@ -277,6 +278,11 @@ class Body:
             and stream.period == 1
             and self.most_trips() == UNLIMITED
         )
+
+    @property
+    def is_short(self) -> bool:
+        """Whether its length is fixed, and so small that LLVM may write it out in full."""
+        return self.most_trips() <= _LONGEST_UNROLLED
 
     def most_trips(self) -> int:
         """The most iterations that the loop can have, if its bounds say."""

@@ -30,12 +30,13 @@ _MOST_STATE = 8  # registers that a loop carries, which is half of what x86 has
 _LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
-_SHORT_LOOP = 8
+_SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 
 
 def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:
     """A second, narrow stage serves if it leaves nothing over, or LLVM's version is much worse."""
-    width, kinds, trips = _width(body, data), body.carried.values(), body.most_trips()
+    is_staged, kinds, trips = _is_staged(body, data), body.carried.values(), body.most_trips()
+    width = _width(body, data, least=_STAGED_LANES if is_staged else 1)
     is_search = bool(body.exits) and not (body.stores or body.carried)
     is_once = body.period > 1 or body.overwrites_input or bool(body.doubts or body.flat.doubts)
     is_once |= bool(body.exits or body.paged) and not is_search
@@ -52,7 +53,7 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
     elif (serves_short_loops or repeats) and not (body.exits or body.paged):
         narrow = max(_SHORT_LOOP, width // 8) if width > 2 * _SHORT_LOOP else _SHORT_LOOP // 2
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
-        is_cheap &= not _goes_through_the_stack(body, data)
+        is_cheap &= not is_staged
         widths += [narrow] * (is_cheap and body.period <= narrow <= width // 4)
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)
@@ -71,8 +72,8 @@ def _work(data: list[Instruction], body: Body) -> float:
     return sum(map(fitted_bits, computed)) / body.target.register_bits
 
 
-def _goes_through_the_stack(body: Body, data: list[Instruction]) -> bool:
-    """Whether it has a masked store that the machine lacks."""
+def _is_staged(body: Body, data: list[Instruction]) -> bool:
+    """Whether it has a masked store that the machine lacks, which goes through the stack."""
     for store in (each for each in data if each.op == "store" and each in body.windows):
         window = body.windows[store]
         op = traits.COMPRESS_STORE if window.stream.cursor else traits.MASKED_STORE
@@ -102,7 +103,7 @@ def _width_for_nests(body: Body) -> int:
     return width
 
 
-def _width(body: Body, data: list[Instruction]) -> int:
+def _width(body: Body, data: list[Instruction], *, least: int) -> int:
     """Enough iterations to fill the registers of every type that goes to or from memory."""
     register, work = body.target.register_bits, _work(data, body)
     memory = [accessed_value(inst).type for inst in data if inst in body.windows]
@@ -128,9 +129,7 @@ def _width(body: Body, data: list[Instruction]) -> int:
     width = max([width, *(registers * register // lane_bits(each.phi.type) for each in chained)])
     # The chains of a math function are so long that four must run side by side.
     long = (each for each in data if math.is_inlined(each.op, each.type, each.flags, body.target))
-    width = max([width, *(4 * register // fitted_bits(each.type) for each in long)])
-    if _goes_through_the_stack(body, data):
-        width = max(width, _STAGED_LANES)
+    width = max(width, least, *(4 * register // fitted_bits(each.type) for each in long))
     # Sums of narrower lanes are folded into fewer registers, but those of 64 bits are not.
     sums = (each for each in kinds if isinstance(each, (folds.Reduction, ExactSum)))
     state = sum(64 for each in sums if each.inputs()[0].type is i64)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import ceil
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from lanefit.analysis.flow import Flow
 from lanefit.ir import build, edit
@@ -24,7 +24,6 @@ from lanefit.passes.widen.graph import TRUE
 from lanefit.passes.widen.unrolling import size
 
 _SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
-_UNROLLED = 64  # iterations; LLVM may write out a shorter loop in full
 _LONGEST_COPIED = 40  # instructions; in a longer loop the countdown is not felt
 _FEWEST_BETWEEN_DETOURS = 32  # iterations, which pay for the tests and a mispredicted branch
 
@@ -113,7 +112,7 @@ class Version:
         """Returns the blocks to add to the function."""
         body, entry, flat = self.body, self.entry, self.body.flat
         header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
-        bypass = self._bypass() if body.restarts and not body.has_borders else []
+        bypass = self._bypass()
         done = entry.trips if self.stages.takes_all else region.done
         scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
         own = flat.own_phis
@@ -157,6 +156,8 @@ class Version:
 
         An inner search often ends at once, and would pay more for the count than it saves.
         """
+        if not self.body.restarts or self.body.has_borders:
+            return []
         flat, counting = self.body.flat, self.entry.count.instructions
         loop, header = flat.loop, flat.loop.header
         source, *others = toolkit.edges_into(loop, from_inside=False)
@@ -173,18 +174,10 @@ class Version:
         is_small = size(loop) <= _LONGEST_COPIED and not (loop.parent or flat.nests or flat.avoided)
         if others or self._later or source.terminator.op != "br" or not (is_known and is_small):
             return []
-        fork, copies = (
-            edit.split_edge(source, header, "fork"),
-            toolkit.copy_blocks(loop.blocks, exactly=True),
-        )
-        for inside, beyond in dict.fromkeys(loop.exits()):
-            for phi in beyond.phis():
-                for value, block in list(zip(phi.operands, phi.incoming, strict=True)):
-                    if block is inside:
-                        phi.add_incoming(copies.get(value, value), cast(Block, copies[inside]))
+        fork = edit.split_edge(source, header, "fork")
+        plain = toolkit.copy_loop(loop)
         origin = fork.instructions.pop()
         enough = toolkit.copy_instructions(counting, firsts, fork).get(self._enough, self._enough)
-        plain = cast(list[Block], [copies[each] for each in loop.blocks])
         edit.place(build.branch(build.freeze(enough), header, plain[0]), fork, origin)
         return [fork, *plain]
 
@@ -194,7 +187,7 @@ class Version:
         is_short = self._least <= _SINGLES or bool(body.tables)  # it has no fast lookups
         if is_short and not (body.requirements or body.may_give_up or body.restarts):
             options.append(toolkit.NO_VECTORIZING)
-            if self._least <= _SINGLES and self._may_go is TRUE and body.most_trips() > _UNROLLED:
+            if self._least <= _SINGLES and self._may_go is TRUE and not body.is_short:
                 options.append(toolkit.NO_UNROLLING)
         kinds = ({access.writes for access in each.accesses} for each in body.streams)
         if body.target.pipeliner_errs and {True, False} in kinds:

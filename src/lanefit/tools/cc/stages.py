@@ -31,7 +31,9 @@ _ONLY_THE_LATE_PASSES = (
     "-mllvm",
     "-opt-disable=inline,ipsccp,called-value-propagation,argpromotion,callsite-splitting,gvn"
     ",jump-threading,correlated-propagation,constraint-elimination,reassociate,dse,memcpyopt"
-    ",simple-loop-unswitch,loop-idiom,loop-unroll-full,aggressive-instcombine,libcalls-shrinkwrap",
+    ",simple-loop-unswitch,loop-idiom,loop-unroll-full,aggressive-instcombine,libcalls-shrinkwrap"
+    ",early-cse,speculative-execution,loop-instsimplify,loop-simplifycfg,indvars,mldst-motion,sccp"
+    ",bdce,adce,globalopt,deadargelim,function-attrs",
 )
 _ONLY_ONCE = (
     rf"{ABOUT_THE_SOURCE}|-R.*|-W.*|-fprofile.*|-f.*optimization-record.*|-ftime-.*|-fstack-usage"
