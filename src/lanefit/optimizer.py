@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lanefit import parallel
 from lanefit.errors import leaving_to_llvm
-from lanefit.ir.module import Definition, Module
+from lanefit.ir.module import WIDE_PREFIX, Definition, Module
 from lanefit.ir.skimming import has_loop
 from lanefit.llvm import client, float_selects
 from lanefit.llvm.machine import Machine
@@ -17,7 +17,6 @@ from lanefit.pipeline import Observer, collector_paused, fit_module
 if TYPE_CHECKING:
     from lanefit.passes.widen.remarks import Remark
 
-WIDE_PREFIX = "lanefit.wide."
 _MACHINE_KEYS = ("target-cpu", "target-features", "tune-cpu")
 _MACHINE_ATTRIBUTES = re.compile(
     r'"(?:target-cpu|target-features|tune-cpu|denormal-fp-math[^"]*|prefer-vector-width)"="[^"]*"'

@@ -30,7 +30,7 @@ from lanefit.passes.widen.remarks import (
     obstacle_in_attributes,
     obstacle_in_pragmas,
 )
-from lanefit.passes.widen.splice import Version
+from lanefit.passes.widen.splice import Savings, Version
 from lanefit.pipeline import fit_function
 from lanefit.targets.target import Target
 
@@ -61,7 +61,7 @@ class _Fitted:
     """An outlined function that has been fitted, with the costs of a step."""
 
     function: Function
-    cycles: float
+    cycles: list[float]  # by stage
     listed: float
 
     @cached_property
@@ -83,7 +83,8 @@ class Candidate:
     fitted: _Fitted
     width: int
     cycles: float  # an iteration, by the cost model
-    listed: float = 0  # likewise as machine code, by the target's timings; 0 if not known
+    listed: float  # likewise as machine code, by the target's timings; 0 if not known
+    stages: dict[int, float]  # the cycles of an iteration, by the width of each stage
 
 
 def widen_loop(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
@@ -107,14 +108,13 @@ def _widen(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark)
         raise DeclinedError("it has vectors of its own, and is fitted with its function")
     scales = _Scales(loops, loop, name, attributes)
     best = scales.best()
-    remark.wide_cost, remark.scalar_cost = best.cycles, scales.scalar_cycles
-    if scales.rival and best.listed:
-        remark.scalar_cost = best.cycles * scales.rival / best.listed
+    remark.wide_cost, remark.scalar_cost = best.cycles, scales.their_cycles(best)
     if not (scales.is_faster(best) or prospects.WIDENS_ALL):
         raise DeclinedError(
             "LLVM's vectorizer does it as well" if scales.rival else "it would not be faster"
         )
-    loops.accept(best.version, best.outlined.call(host, loop.header.terminator))
+    region = best.outlined.call(host, loop.header.terminator)
+    loops.accept(best.version, region, {} if prospects.WIDENS_ALL else scales.savings(best))
     remark.width, remark.text = best.width, describe(best.version.body)
     return best.fitted.module_with(name)
 
@@ -129,6 +129,7 @@ class _Scales:
             loop, loops.flow, self._host.data_layout, self._target, loops.detours(loop)
         )
         self.rival = 0.0  # what LLVM's vector loop costs as machine code; 0 if it is not asked
+        self._their_width = 0  # the iterations of that loop's step
 
     def best(self) -> Candidate:
         body = self._loops.read(self._loop, may_restart=True)
@@ -160,6 +161,22 @@ class _Scales:
         gain = _LEAST_GAIN_WITH_GATHERS if candidate.version.body.gathers else _LEAST_GAIN
         return beats_rival and self.scalar_cycles - _COUNTING >= gain * candidate.cycles
 
+    def their_cycles(self, candidate: Candidate) -> float:
+        """Of an iteration as LLVM would compile it."""
+        if self.rival and candidate.listed:
+            return candidate.cycles * self.rival / candidate.listed
+        return self.scalar_cycles
+
+    def savings(self, candidate: Candidate) -> Savings:
+        """Below the width of its step, LLVM's narrow loop is taken to trail like its wide one."""
+        theirs = self.their_cycles(candidate)
+        lead = theirs / candidate.cycles
+        return {
+            width: (min(lead * cycles, self.scalar_cycles) if width < self._their_width else theirs)
+            - cycles
+            for width, cycles in candidate.stages.items()
+        }
+
     def _forms(self, first: Body) -> Iterator[Body]:
         body: Body | None = first
         for needed, optional in _FORMS:
@@ -179,17 +196,24 @@ class _Scales:
         return module, module.with_attribute_text("", f"alwaysinline nounwind {self._attributes}")
 
     def _fitted(self, body: Body, *, serves_short_loops: bool) -> Candidate:
-        plan = sizing.plan_for(body, body.data(), serves_short_loops=serves_short_loops)
+        is_row = self._loop in self._loops.rows and not body.restarts
+        plan = sizing.plan_for(
+            body, body.data(), serves_short_loops=serves_short_loops, is_row=is_row
+        )
         body.module, suffix = self._module()
-        version, width = self._loops.version(body, plan), int(plan.widths[0]) * body.flat.turns
+        version = self._loops.version(body, plan)
+        widths = [int(each) * body.flat.turns for each in plan.widths]
         outlined = Outlined(version.stages, body.module, self._name, suffix)
-        fitted = self._fit(outlined.function, version.stages.headers[0])
-        diverges = any(each.diverges for each in body.flat.nests.values())
-        cycles = fitted.cycles / width * (_WAITING if diverges else 1)
-        return Candidate(version, outlined, fitted, width, cycles, fitted.listed / width)
+        fitted = self._fit(outlined.function, version.stages.headers)
+        waiting = _WAITING if any(each.diverges for each in body.flat.nests.values()) else 1
+        stages = {n: each * waiting / n for n, each in zip(widths, fitted.cycles, strict=True)}
+        width = widths[0]
+        return Candidate(
+            version, outlined, fitted, width, stages[width], fitted.listed / width, stages
+        )
 
-    def _fit(self, function: Function, header: Block) -> _Fitted:
-        step = _Step(header, is_listed=bool(self.rival))
+    def _fit(self, function: Function, headers: list[Block]) -> _Fitted:
+        step = _Step(headers, is_listed=bool(self.rival))
         function.forget_names()
         key = self._target, bool(self.rival), *function.module.parts, function.fingerprint()
         if not (fitted := _recent.get(key)):
@@ -211,7 +235,8 @@ class _Scales:
         text = _vectorized(str(module), module.triple, self._target)
         if body.flat.is_unrolled and _VECTOR_HEADER in text:
             raise DeclinedError("its inner loop is better widened by itself")
-        return _price_vectorized(text, module.triple, self._target, self._attributes)
+        self._their_width = _iterations_a_step(text, self._attributes)
+        return _price_vectorized(text, module.triple, self._target, self._their_width)
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
@@ -220,10 +245,9 @@ def _vectorized(scalar: str, triple: str, target: Target) -> str:
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
-def _price_vectorized(text: str, triple: str, target: Target, attributes: str) -> float:
+def _price_vectorized(text: str, triple: str, target: Target, width: int) -> float:
     """An iteration of LLVM's vector loop, or 0 if it makes none."""
     if _VECTOR_HEADER in text:
-        width = _iterations_a_step(text, attributes)
         return width and _price(text, _VECTOR_HEADER, triple, target) / width
     return _price(text, SCALAR_HEADER, triple, target) if re.search(r"<\d+ x ", text) else 0
 
@@ -258,23 +282,24 @@ def _loop_in(listing: str, header: str) -> list[str]:
 
 
 class _Step:
-    """Observes the cost of one step, once that is fitted and before it is unrolled."""
+    """Observes the cost of each stage's step, once that is fitted and before it is unrolled."""
 
     LABEL = "priced"
 
-    def __init__(self, header: Block, *, is_listed: bool) -> None:
-        self._header, self._is_listed = header, is_listed
-        self.cycles = float("inf")
+    def __init__(self, headers: list[Block], *, is_listed: bool) -> None:
+        self._headers, self._is_listed = headers, is_listed
+        self.cycles = [float("inf")] * len(headers)
         self.alone = ""  # a module with the function as it is then
-        header.name = self.LABEL
+        headers[0].name = self.LABEL
 
     def __call__(self, step: str, function: Function, target: Target) -> None:
         if step != "schedule":
             return
         flow = Flow(function)
-        for loop in (each for each in flow.loops if each.header is self._header):
-            self.cycles = cost.iteration_cost(loop, flow, function.data_layout, target)
-            if self._is_listed and len(loop.blocks) == 1:
+        for loop in (each for each in flow.loops if each.header in self._headers):
+            stage = self._headers.index(loop.header)
+            self.cycles[stage] = cost.iteration_cost(loop, flow, function.data_layout, target)
+            if self._is_listed and not stage and len(loop.blocks) == 1:
                 text = write_function(function)
                 parts = (each for each in function.module.parts if isinstance(each, str))
                 self.alone = "".join([*parts, text])

@@ -245,6 +245,13 @@ class Evolution:
             )
             is_exact = inner * (1 << 32) == shifted and self._can_be_tested(inner)
             return inner.given(*limits(32, signed=True)) if is_exact else None
+        if value.op in ("lshr", "ashr") and 0 < (shift := number(value.operands[1]) or 0) < 8:
+            inner = self.of(value.operands[0], depth)
+            is_exact = all(factor % (1 << shift) == 0 for m, factor in inner.terms if m)
+            if not (is_exact and self.step(inner) and shift < value.type.bits):
+                return None
+            premises = inner.given(0, limits(value.type.bits, signed=True)[1]).premises
+            return Polynomial.of(((m, factor >> shift) for m, factor in inner.terms), premises)
         if value.op != "select" or (test := value.operands[0]).op != "icmp":
             return None
         tested, bound = test.operands[0], signed_number(test.operands[1])

@@ -18,6 +18,7 @@ from lanefit.ir.values import Constant, Items, Symbol
 from lanefit.ir.writer import write_constant, write_function
 
 TABLE_PREFIX = "lanefit.table."
+WIDE_PREFIX = "lanefit.wide."  # of the function that holds the wide steps of a loop
 _BUILTIN_SETJMP = "@llvm.eh.sjlj.setjmp"
 _BLOCK_ADDRESS = re.compile(rf"blockaddress\(@({NAME}), %({NAME})\)")
 _FIXED_VECTOR = re.compile(r"<\d+ x ")

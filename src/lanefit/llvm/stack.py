@@ -7,6 +7,7 @@ import re
 from lanefit.errors import LanefitError
 from lanefit.ir import build, edit, opcodes
 from lanefit.ir.function import Function
+from lanefit.ir.module import WIDE_PREFIX
 from lanefit.ir.types import i8, ptr, void
 from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
 from lanefit.passes.layout.frame import PAGE, own_slots, slot_size
@@ -37,8 +38,10 @@ def secure_frame(function: Function, target: Target) -> None:
         if size > PAGE:
             _read_each_page(function, slots)
     elif "probe-stack" not in module.string_attributes(function.suffix):
-        # LLVM probes only a frame that needs it, and any piece may end up spilled.
-        pieces = sum(bool(inst.type.count) for inst in function.instructions())
+        # LLVM probes only a frame that needs it, and any piece may end up spilled. But the steps
+        # of a loop keep few alive, and would pass the probes on to all of their caller's frame.
+        is_inlined = function.name.startswith(WIDE_PREFIX)
+        pieces = 0 if is_inlined else sum(bool(x.type.count) for x in function.instructions())
         if size + pieces * target.register_bits // 8 > PAGE:
             function.suffix = module.with_attributes(function.suffix, {"probe-stack": "inline-asm"})
 

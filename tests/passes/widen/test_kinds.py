@@ -302,6 +302,31 @@ KINDS = [
         "a test for overlap",
         program("reloaded_fields", "halve(&(struct row){ o, a, n });", helpers=_FIELDS),
     ),
+    (
+        "a store of rows",
+        program(
+            "block",
+            "EACH for (int c = 0; c < 8; c++) o[(7 + k) * i + c] = (a[9 * k * i + c] + b[c]) / 2;",
+            stride=36,
+        ),
+    ),
+    (
+        "a load of rows",
+        program(
+            "block_upward",
+            "EACH for (int c = 0; c < 16; c++) r += a[(15 + k) * (n - i) + c] ^ b[16 * i + c];",
+            stride=20,
+        ),
+    ),
+    (
+        "a test for overlap",
+        program(
+            "rows_that_come_to_overlap",
+            "for (int y = 0; y <= k; y++, o += n + 30, a += n) EACH o[i] = a[i] * b[0] >> 3;",
+            stride=6,
+        ),
+    ),
+    ("a load of stride 2", program("halved", "for (int x = 0; x < n; x += 2) o[x >> 1] = a[x];")),
     ("a test for overlap", program("overlap", "EACH o[i] = (a[i] + a[i + 1] + b[i]) / 3;")),
 ]
 PROGRAMS = [each for _, each in KINDS]

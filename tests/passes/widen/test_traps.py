@@ -23,6 +23,12 @@ void left(float **rows, int k) {
 """
 PROGRAMS = [
     program(
+        "rounded_terms_that_never_change",
+        "EACH { u64 s = 0; for (int c = 0; c < 8; c++) s += (u32)__builtin_lroundf(a[c] * 0.3f);"
+        " r = r * 31 + s; }",
+        "u8 s16",
+    ),
+    program(
         "sixteen_tests_as_bits",
         "EACH { u64 s = 0; for (int c = 0; c < 16; c++) s += a[16 * i + c] > 2 ? 1ull << c : 0;"
         " o[i] = s; }",

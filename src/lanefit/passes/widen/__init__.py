@@ -18,18 +18,18 @@ from contextlib import suppress
 from lanefit.analysis.flow import Flow, Loop
 from lanefit.ir import edit
 from lanefit.ir.function import Function
-from lanefit.ir.values import Block
+from lanefit.ir.values import Block, Instruction
 from lanefit.passes.loops import toolkit
 from lanefit.passes.normalize import BASICS, blocks
-from lanefit.passes.widen import short_vectors
-from lanefit.passes.widen.body import Body
+from lanefit.passes.widen import rows, short_vectors
+from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.detours import find_detours
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.flatten import flatten, obstacle
 from lanefit.passes.widen.graph import DeclinedError, Flat
 from lanefit.passes.widen.phases import round_length
 from lanefit.passes.widen.reading import read_body
-from lanefit.passes.widen.splice import Region, Version
+from lanefit.passes.widen.splice import SINGLES, Region, Savings, Version
 from lanefit.passes.widen.unrolling import are_unrolled, size
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
@@ -46,6 +46,7 @@ class Loops:
         self._users = function.users() if self.flow.loops else {}
         self._additions: dict[Block, list[Block]] = {}
         self._latches: dict[Loop, Block] = {}  # of the loops that restart
+        self._most_trips: dict[Loop, int] = {}  # likewise, counted from their first iteration
         self._detours: dict[Loop, set[Block]] = {}
         self._inner: dict[Loop, list[Loop]] = {loop: [] for loop in self.flow.loops}  # at any depth
         for loop in self.flow.loops:
@@ -53,13 +54,34 @@ class Loops:
                 self._inner[loop.parent] += [*self._inner[loop], loop][: _MOST_INNER_LOOPS + 1]
         self.covered: set[Loop] = set()  # by the steps of an outer loop
         self._done: set[Loop] = set()
+        self.rows: set[Loop] = set()  # those whose outer loops can be copied
         self.has_changed = False
 
     def __iter__(self) -> Iterator[Loop]:
         """An outer loop comes before those that it holds, since it reads them as they are."""
         for loop in sorted(self.flow.loops, key=lambda each: self.flow.position[each.header]):
             if loop not in self._done and (not self._inner[loop] or self._may_go_round(loop)):
+                self._close_around(loop)
                 yield loop
+
+    def _close_around(self, loop: Loop) -> None:
+        """If it is a row, has values leave the outer loop through phis, so that can be copied."""
+        outer = loop.parent
+        if not outer or self._inner[outer] != [loop] or loop in self.covered:
+            return
+        if not rows.can_be_copied(outer, loop, self.function):
+            return
+        ((latch, beyond),) = outer.exits()
+        later = toolkit.outside_uses(outer, self._users)
+        after = toolkit.merge_edges(beyond, [latch], "after")
+        for phi in beyond.phis():
+            if outer.defines(value := phi.value_from(after)):
+                assert isinstance(value, Instruction)
+                later.setdefault(value, []).append(phi)
+        toolkit.close_loop(outer, after, later)
+        self._additions.setdefault(latch, []).append(after)
+        self._note_uses(after)
+        self.rows.add(loop)
 
     def _may_go_round(self, loop: Loop) -> bool:
         """Whether the inner loops are few and short, and are unrolled or only compute values."""
@@ -85,6 +107,8 @@ class Loops:
         block = toolkit.merge_edges(loop.header, sources, "latch" if from_inside else "preheader")
         self._additions.setdefault(sources[-1], []).append(block)
         self._note_uses(block)
+        if loop in self.rows and loop.parent:
+            loop.parent.add(block, loop.header)
         if from_inside:
             loop.append(block)
             looping = (each for each in sources[-1].terminator.metadata if each[0] == "llvm.loop")
@@ -115,7 +139,10 @@ class Loops:
             if not may_restart:
                 raise DeclinedError("its length depends on data")
             self._latches[loop] = self._one_edge(loop, from_inside=True)
-        return self._read_from(loop, self._latches[loop])
+            self._most_trips[loop] = UNLIMITED if body.has_borders else body.most_trips()
+        body = self._read_from(loop, self._latches[loop])
+        body.most_iterations = min(body.most_iterations, self._most_trips[loop] - SINGLES - 1)
+        return body
 
     def _in_rounds(self, loop: Loop) -> Body | None:
         """Only from its first iteration on is it known whose turn it is."""
@@ -134,8 +161,9 @@ class Loops:
     def version(self, body: Body, plan: Plan) -> Version:
         return Version(body, plan, self.flow, self._users)
 
-    def accept(self, version: Version, region: Region) -> None:
-        flat, added = version.body.flat, version.splice(region)
+    def accept(self, version: Version, region: Region, savings: Savings) -> None:
+        flat = version.body.flat
+        added = version.splice(region, savings, is_row=flat.loop in self.rows)
         self._additions.setdefault(flat.entering, []).extend(added)
         self.covered.update(self._inner[flat.loop])
         # An outer loop may be too short for a step, so the innermost is still worth widening.
@@ -159,7 +187,7 @@ def fuse_iterations(function: Function, target: Target) -> None:
                 body = loops.read(loop, may_restart=False)
                 version = loops.version(body, short_vectors.plan_for(body))
                 stages = version.stages
-                loops.accept(version, Region(stages.blocks, stages.done, stages.scalars))
+                loops.accept(version, Region(stages.blocks, stages.done, stages.scalars), {})
     loops.finish()
     if loops.has_changed:
         blocks.tidy_blocks(function)

@@ -57,6 +57,8 @@ def widened(access: Instruction, step: Step) -> Value:
         return build.shuffle(shared, (n // (count * period) * count + n % count for n in lanes))
     if not window.stream.stride:
         return _invariant(access, window, step)
+    if window.stream.pitch:
+        return _in_rows(access, window, step)
     if access.op not in ("load", "store"):
         operands = [step.lanes(each) for each in access.operands if each is not pointer_of(access)]
         operands.insert(access.op in traits.WRITES, _lowest_address(window, step))
@@ -73,6 +75,38 @@ def _lowest_address(window: Window, step: Step) -> Value:
     return build.offset(start, window.offset)
 
 
+def _addresses(window: Window, step: Step) -> list[Value]:
+    """Of the window in each iteration."""
+    stream = window.stream
+    if not stream.pitch:
+        lowest = _lowest_address(window, step)
+        return [build.offset(lowest, at) for at in _places(1, stream.stride, step.width)]
+    pitch = step.entry.place(step.entry.at(stream.pitch, step.position.type))
+    first = build.offset(step.memory.origins[stream], step.position * pitch)
+    rows = [first, *(build.offset(first, pitch * n) for n in range(1, step.width))]
+    return [build.offset(each, window.offset) for each in rows]
+
+
+def _one_by_one(load: Instruction, addresses: list[Value], window: Window, step: Step) -> Value:
+    part = vector(max(1, load.type.count), load.type.element)
+    return build.concat(*(_like(load, "load", [at], window, step, part) for at in addresses))
+
+
+def _in_rows(access: Instruction, window: Window, step: Step) -> Value:
+    if access.op == "load":
+        assert not window.guard
+        return _one_by_one(access, _addresses(window, step), window, step)
+    count = max(1, access.operands[0].type.count)
+    if written := _constant_mask(window.guard, count):
+        return _in_runs(access, window, step, written)
+    assert window.guard
+    whole = step.lanes(access.operands[0]), step.lanes_like(window.guard, count)
+    for row, address in enumerate(_addresses(window, step)):
+        lanes, mask = (build.subvector(each, row * count, count) for each in whole)
+        last = step.place(_like(access, traits.MASKED_STORE, [lanes, address, mask], window, step))
+    return last
+
+
 def _like(
     access: Instruction,
     op: str,
@@ -83,8 +117,9 @@ def _like(
 ) -> Instruction:
     result = void if op in traits.WRITES else type_ or step.type(access.type)
     made = Instruction(op, result, operands)
+    steps = step.multiple if not window.stream.pitch else 1
     made.align = alignment_at(
-        access.align, window.stream.stride // step.iterations.denominator * step.multiple
+        access.align, window.stream.stride // step.iterations.denominator * steps
     )
     # Scopes may be declared anew in each iteration, so they say nothing across them.
     is_dense = window.stream.stride == step.body.size(access)
@@ -117,11 +152,7 @@ def strided_load(load: Instruction, window: Window, step: Step) -> Value:
         return _like(load, "load", [address], window, step)
     if not is_dense_enough(stride, size) or (size >= 16 and abs(stride) != size):
         places = _places(1, stride, step.width)
-        part = vector(max(1, load.type.count), load.type.element)
-        loads = [
-            _like(load, "load", [build.offset(address, at)], window, step, part) for at in places
-        ]
-        return build.concat(*loads)
+        return _one_by_one(load, [build.offset(address, at) for at in places], window, step)
     element = load.type.element if stride * 8 % load.type.bits == 0 else i8
     unit = element.bits // 8
     if step.body.fills_gaps and load in step.body.windows and step.body.may_fill(load):
@@ -173,15 +204,15 @@ def _constant_mask(guard: Value | None, count: int) -> list[bool] | None:
 
 def _in_runs(store: Instruction, window: Window, step: Step, written: list[bool]) -> Value:
     """The bytes in the gaps must not be written, so each iteration stores its own."""
-    lanes, address = step.lanes(store.operands[0]), _lowest_address(window, step)
+    lanes = step.lanes(store.operands[0])
     starts = [n for n, is_set in enumerate(written) if is_set and not (n and written[n - 1])]
     last = lanes
-    for iteration, at in enumerate(_places(1, window.stream.stride, step.width)):
+    for iteration, address in enumerate(_addresses(window, step)):
         for start in starts:
             length = [*written, False].index(False, start) - start
             part = build.subvector(lanes, iteration * len(written) + start, length)
             offset = start * lanes.type.bits // 8
-            last = _like(store, "store", [part, build.offset(address, at + offset)], window, step)
+            last = _like(store, "store", [part, build.offset(address, offset)], window, step)
             last.align = alignment_at(last.align, offset)
             step.place(last)
     return last

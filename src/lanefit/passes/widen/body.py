@@ -68,6 +68,8 @@ class Stream:
     cursor: Value | None = None
     accesses: list[Access] = field(default_factory=list)
     period: int = 1  # iterations that share each stride
+    # The bytes from one row to the next, if they lie apart. The stride is then a row's length.
+    pitch: Polynomial | None = None
     is_read_ahead: bool = False  # it is read beyond what the loop is known to touch
 
     @property
@@ -276,6 +278,7 @@ class Body:
             and is_certain
             and stream.stride > 0
             and stream.period == 1
+            and not stream.pitch
             and self.most_trips() == UNLIMITED
         )
 

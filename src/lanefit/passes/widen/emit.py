@@ -186,16 +186,23 @@ class Stages:
         if in_chunks:
             self._place(build.jump(head.bring(block, state)), block)
             return
+        is_ragged = build.compare("ne", state[0], self._end)
+        if following is not self._finish and len(plan.widths) > 2:
+            rest, done = self._block("rest"), self._finish.bring(block, state)
+            self._place(build.branch(is_ragged, rest, done), block)
+            block, is_ragged = rest, TRUE
         if not plan.repeats:
             self._place(build.jump(following.bring(block, state)), block)
             return
         last = self._block("last")
-        is_ragged = build.compare("ne", state[0], self._end) & self._entry.may_repeat
+        is_ragged &= self._entry.may_repeat
         self._place(build.branch(is_ragged, last, following.bring(block, state)), block)
         state = [self._place(self._end - size, last), *state[1:]]
         if plan.copies_last:
             last, state = self._steps(width, last, state, None)
-        self._place(build.jump((following if plan.copies_last else head).bring(last, state)), last)
+        self._place(
+            build.jump((self._finish if plan.copies_last else head).bring(last, state)), last
+        )
 
     def _steps(
         self, width: Fraction, block: Block, state: list[Value], stop: Value | None

@@ -77,18 +77,17 @@ class Entry:
     def address(self, stream: Stream, offset: int = 0) -> Value:
         return build.cast("ptrtoint", self.origin(stream), self.index_type) + offset
 
-    def count_trips(self, least: int, *, leaves_last: bool, is_clamped: bool) -> Value:
-        """Returns whether at least so many iterations can be taken from the scalar loop."""
+    def count_trips(self, *, leaves_last: bool, is_clamped: bool) -> Value:
+        """Returns how many iterations the bounds let the steps take from the scalar loop."""
         counts = [self._trips_within(each, leaves_last) for each in self.body.bounds]
         if counts:
             self.trips = self.place(reduce(build.umin, map(build.freeze, counts)))
         if counts and is_clamped:
             self.trips = self.place(build.umin(self.trips, self.most_trips))
-        enough = self.place(build.compare("uge", self.trips, least))
-        self._block = self.choose
+        counted, self._block = self.trips, self.choose
         for stream in self.body.paged:
             self.trips = self.place(build.umin(self.trips, self._room_in_page(stream)))
-        return enough
+        return counted
 
     def _room_in_page(self, stream: Stream) -> Value:
         """How many iterations stay in one page, with the one before if that shows it is in use."""
@@ -177,7 +176,10 @@ class Entry:
 
     def _are_apart(self, check: Check, width: int) -> Value:
         one, other = check.written, check.other
-        if one.stride == other.stride and other.period == 1 and not (one.cursor or other.cursor):
+        is_plain = other.period == 1 and not (
+            one.cursor or other.cursor or one.pitch or other.pitch
+        )
+        if one.stride == other.stride and is_plain:
             # Streams that move together keep their distance, which must exceed a step.
             reach = (width - 1) * abs(one.stride)
             below, above = (
@@ -189,11 +191,25 @@ class Entry:
         if self._is_endless:
             raise DeclinedError("its pointers may overlap, and its length is not known")
         # The scalar loop's next iteration reads before it makes a store that the steps left to it.
-        (start, end), (other_start, other_end) = (
-            self._extent(each, trips=self.trips + int(self.body.leaves_last))
-            for each in (one, other)
+        trips = self.trips + int(self.body.leaves_last)
+        (start, length), (other_start, other_length) = (self._run(x, trips) for x in (one, other))
+        apart = build.compare("uge", start - other_start + (length - 1), length + other_length - 1)
+        return (
+            apart | self._lie_side_by_side(check)
+            if one.pitch and one.pitch == other.pitch
+            else apart
         )
-        return build.compare("ule", end, other_start) | build.compare("ule", other_end, start)
+
+    def _lie_side_by_side(self, check: Check) -> Value:
+        """Whether the rows of one stream lie in the gaps between those of the other."""
+        one, other = check.written, check.other
+        assert one.pitch
+        pitch = build.absolute(self.at(one.pitch, self.index_type))
+        distance = self.address(one, one.span.start) - self.address(other, other.span.start)
+        distance, longest = build.absolute(distance), max(one.stride, other.stride)
+        return build.compare("sge", distance, longest) & build.compare(
+            "sle", distance, pitch - longest
+        )
 
     def _stays_behind(self, check: Check) -> Value:
         """Whether no store reaches what a later iteration loads, as when an array is compacted."""
@@ -203,21 +219,24 @@ class Entry:
         )
         return build.compare("sge", lead, 0)
 
-    def _extent(
-        self, stream: Stream, span: Span | None = None, trips: Value | None = None
-    ) -> tuple[Value, Value]:
-        """Where the bytes of all iterations start and end."""
-        start, end = (self.address(stream, each) for each in span or stream.span)
+    def _run(self, stream: Stream, trips: Value, span: Span | None = None) -> tuple[Value, Value]:
+        """Where the bytes of all iterations start, and how many they are."""
+        low, high = span or stream.span
+        start, length = self.address(stream, low), Number(self.index_type, high - low)
         if not stream.stride:
-            return start, end
-        travel = ((trips or self.trips) - 1 >> stream.period.bit_length() - 1) * stream.stride
-        return (start, end + travel) if stream.stride > 0 else (start + travel, end)
+            return start, length
+        if stream.pitch:
+            travel = (trips - 1) * self.at(stream.pitch, self.index_type)
+            return start + build.smin(travel, 0), build.absolute(travel) + length
+        travel = (trips - 1 >> stream.period.bit_length() - 1) * abs(stream.stride)
+        return start if stream.stride > 0 else start - travel, travel + length
 
     def _ends_are_readable(self, stream: Stream) -> list[Value]:
         """All other guarded bytes lie between two that the loop touches."""
-        start, end = self._extent(stream)
-        known_start, known_end = self._extent(stream, span_of(stream.certain))
-        return [in_one_page(start, known_start), in_one_page(end - 1, known_end - 1)]
+        start, length = self._run(stream, self.trips)
+        known, known_length = self._run(stream, self.trips, span_of(stream.certain))
+        last, known_last = start + (length - 1), known + (known_length - 1)
+        return [in_one_page(start, known), in_one_page(last, known_last)]
 
 
 def _within(bounds: tuple[int, int] | None, low: int, high: int) -> tuple[int, int]:

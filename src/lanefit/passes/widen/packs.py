@@ -177,11 +177,12 @@ class _Packer:
             groups.setdefault(self._shape(term), []).append(term)
         parts, vectors = list[Value](), dict[int, list[Value]]()
         for group in groups.values():
-            if len(group) < _FEWEST_TERMS or self._body.is_invariant(group[0]):
+            is_long = len(group) >= _FEWEST_TERMS
+            packed = self.pack(tuple(sorted(group, key=self._places))).value if is_long else None
+            if packed and not self._body.is_invariant(packed):
+                vectors.setdefault(len(group), []).append(packed)
+            else:
                 parts += group
-                continue
-            group.sort(key=self._places)
-            vectors.setdefault(len(group), []).append(self.pack(tuple(group)).value)
         if not vectors or root.type is i1:
             return None
 

@@ -141,6 +141,7 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
         assert isinstance(access, Instruction)
         if (
             window.guard
+            or window.stream.pitch
             or accessed_value(access).type.count
             or body.size(access) != abs(window.stream.stride)
         ):

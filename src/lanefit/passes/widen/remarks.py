@@ -110,6 +110,8 @@ def describe(body: Body) -> str:
         window, kind = body.windows[access], access.op.rpartition(".")[2]
         if window.stream.cursor:
             parts.append("a compressing store" if kind == "store" else "an expanding load")
+        elif window.stream.pitch:
+            parts.append(f"a {kind} of rows")
         elif window.stream.stride < 0:
             parts.append(f"a reversed {kind}")
         elif any(window.stream.stride > body.size(each.inst) for each in window.stream.accesses):

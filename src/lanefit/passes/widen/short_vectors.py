@@ -38,6 +38,8 @@ class Width:
 
 def plan_for(body: Body) -> Plan:
     data = [each for each in body.data() if each.op != "phi"]
+    if any(each.pitch for each in body.streams):
+        raise DeclinedError("its accesses lie too far apart")
     is_dense = all(body.size(a) == body.windows[a].stream.stride for a in data if a in body.windows)
     only_sums = all(isinstance(each, Reduction) for each in body.carried.values())
     is_usual = (

@@ -29,14 +29,18 @@ _STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is
 _MOST_STATE = 8  # registers that a loop carries, which is half of what x86 has
 _LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
+_MOST_ROWS = 4  # of a block, few of which have less
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
+_BLOCK_WIDTHS = 16, 8  # the usual lengths of short rows, each of which gets a stage
 
 
-def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -> Plan:
+def plan_for(
+    body: Body, data: list[Instruction], *, serves_short_loops: bool, is_row: bool
+) -> Plan:
     """A second, narrow stage serves if it leaves nothing over, or LLVM's version is much worse."""
     is_staged, kinds, trips = _is_staged(body, data), body.carried.values(), body.most_trips()
-    width = _width(body, data, least=_STAGED_LANES if is_staged else 1)
+    width = _width(body, data, least=_STAGED_LANES if is_staged else 1, is_row=is_row)
     is_search = bool(body.exits) and not (body.stores or body.carried)
     is_once = body.period > 1 or body.overwrites_input or bool(body.doubts or body.flat.doubts)
     is_once |= bool(body.exits or body.paged) and not is_search
@@ -50,11 +54,14 @@ def plan_for(body: Body, data: list[Instruction], *, serves_short_loops: bool) -
         rest = 0 if repeats else floor_power_of_two(trips % width or 1)
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
-    elif (serves_short_loops or repeats) and not (body.exits or body.paged):
+    elif (serves_short_loops or repeats or is_row) and not (body.exits or body.paged):
         narrow = max(_SHORT_LOOP, width // 8) if width > 2 * _SHORT_LOOP else _SHORT_LOOP // 2
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
         is_cheap &= not is_staged
-        widths += [narrow] * (is_cheap and body.period <= narrow <= width // 4)
+        if is_cheap and is_row and width > _SHORT_LOOP >= body.period:
+            widths += (each for each in _BLOCK_WIDTHS if each < width)
+        elif is_cheap and body.period <= narrow <= width // 4:
+            widths.append(narrow)
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)
     body.fills_gaps |= any(
@@ -103,7 +110,7 @@ def _width_for_nests(body: Body) -> int:
     return width
 
 
-def _width(body: Body, data: list[Instruction], *, least: int) -> int:
+def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> int:
     """Enough iterations to fill the registers of every type that goes to or from memory."""
     register, work = body.target.register_bits, _work(data, body)
     memory = [accessed_value(inst).type for inst in data if inst in body.windows]
@@ -137,7 +144,7 @@ def _width(body: Body, data: list[Instruction], *, least: int) -> int:
         width * traffic < _LEAST_TRAFFIC
         and width * work <= _SHORT_STEP
         and 2 * width * state <= _MOST_STATE * register
-        and width < _WIDEST_UNROLLED
+        and width < _WIDEST_UNROLLED // (1 + is_row)
     ):
         width *= 2
     # Scalars that would not pack must fill a register too, however much a step then moves.
@@ -145,7 +152,8 @@ def _width(body: Body, data: list[Instruction], *, least: int) -> int:
     most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)
     width = max(_width_for_nests(body) if body.flat.nests else width, body.period)
     within_a_page = (PAGE // 4 // abs(each.stride) for each in body.paged if each.stride)
-    most = min(body.most_trips(), body.most_iterations, 128, *within_a_page)
+    most = _MOST_ROWS if any(each.pitch for each in body.streams) else 128
+    most = min(most, body.most_trips(), body.most_iterations, *within_a_page)
     while width > 1 and (
         width * work > _MOST_WORK or width * traffic > most_traffic or width > most
     ):

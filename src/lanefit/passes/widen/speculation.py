@@ -41,6 +41,9 @@ class _Guesser:
         for root in body.tests:
             self._users.setdefault(root, []).append(root)
         self._intervals: dict[Value, Interval] = {}  # of what depends on a coefficient
+        self._within: dict[Value, list[Value]] = {}  # terms whose intervals lie in their sum's
+        self._may_be_zero: set[Value] = set()
+        self._fits: dict[Value, Value] = {}  # the test that each of those is short
         self._coefficients: dict[tuple[Value, int, bool], Value] = {}
 
     def run(self) -> bool:
@@ -52,6 +55,7 @@ class _Guesser:
             if inst.type.bits >= 2 * _SHORT and len(inst.operands) == 2:
                 self._narrow_coefficient(inst)
                 self._narrow_result(inst)
+        self._body.requirements += self._fits.values()
         return self._guessed
 
     def _is_unknown(self, value: Value) -> bool:
@@ -132,7 +136,12 @@ class _Guesser:
             if max(_narrowest(x), _narrowest(y)) <= _SHORT:
                 ends = x_low * y_low, x_high * y_high
                 self._intervals[inst] = build.smin(*ends), build.smax(*ends)
+                self._may_be_zero.update([inst] * any(map(self._has_zero, (x, y))))
         elif inst.op in ("add", "sub") and all(map(self._may_be_short, (x, y))):
+            self._within[inst] = [x] * self._has_zero(y) + [y] * (
+                self._has_zero(x) and inst.op == "add"
+            )
+            self._may_be_zero.update([inst] * all(map(self._has_zero, (x, y))))
             if not are_short:
                 inst.operands = [self._shortened(x), self._shortened(y)]
             if self._is_clamped(inst):
@@ -144,6 +153,13 @@ class _Guesser:
                 self._intervals[inst] = x_low + y_low, x_high + y_high
             else:
                 self._intervals[inst] = x_low - y_high, x_high - y_low
+
+    def _has_zero(self, value: Value) -> bool:
+        """Whether its interval has, whatever the coefficients are."""
+        if value in self._intervals or self._is_unknown(value):
+            return value in self._may_be_zero
+        low, high = signed_range(value)
+        return low <= 0 <= high
 
     def _may_be_short(self, value: Value) -> bool:
         """A product of two words is not, but one that has a byte among its factors may be."""
@@ -158,7 +174,10 @@ class _Guesser:
             return value
         if (key := (value, _SHORT, True)) not in self._coefficients:
             (low, high), (least, greatest) = self._intervals[value], limits(_SHORT, signed=True)
-            self._require(build.compare("sge", low, least) & build.compare("sle", high, greatest))
+            fits = build.compare("sge", low, least) & build.compare("sle", high, greatest)
+            self._fits[value], self._guessed = fits, True
+            for part in self._within.get(value, ()):
+                self._fits.pop(part, None)
             self._coefficients[key] = build.resize(
                 build.resize(value, _SHORT), value.type.bits, signed=True
             )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import reduce
 from itertools import combinations, product
 
 from lanefit.analysis.dependence import Span, distances, nearest
 from lanefit.analysis.evolution import ITERATION, Polynomial, variable
+from lanefit.analysis.induction import fixed_trips
 from lanefit.analysis.memory import Access as Footprint
 from lanefit.analysis.memory import objects_behind, pointer_of
 from lanefit.analysis.ranges import limits
@@ -20,9 +22,13 @@ from lanefit.passes.widen.graph import ALWAYS, DeclinedError, Exit, Flat, both, 
 from lanefit.passes.widen.periods import slow_stream
 from lanefit.passes.widen.records import read_indexed_loads
 from lanefit.passes.widen.tables import constant_object
+from lanefit.passes.widen.windows import LONGEST_STRIDE
 
 _MOST_CHECKS = 16  # each costs about four instructions on every entry to the loop
 _LONGEST_GUESS = 64  # bytes
+_FEWEST_IN_A_ROW = 4  # accesses; fewer are a walk down a column, which vectors do no faster
+_MOST_ROWS = 64  # of a block whose height is fixed
+_MOST_IN_A_RECORD = 7  # accesses, such as the channels of a pixel; more are a row of a block
 
 
 def read_events(body: Body) -> None:
@@ -53,6 +59,24 @@ def read_events(body: Body) -> None:
             indexed.setdefault(key, []).append(access)
     read_indexed_loads(body, indexed)
     body.streams += streams.values()
+    _settle_rows(body)
+
+
+def _settle_rows(body: Body) -> None:
+    """Rows that lie apart are taken as if they were end to end, so none may reach the next."""
+    rows = [each for each in body.streams if each.pitch]
+    if rows and (body.exits or max(len(each.accesses) for each in rows) < _FEWEST_IN_A_ROW):
+        raise DeclinedError("an address moves by a distance that is large or not known")
+    for stream in rows:
+        assert stream.pitch
+        stream.stride = length = stream.span.end - stream.span.start
+        if not stream.certain:
+            raise DeclinedError("it may skip a whole row")
+        if stream.writes:
+            pitch = body.evolution.evaluate(
+                stream.pitch, body.evolution.index_type, body.evolution.atoms.__getitem__
+            )
+            body.requirements.append(build.compare("uge", pitch + (length - 1), 2 * length - 1))
 
 
 def _just_stored(flat: Flat, stream: Stream | None, load: Access) -> Value | None:
@@ -87,10 +111,12 @@ def _divert_unless_required(body: Body, load: Instruction) -> None:
 
 def _stream(body: Body, address: Polynomial, access: Access) -> Stream | None:
     evolution = body.evolution
-    if (stride := evolution.step(address)) is not None:
+    if (stride := evolution.step(address)) is not None and abs(stride) <= LONGEST_STRIDE:
         return Stream(address.without([ITERATION]), stride)
     if not (changing := evolution.changing(address)):
-        raise DeclinedError("an address moves by a distance that is not known")
+        if ITERATION in (pitch := address.factor_of(ITERATION)).atoms:
+            raise DeclinedError("an address moves by a distance that is large or not known")
+        return Stream(address.without([ITERATION]), body.size(access.inst), pitch=pitch)
     atom, factor = changing[0], address.factor_of(changing[0]).number
     cursor = body.carried.get(phi := evolution.atoms[atom])
     if len(changing) == 1 and cursor and cursor.step and factor and ITERATION not in address.atoms:
@@ -136,7 +162,7 @@ def _substitute(body: Body, load: Instruction, earlier: Instruction) -> None:
 
 
 def guess_strides(body: Body) -> None:
-    """A stride that is only known at run time most likely leaves no gaps."""
+    """A stride that is only known at run time most likely leaves no gaps, except in a block."""
     evolution, spans = body.evolution, dict[Polynomial, list[int]]()
     limits: set[int] = set()
     for event in body.flat.events:
@@ -147,10 +173,14 @@ def guess_strides(body: Body) -> None:
         elif event.condition.op == "icmp":
             limits |= {n for x in event.condition.operands for n in _limit_atoms(body, x)}
     guesses: dict[int, int] = {}
+    is_block = 0 < fixed_trips(body.flat.loop, body.layout) <= _MOST_ROWS
+    most = _FEWEST_IN_A_ROW - 1 if is_block else _MOST_IN_A_RECORD
     for address, ends in spans.items():
         step = address.factor_of(ITERATION)
         if len(step.terms) == 1 and len(step.terms[0][0]) == 1 and not evolution.changing(address):
             ((atom,), factor), size = step.terms[0], max(ends) - min(ends)
+            if len(set(ends[::2])) > most:
+                return
             # A stride that also ends the loop is the length of a row, as in a walk down a column.
             if atom not in limits and size % factor == 0 and size <= _LONGEST_GUESS:
                 guesses[atom] = max(guesses.get(atom, 0), size // abs(factor))
@@ -176,28 +206,38 @@ def find_overlaps(body: Body) -> None:
             body.overwrites_input |= meets
     if body.most_iterations < 2:
         raise DeclinedError("an iteration reads what the one before it has stored")
+    checks: dict[Hashable, Check] = {}
     for pair in combinations(body.streams, 2):
         written, other = pair if pair[0].writes else pair[::-1]
         if written.writes and may_meet(body, written.accesses, other.accesses):
             is_alike = written.stride == other.stride != 0 and other.period == 1
-            is_alike &= not (other.writes or other.cursor)
+            is_alike &= not (other.writes or other.cursor or other.pitch or written.pitch)
             in_place = is_alike and _safe_width(written, other)[0]
-            body.checks.append(Check(written, other, in_place, _may_trail(written, other)))
+            check = Check(written, other, in_place, _may_trail(written, other))
+            checks.setdefault(_what_is_tested(check), check)
+    body.checks += checks.values()
     for gather, address in body.gathers.items():
         assert isinstance(gather, Instruction)
         reads = [Access(gather, Span(0, 0), ALWAYS, 0)]
         for stream in (s for s in body.streams if s.writes and may_meet(body, s.accesses, reads)):
             if address.without([ITERATION]) - address.offset == stream.origin:
                 raise DeclinedError("an inner loop reads what the outer one stores")
-            if not stream.stride and body.leaves_last:
+            if stream.pitch or (not stream.stride and body.leaves_last):
                 raise DeclinedError("a store may change a table of unknown size")
             body.watched.setdefault(gather, []).append(stream)
     if len(body.checks) > _MOST_CHECKS:
         raise DeclinedError("too many of its pointers may overlap")
 
 
+def _what_is_tested(check: Check) -> Hashable:
+    """The rows of a filter lie at few distances from each other, however many pairs they make."""
+    pair = check.written, check.other
+    shapes = ((x.span, x.stride, x.period, x.cursor, x.pitch) for x in pair)
+    return check.written.origin - check.other.origin, check.width_in_place, check.may_trail, *shapes
+
+
 def _may_trail(written: Stream, read: Stream) -> bool:
-    is_plain = not (read.writes or read.cursor) and read.period == 1
+    is_plain = not (read.writes or read.cursor or read.pitch or written.pitch) and read.period == 1
     first_store = min(each.order for each in written.accesses if each.writes)
     is_read_first = all(each.order < first_store for each in read.accesses)
     return is_plain and is_read_first and 0 < written.stride <= read.stride

@@ -34,13 +34,15 @@ def find_windows(body: Body) -> None:
                 a for a in loads if a.inst not in body.hoisted and a.inst not in body.tables
             ):
                 _invariant_under_guard(body, stream, load)
-        elif abs(stream.stride) > LONGEST_STRIDE:
+        elif stream.stride > LONGEST_STRIDE:
             raise DeclinedError("its accesses lie too far apart")
         else:
             _read_fields_as_words(body, stream)
             for group in _groups(stream, [each for each in stream.accesses if not each.writes]):
                 _load(body, stream, group)
             _stores(body, stream)
+            if stream.pitch and stream.is_read_ahead:
+                raise DeclinedError("a load is only known to be safe in some iterations")
     if body.exits and body.flat.nests:
         raise DeclinedError("it has both an exit and an inner loop")
     if body.exits and body.gathers:
@@ -55,7 +57,8 @@ def _read_fields_as_words(body: Body, stream: Stream) -> None:
     aligned = [each for each in stream.certain if each.inst.align >= _WORD]
     types = {each.inst.type for each in stream.accesses}
     is_plain = all(each.inst.op == "load" and not each.inst.type.count for each in stream.accesses)
-    if not (aligned and is_plain and len(types) > 1) or stream.stride % _WORD or stream.period > 1:
+    is_plain &= stream.stride % _WORD == 0 and stream.period == 1 and not stream.pitch
+    if not (aligned and is_plain and len(types) > 1):
         return
     for access in stream.accesses:
         field, (start, end) = access.inst, access.span
@@ -167,7 +170,7 @@ def _load(body: Body, stream: Stream, group: list[Access]) -> None:
 def _require_dense(stream: Stream, access: Access) -> None:
     type_ = accessed_value(access.inst).type
     is_whole_bytes = type_.bits and max(1, type_.count) * type_.bits % 8 == 0
-    is_dense = stream.stride == access.span.end - access.span.start
+    is_dense = stream.stride == access.span.end - access.span.start and not stream.pitch
     if not (is_whole_bytes and is_dense and access.guard is ALWAYS):
         raise DeclinedError(f"it accesses {type_}, which does not go into lanes")
 

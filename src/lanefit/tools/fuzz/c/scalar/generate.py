@@ -62,8 +62,25 @@ def _statement(loop: Loop) -> str:
 def _loop(d: LoopDraft) -> str:
     loop = Loop(d)
     text = loop.around(" ".join(_statement(loop) for _ in range(d.one_of(1, 1, 1, 2, 2, 3))))
+    if not d.is_terminated and d.chance(0.2):
+        return _in_rows(d, text)
     outer = d.one_of(*[""] * 10, "for (int row = 0; row < k; row++) ", "if (n & 1) ")
     return f"  {outer}{{\n{text}\n  }}"
+
+
+def _in_rows(d: LoopDraft, row: str) -> str:
+    """Each array has a pitch of its own, so rows that start apart may come to overlap."""
+    pitches = "n + k", "n + k", "n + k", "n / 2", "k", "0", "-k", "-9 * k", "20 * k"
+    moves = {array: d.one_of(*pitches) for array in "oab"[: d.one_of(2, 2, 3)]}
+    d.stride += 5
+    onward = ", ".join(f"{array} += {pitch}" for array, pitch in moves.items())
+    back = " ".join(f"{array} -= (k + 1) * ({pitch});" for array, pitch in moves.items())
+    head = d.one_of(
+        "int row = 0; row <= k; row++",
+        "u8 row = k + 1; row; row--",
+        "long row = 0; row < 2 * k + 1; row += 2",
+    )
+    return f"  for ({head}, {onward}) {{\n{row}\n  }}\n  {back}"
 
 
 def _through_fields(d: LoopDraft, body: str) -> str:

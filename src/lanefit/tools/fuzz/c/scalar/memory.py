@@ -63,6 +63,32 @@ def block(loop: Loop) -> str:
     return f"{{ u32 s = {d.one_of(0, 0, 128)}; {each} {fold} {use} }}"
 
 
+def row_of_a_block(loop: Loop) -> str:
+    """Its pitch is only known at run time. Rows may run upward, overlap, or lie side by side."""
+    d = loop.draft
+    size = d.one_of(4, 6, 8, 8, 16)
+    d.stride = max(d.stride, 4 * size + 4)
+    usual = d.one_of(f"({size} + k)", f"{size} * k")
+
+    def at(array: str, offset: str = "c") -> str:
+        pitch = d.one_of(*[usual] * 6, "k", f"({size} - 2 + k)", str(size))
+        row = f"({loop.count} - i)" if d.chance(0.15) else "i"
+        return f"{array}[{pitch} * {row} + {offset}]"
+
+    x, y = (loop.integer_of(each, at(each)) for each in "ab")
+    other = loop.integer_of("a", at("a", d.one_of("c + 1", f"c + {usual}", f"{size - 1} - c")))
+    old = loop.integer_of("o", at("o", d.one_of("c", f"c + {size}", f"c + {usual}")))
+    term = d.integer([x, x, y, other, *[old] * (not d.has_floats)], d.one_of(1, 2))
+    statement = d.one_of(
+        *[f"{at('o')} = {term};"] * 4,
+        f"if (c != 2) {at('o')} = {term};",
+        f"if ({x} & 1) {at('o')} = {term};",
+        f"{{ {at('o')} = {x}; {at('o', f'c + {size}')} = {term}; }}",
+        f"r += (u16){term};",
+    )
+    return f"for (int c = 0; c < {size}; c++) {statement}"
+
+
 def copy(loop: Loop) -> str:
     """Bytes are moved, or taken as a wider number."""
     d = loop.draft
@@ -231,7 +257,21 @@ def use(loop: Loop, value: Expression) -> str:
 
 
 STATEMENTS = (
-    *(store, store, store, update, update, channels, channels, block, block, copy, lookup, lookup),
-    *(guarded_load, guarded_load, division, compress, compress, expand),
+    *(
+        store,
+        store,
+        store,
+        update,
+        update,
+        channels,
+        channels,
+        block,
+        row_of_a_block,
+        block,
+        copy,
+        lookup,
+        lookup,
+    ),
+    *(guarded_load, guarded_load, division, compress, compress, expand, row_of_a_block),
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
 )
