@@ -143,7 +143,7 @@ class _Scales:
             self.rival = self._price_rival(body)
         best = None
         for each in self._forms(body):
-            is_long = self.scalar_cycles >= _LONG_ITERATION
+            is_long = self.scalar_cycles >= _LONG_ITERATION and self._loop not in self._loops.rows
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
                 best = candidate

@@ -181,13 +181,12 @@ class Entry:
         )
         if one.stride == other.stride and is_plain:
             # Streams that move together keep their distance, which must exceed a step.
-            reach = (width - 1) * abs(one.stride)
-            below, above = (
-                other.span.start - one.span.end - reach,
-                other.span.end - one.span.start + reach,
-            )
-            distance = self.address(one) - self.address(other) - (below + 1)
-            return build.compare("uge", distance, above - below - 1)
+            reach: Value | int = (width - 1) * abs(one.stride)
+            if self.body.flat.loop.parent and not self._is_endless:  # or a row, if that is shorter
+                reach = build.umin(self.trips - 1, width - 1) * abs(one.stride)
+            size = sum(each.span.end - each.span.start for each in (one, other))
+            lead = self.address(one, one.span.end - 1) - self.address(other, other.span.start)
+            return build.compare("uge", lead + reach, reach * 2 + (size - 1))
         if self._is_endless:
             raise DeclinedError("its pointers may overlap, and its length is not known")
         # The scalar loop's next iteration reads before it makes a store that the steps left to it.

@@ -12,7 +12,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, folds, recurrences
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.graph import DeclinedError, is_inside, operands_first
+from lanefit.passes.widen.graph import DeclinedError, Exit, is_inside, operands_first, sources
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
 # The system may turn on Arm's memory tags there, whatever the program was built with.
@@ -49,7 +49,7 @@ def _for_scalars(body: Body, data: list[Instruction]) -> str:
     if serial and sum(lanes) < _WORK_BESIDE_A_CHAIN * len(serial[0].cycle) and not body.flat.nests:
         return "each iteration needs the result of the one before"
     is_sparse = any(abs(each.stride) > _LONGEST_RECORD for each in body.streams)
-    if body.flat.avoided and (is_sparse or not body.bounds):
+    if body.flat.avoided and (is_sparse or not body.bounds or _may_always_call(body)):
         return "it makes a call, and is no search through an array"
     if body.exits and not (body.windows or any(each.op in opcodes.DIVISIONS for each in data)):
         return "it reads no array, and is likely to end soon"
@@ -60,6 +60,15 @@ def _for_scalars(body: Body, data: list[Instruction]) -> str:
     if is_scattered and is_idle and not (body.exits or body.carried):
         return "it only stores with gaps, which vectors do no faster"
     return ""
+
+
+def _may_always_call(body: Body) -> bool:
+    """A detour that no data decides on is a mode of the loop, and no rare find."""
+    exits = (each for each in body.flat.events if isinstance(each, Exit))
+    ways = ([x.condition, x.guard.value] for x in exits if x.destination in body.flat.avoided)
+    return any(
+        not any(x.op == "load" and not body.is_invariant(x) for x in sources(each)) for each in ways
+    )
 
 
 def _is_fixed(test: Value, body: Body) -> bool:

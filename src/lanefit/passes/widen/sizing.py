@@ -32,7 +32,7 @@ _MANY_SCALARS = 48
 _MOST_ROWS = 4  # of a block, few of which have less
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
-_BLOCK_WIDTHS = 16, 8  # the usual lengths of short rows, each of which gets a stage
+_BLOCK_WIDTHS = 16, 8, 4  # the usual lengths of short rows; two of them get a stage
 
 
 def plan_for(
@@ -58,8 +58,8 @@ def plan_for(
         narrow = max(_SHORT_LOOP, width // 8) if width > 2 * _SHORT_LOOP else _SHORT_LOOP // 2
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
         is_cheap &= not is_staged
-        if is_cheap and is_row and width > _SHORT_LOOP >= body.period:
-            widths += (each for each in _BLOCK_WIDTHS if each < width)
+        if is_cheap and is_row:
+            widths += (n for n in _BLOCK_WIDTHS[serves_short_loops:][:2] if body.period <= n < width)
         elif is_cheap and body.period <= narrow <= width // 4:
             widths.append(narrow)
     # A window with a short gap after it is loaded fastest together with that gap.
