@@ -40,6 +40,7 @@ _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.13  # over LLVM's vector loop: about the error of the timings
 _LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
+_HOPELESS = 0.9  # nor below this gain over the scalar loop
 _LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step
 _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _MOST_REMEMBERED = 128  # loops; the copies of one mostly lie close together
@@ -139,6 +140,8 @@ class _Scales:
             return self._fitted(
                 forms[crc32(self._host.name.encode()) % len(forms)], serves_short_loops=True
             )
+        if _LEAST_GAIN_WITH_GATHERS * prospects.gathering_cycles(body) > self.scalar_cycles:
+            raise DeclinedError("it would not be faster")
         if self._target.timings and prospects.llvm_may_vectorize(body):
             self.rival = self._price_rival(body)
         best = None
@@ -147,6 +150,8 @@ class _Scales:
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
                 best = candidate
+            if self.scalar_cycles < _HOPELESS * best.cycles:
+                break
             if self.rival and best.listed:
                 if self.rival > _CLEAR_LEAD * best.listed:
                     break

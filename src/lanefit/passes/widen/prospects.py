@@ -19,6 +19,7 @@ WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it 
 _TAGS_ITS_HEAP = re.compile(r"(aarch64|arm64).*-android")
 _LONGEST_RECORD = 16  # bytes of stride; a search through longer ones gains nothing
 _MOST_SPARSE_LOADS = 4  # in an inner loop; each is done a lane at a time
+_A_GATHER = 1.2  # cycles a lane, with its index, by the cost model at its best
 _FEW_TRIPS, _LONG_ROW = 8, 16  # iterations; lanes
 _NO_WORK = ("load", "store", "phi", "zext", "sext", "trunc", "extractelement", portable.BUILD)
 _WORK_BESIDE_A_CHAIN = 6  # values for each of a serial chain's; with fewer, the chain sets the pace
@@ -116,6 +117,12 @@ def _is_dense(load: Instruction, body: Body) -> bool:
 def _may_read_another_object(body: Body) -> bool:
     has_whole_tables = all(each.is_readable for each in body.tables.values())
     return any(each.is_read_ahead for each in body.streams) or not has_whole_tables
+
+
+def gathering_cycles(body: Body) -> float:
+    """The least that an iteration takes for the loads whose addresses depend on data."""
+    inner = {each for nest in body.flat.nests.values() for each in nest.pinned}
+    return _A_GATHER * sum(bool(body.varying(at)) for x, at in body.gathers.items() if x not in inner)
 
 
 def llvm_may_vectorize(body: Body) -> bool:
