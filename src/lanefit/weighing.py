@@ -23,7 +23,7 @@ from lanefit.llvm.trial import blocks_of
 from lanefit.passes.widen import Loops, packs, pixels, prospects, sizing, speculation, words
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.graph import DeclinedError
-from lanefit.passes.widen.outline import SCALAR_HEADER, Outlined, scalar_copy
+from lanefit.passes.widen.outline import HEADER, Outlined, loop_alone, scalar_copy
 from lanefit.passes.widen.remarks import (
     Remark,
     describe,
@@ -63,7 +63,7 @@ class _Fitted:
 
     function: Function
     cycles: list[float]  # by stage
-    listed: float
+    alone: str  # a module with only the first stage's loop, if that is one block
 
     @cached_property
     def _module(self) -> str:
@@ -84,8 +84,8 @@ class Candidate:
     fitted: _Fitted
     width: int
     cycles: float  # an iteration, by the cost model
-    listed: float  # likewise as machine code, by the target's timings; 0 if not known
     stages: dict[int, float]  # the cycles of an iteration, by the width of each stage
+    listed: float = 0  # an iteration as machine code, by the target's timings; 0 if not known
 
 
 def widen_loop(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
@@ -148,6 +148,11 @@ class _Scales:
         for each in self._forms(body):
             is_long = self.scalar_cycles >= _LONG_ITERATION and self._loop not in self._loops.rows
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
+            if best and candidate.cycles > _LEAST_LEAD * best.cycles:
+                continue
+            if alone := candidate.fitted.alone:
+                triple = self._host.module.triple
+                candidate.listed = _price(alone, HEADER, triple, self._target) / candidate.width
             if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
                 best = candidate
             if self.scalar_cycles < _HOPELESS * best.cycles:
@@ -213,9 +218,7 @@ class _Scales:
         waiting = _WAITING if any(each.diverges for each in body.flat.nests.values()) else 1
         stages = {n: each * waiting / n for n, each in zip(widths, fitted.cycles, strict=True)}
         width = widths[0]
-        return Candidate(
-            version, outlined, fitted, width, stages[width], fitted.listed / width, stages
-        )
+        return Candidate(version, outlined, fitted, width, stages[width], stages)
 
     def _fit(self, function: Function, headers: list[Block]) -> _Fitted:
         step = _Step(headers, is_listed=bool(self.rival))
@@ -223,19 +226,14 @@ class _Scales:
         key = self._target, bool(self.rival), *function.module.parts, function.fingerprint()
         if not (fitted := _recent.get(key)):
             fit_function(function, self._target, step, skips={"fuse"})
-            triple = function.module.triple
-            listed = _price(step.alone, _Step.LABEL, triple, self._target) if step.alone else 0
             if len(_recent) >= _MOST_REMEMBERED:
                 _recent.clear()
-            fitted = _recent[key] = _Fitted(function, step.cycles, listed)
+            fitted = _recent[key] = _Fitted(function, step.cycles, step.alone)
         return fitted
 
     def _price_rival(self, body: Body) -> float:
         module, suffix = self._module()
         function = scalar_copy(body, module, suffix)
-        function.forget_names()
-        for block in function.blocks:
-            block.name = block.name if block.name == SCALAR_HEADER else ""
         module.add(function)
         text = _vectorized(str(module), module.triple, self._target)
         if body.flat.is_unrolled and _VECTOR_HEADER in text:
@@ -249,14 +247,14 @@ def _vectorized(scalar: str, triple: str, target: Target) -> str:
     return client.vectorize_loop(scalar, triple, target.cpu, target.features)
 
 
-@lru_cache(maxsize=_MOST_REMEMBERED)
 def _price_vectorized(text: str, triple: str, target: Target, width: int) -> float:
     """An iteration of LLVM's vector loop, or 0 if it makes none."""
     if _VECTOR_HEADER in text:
         return width and _price(text, _VECTOR_HEADER, triple, target) / width
-    return _price(text, SCALAR_HEADER, triple, target) if re.search(r"<\d+ x ", text) else 0
+    return _price(text, HEADER, triple, target) if re.search(r"<\d+ x ", text) else 0
 
 
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _price(text: str, header: str, triple: str, target: Target) -> float:
     assert target.timings
     listing = client.annotated_assembly(text, triple, target.cpu, target.features)
@@ -289,13 +287,10 @@ def _loop_in(listing: str, header: str) -> list[str]:
 class _Step:
     """Observes the cost of each stage's step, once that is fitted and before it is unrolled."""
 
-    LABEL = "priced"
-
     def __init__(self, headers: list[Block], *, is_listed: bool) -> None:
         self._headers, self._is_listed = headers, is_listed
         self.cycles = [float("inf")] * len(headers)
-        self.alone = ""  # a module with the function as it is then
-        headers[0].name = self.LABEL
+        self.alone = ""
 
     def __call__(self, step: str, function: Function, target: Target) -> None:
         if step != "schedule":
@@ -305,6 +300,14 @@ class _Step:
             stage = self._headers.index(loop.header)
             self.cycles[stage] = cost.iteration_cost(loop, flow, function.data_layout, target)
             if self._is_listed and not stage and len(loop.blocks) == 1:
-                text = write_function(function)
-                parts = (each for each in function.module.parts if isinstance(each, str))
-                self.alone = "".join([*parts, text])
+                self.alone = _as_module(loop, flow, function)
+
+
+def _as_module(loop: Loop, flow: Flow, whole: Function) -> str:
+    """LLVM's time goes by the instructions that it selects, so it is spared the other stages."""
+    entering, *others = (each for each in flow.predecessors[loop.header] if each not in loop)
+    if others:
+        return ""
+    function = Function(whole.module, "steps", "define", suffix=whole.suffix)
+    text = write_function(loop_alone(loop, entering, loop.header.phis()[1:], function))
+    return "".join([*(each for each in whole.module.parts if isinstance(each, str)), text])

@@ -6,6 +6,9 @@ of the module around a call, and the call is inlined last, so no pass of LLVM un
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from lanefit.analysis.flow import Loop
 from lanefit.analysis.ranges import limits, signed_range
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
@@ -17,17 +20,19 @@ from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.emit import Stages
 from lanefit.passes.widen.splice import Region
 
-SCALAR_HEADER = "scalar.body"
+HEADER = "priced.loop"
 _EFFECTS = "nocallback nounwind willreturn memory(argmem: readwrite)"
 _DEEPEST = 6  # instructions that are computed again for the sake of a value's range
 _TELLING = opcodes.INTEGER_BINARY - opcodes.DIVISIONS | traits.INTEGER_EXTREMES
 _TELLING |= {"zext", "sext", "trunc", "select"}
+_SPREADING = "shufflevector", "insertelement"  # a shift by a splat is cheaper than another
 
 
 class _Enclosure:
     """A function made of some blocks. Its arguments are the values that they take from outside."""
 
-    def __init__(self, blocks: list[Block], function: Function) -> None:
+    def __init__(self, blocks: list[Block], function: Function, *, spreads: bool = False) -> None:
+        self._spreads = spreads
         self.function, self._blocks, self._start = function, set(blocks), Block("start")
         self._inside: dict[Value, Value] = {}
         self._passed: list[Value] = []
@@ -40,10 +45,10 @@ class _Enclosure:
         if value.block in self._blocks or isinstance(value, Block) or not _is_foreign(value):
             return value
         if value not in self._inside:
-            if depth and value.op in _TELLING and _has_a_range(value):
+            if depth and ((self._spreads and value.op in _SPREADING) or (value.op in _TELLING and _has_a_range(value))):
                 assert isinstance(value, Instruction)
-                operands = [self._within(each, depth - 1) for each in value.operands]
-                copy = Instruction(value.op, value.type, operands)
+                copy = value.remade(value.type, (self._within(x, depth - 1) for x in value.operands))
+                copy.flags, copy.metadata = (), ()
                 self._inside[value] = self._start.append(copy)
             else:
                 self._inside[value] = argument = Argument(value.type, "given")
@@ -52,12 +57,16 @@ class _Enclosure:
         return self._inside[value]
 
 
-def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
-    """The loop alone, to see what LLVM makes of it. It is never run."""
-    flat, start, end = body.flat, Block("before"), Block("after")
-    copies = toolkit.copy_blocks(flat.loop.blocks)
-    blocks = [each for each in map(copies.get, flat.loop.blocks) if isinstance(each, Block)]
-    blocks[0].name = SCALAR_HEADER
+def loop_alone(
+    loop: Loop, entering: Block, results: Collection[Value], function: Function
+) -> Function:
+    """Fills a function with a copy of the loop, to see what LLVM makes of it. It is never run.
+
+    `results` are the phis whose last values are used.
+    """
+    start, last, end = Block("before"), Block("last"), Block("after")
+    copies = toolkit.copy_blocks(loop.blocks)
+    blocks = [each for each in map(copies.get, loop.blocks) if isinstance(each, Block)]
     for inst in (each for block in blocks for each in block.instructions):
         inst.metadata = ()
         if inst.subject and "%" in inst.subject.text:  # the other module has no named structs
@@ -65,20 +74,29 @@ def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
         inst.operands = [
             end if isinstance(x, Block) and x not in blocks else x for x in inst.operands
         ]
-    last = Block("last")
     # From an unknown start, a loop of fixed length stays a loop.
-    for phi, own in zip(blocks[0].phis(), flat.own_phis, strict=True):
-        position = phi.incoming.index(flat.entering)
-        phi.incoming = [start if each is flat.entering else each for each in phi.incoming]
-        if own not in body.evolution.counters:
+    for phi, own in zip(blocks[0].phis(), loop.header.phis(), strict=True):
+        position = phi.incoming.index(entering)
+        phi.incoming = [start if each is entering else each for each in phi.incoming]
+        if own in results:
             edit.place(build.store(phi.operands[1 - position], Argument(ptr, "result"), 1), last)
         phi.operands[position] = Argument(phi.type, "start")
     edit.redirect(blocks[-1], end, last)
     start.append(build.jump(blocks[0]))
     for block in (last, end):
         block.append(Instruction("ret", void))
-    function = Function(module, "scalar", "define", suffix=suffix)
-    _Enclosure([start, *blocks, last, end], function)
+    _Enclosure([start, *blocks, last, end], function, spreads=True)
+    function.forget_names()
+    for block in function.blocks:
+        block.name = HEADER if block is blocks[0] else ""
+    return function
+
+
+def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
+    flat, function = body.flat, Function(module, "scalar", "define", suffix=suffix)
+    pairs = zip(flat.loop.header.phis(), flat.own_phis, strict=True)
+    results = [phi for phi, own in pairs if own not in body.evolution.counters]
+    loop_alone(flat.loop, flat.entering, results, function)
     for argument in function.arguments:
         argument.attributes = "noalias" * (argument.type is ptr and not body.checks)
     return function
