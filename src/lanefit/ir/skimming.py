@@ -3,8 +3,10 @@
 import re
 
 # A call that no vector can stand for: not of an intrinsic, nor of what may be a math function.
+# A copy or fill of a size that is not known is one too.
 _OPAQUE_CALL = (
-    r"  (?:%\S+ = )?(?:invoke |(?:\w*tail )?call (?![^@%\n]*@(?:llvm\.|\w+\((?:float|double) )))"
+    r"  (?:%\S+ = )?(?:invoke |(?:\w*tail )?call (?![^@%\n]*@(?:llvm\.|\w+\((?:float|double) ))"
+    r"|(?:tail )?call void @llvm\.mem\w+\.[^\n]* %[^ ,]+, i1 \w+\))"
 )
 _LANDMARK = rf'\n(?:("[^"]*"|[^ \n:]+):|({_OPAQUE_CALL})|( .*\blabel %.*))'
 _DESTINATION = r'label %("[^"]*"|[^ ,\]]+)'
