@@ -38,7 +38,8 @@ _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
 _LEAST_GAIN_WITH_GATHERS = 1.6  # their cost differs most from chip to chip
 _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.13  # over LLVM's vector loop: about the error of the timings
-_LEAST_LEAD_IF_FIXED = 1.4  # LLVM also unrolls a loop of fixed length, and folds what that shows
+# LLVM goes on to unroll a loop that is short, or that it has only packed scalars in.
+_LEAST_LEAD_IF_UNROLLED = 1.5
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
 _HOPELESS = 0.9  # nor below this gain over the scalar loop
 _LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step
@@ -166,9 +167,11 @@ class _Scales:
         return best
 
     def is_faster(self, candidate: Candidate) -> bool:
-        lead = _LEAST_LEAD_IF_FIXED if candidate.version.body.is_short else _LEAST_LEAD
+        body = candidate.version.body
+        is_unrolled = body.is_short or not (self._their_width or body.carried)
+        lead = _LEAST_LEAD_IF_UNROLLED if is_unrolled else _LEAST_LEAD
         beats_rival = not (self.rival and candidate.listed) or self.rival > lead * candidate.listed
-        gain = _LEAST_GAIN_WITH_GATHERS if candidate.version.body.gathers else _LEAST_GAIN
+        gain = _LEAST_GAIN_WITH_GATHERS if body.gathers else _LEAST_GAIN
         return beats_rival and self.scalar_cycles - _COUNTING >= gain * candidate.cycles
 
     def their_cycles(self, candidate: Candidate) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 CALL = "call"  # the unit of a call, which stands for the callee's time too
+STALL = "stall"  # the unit of cycles that are lost whatever else runs
 Use = tuple[str, str, float]  # a pattern for instructions, a unit, and the cycles that they hold it
 
 
@@ -31,7 +32,7 @@ class Timings:
     def cost(self, instructions: Iterable[str]) -> float:
         """Every instruction counts as well, since on another core another unit is the busiest."""
         busy = self._busy(instructions)
-        return max(busy.values(), default=0) + busy.get("issue", 0)
+        return max(busy.values(), default=0) + busy.get("issue", 0) + busy.get(STALL, 0)
 
     def _busy(self, instructions: Iterable[str]) -> dict[str, float]:
         busy: dict[str, float] = {}

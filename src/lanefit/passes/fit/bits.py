@@ -1,14 +1,18 @@
 """Reads any value as a string of bits, and makes any vector from one."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from lanefit.ir import build
-from lanefit.ir.types import Type, i1, integer
+from lanefit.ir.constants import poison
+from lanefit.ir.types import Type, i1, i64, integer, vector
 from lanefit.ir.values import Value
 from lanefit.passes.fit import masks
 from lanefit.passes.fit.fitter import Fitter
 from lanefit.passes.fit.lanes import BitField, Fitted
 from lanefit.passes.layout.layout import Layout, piece_type, scalars
+
+_WORD = 64  # bits
 
 
 def _assembled(parts: Iterable[tuple[int, Value]], start: int, width: int) -> Value:
@@ -19,6 +23,16 @@ def _assembled(parts: Iterable[tuple[int, Value]], start: int, width: int) -> Va
             low_cut = part >> max(0, start - position)
             fields.append(build.resize(low_cut, width) << max(0, position - start))
     return build.tree(Value.__or__, fields)
+
+
+def _from_words(parts: list[tuple[int, Value]], start: int, width: int) -> Value:
+    """LLVM would take a long integer apart byte by byte to make a vector of it."""
+    if width <= _WORD or width % _WORD:
+        return _assembled(parts, start, width)
+    words: Value = poison(vector(width // _WORD, i64))
+    for lane in range(width // _WORD):
+        words = build.insert(words, _assembled(parts, start + lane * _WORD, _WORD), lane)
+    return build.bitcast(words, integer(width))
 
 
 def freezes(fitter: Fitter, mask: Value) -> bool:
@@ -36,8 +50,7 @@ def bits_of(fitter: Fitter, value: Value, *, frozen: bool = False) -> BitField:
     if known := fitter.fitted(value).bits:
         return known
     if type_.element is i1 and freezes(fitter, value):
-        runs = list(masks.bit_runs(fitter, value))
-        return lambda start, width: _assembled(runs, start, width)
+        return partial(_from_words, list(masks.bit_runs(fitter, value)))
 
     def field(start: int, width: int) -> Value:
         bits, total = type_.bits, type_.count * type_.bits

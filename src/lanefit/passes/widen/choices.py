@@ -8,6 +8,7 @@ from itertools import permutations
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.induction import INVERSE, MIRRORED
+from lanefit.analysis.ranges import signed_range, unsigned_range
 from lanefit.ir import build, traits
 from lanefit.ir.constants import real
 from lanefit.ir.types import f32, f64, i1, i16, integer
@@ -120,7 +121,9 @@ def _extreme(contest: Contest, entered: Value, step: Step) -> tuple[Value, Value
         entered = build.select(entered, build.compare("ord", lanes, lanes), 0)
         extreme = reduced(contest.op, ("nnan",), build.select(entered, lanes, worst))
     else:
-        neutral = traits.identity(contest.op, lanes.type)
+        # The worst that a lane can be serves as well as the type's, and keeps the lanes narrow.
+        ends = signed_range(lanes) if contest.predicate[0] == "s" else unsigned_range(lanes)
+        neutral = Number(lanes.type, ends["min" in contest.op])
         extreme = reduced(contest.op, (), build.select(entered, lanes, neutral))
     is_equal = build.compare("oeq" if lanes.type.is_float else "eq", lanes, step.spread(extreme))
     return extreme, build.select(entered, is_equal, 0)

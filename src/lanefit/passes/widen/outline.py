@@ -25,14 +25,16 @@ _EFFECTS = "nocallback nounwind willreturn memory(argmem: readwrite)"
 _DEEPEST = 6  # instructions that are computed again for the sake of a value's range
 _TELLING = opcodes.INTEGER_BINARY - opcodes.DIVISIONS | traits.INTEGER_EXTREMES
 _TELLING |= {"zext", "sext", "trunc", "select"}
-_SPREADING = "shufflevector", "insertelement"  # a shift by a splat is cheaper than another
 
 
 class _Enclosure:
     """A function made of some blocks. Its arguments are the values that they take from outside."""
 
-    def __init__(self, blocks: list[Block], function: Function, *, spreads: bool = False) -> None:
-        self._spreads = spreads
+    def __init__(
+        self, blocks: list[Block], function: Function, *, shows_vectors: bool = False
+    ) -> None:
+        """With `shows_vectors`, LLVM still sees that an invariant is a splat or an extension."""
+        self._shows_vectors = shows_vectors
         self.function, self._blocks, self._start = function, set(blocks), Block("start")
         self._inside: dict[Value, Value] = {}
         self._passed: list[Value] = []
@@ -45,9 +47,12 @@ class _Enclosure:
         if value.block in self._blocks or isinstance(value, Block) or not _is_foreign(value):
             return value
         if value not in self._inside:
-            if depth and ((self._spreads and value.op in _SPREADING) or (value.op in _TELLING and _has_a_range(value))):
+            is_telling = value.op in _TELLING and _has_a_range(value)
+            if depth and (is_telling or (self._shows_vectors and _is_pure_vector(value))):
                 assert isinstance(value, Instruction)
-                copy = value.remade(value.type, (self._within(x, depth - 1) for x in value.operands))
+                copy = value.remade(
+                    value.type, (self._within(x, depth - 1) for x in value.operands)
+                )
                 copy.flags, copy.metadata = (), ()
                 self._inside[value] = self._start.append(copy)
             else:
@@ -85,7 +90,7 @@ def loop_alone(
     start.append(build.jump(blocks[0]))
     for block in (last, end):
         block.append(Instruction("ret", void))
-    _Enclosure([start, *blocks, last, end], function, spreads=True)
+    _Enclosure([start, *blocks, last, end], function, shows_vectors=True)
     function.forget_names()
     for block in function.blocks:
         block.name = HEADER if block is blocks[0] else ""
@@ -149,6 +154,10 @@ def _is_foreign(value: Value) -> bool:
     if isinstance(value, Symbol):
         return "@" in value.text and not value.text.startswith(f"@{TABLE_PREFIX}")
     return not isinstance(value, Constant)
+
+
+def _is_pure_vector(value: Value) -> bool:
+    return isinstance(value, Instruction) and bool(value.type.count) and traits.is_pure(value)
 
 
 def _has_a_range(value: Value) -> bool:

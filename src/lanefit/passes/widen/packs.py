@@ -23,7 +23,7 @@ from lanefit.passes.widen.spellings import is_respelt, respell_bit_tests
 
 Column = tuple[Value, ...]
 _FEWEST_TERMS = 8  # fewer are summed faster as separate vectors
-_BLOCK = 16  # terms, from which on a sum fills a register by itself
+_BLOCK = 16  # terms, from which on a sum that fills a register is done by itself
 _JOINED = ("mul", "add", "sub", "zext", "sext")
 _DEEPEST = 40
 _ASSOCIATIVE = frozenset({"add", "or", "xor", "and", "fadd", *traits.INTEGER_EXTREMES})
@@ -195,7 +195,7 @@ class _Packer:
             inputs = operands_first([lanes], self._body.inputs)
             is_block = (
                 parts[-1].op == REDUCTION_OF["add"]
-                and lanes.type.count >= _BLOCK
+                and self._is_a_block(lanes)
                 and not self._body.restarts
                 and self._body.period == 1
             )
@@ -203,6 +203,13 @@ class _Packer:
             if is_block and of_the_step.isdisjoint(inputs):
                 self._body.apart.add(parts[-1])
         return build.tree(combine, parts)
+
+    def _is_a_block(self, terms: Value) -> bool:
+        """Whether what they load fills a register; for a dot product, half of one will do."""
+        inputs = list(operands_first([terms], self._body.inputs))
+        bits = min((each.type.bits or 64 for each in inputs if each.op == "load"), default=8)
+        bits *= 2 if any(each.op == "mul" for each in inputs) else 1
+        return terms.type.count >= max(_BLOCK, self._body.target.register_bits // bits)
 
     def _places(self, term: Value) -> list[int]:
         """The lanes that it reads, those of records last."""

@@ -122,7 +122,9 @@ def _may_read_another_object(body: Body) -> bool:
 def gathering_cycles(body: Body) -> float:
     """The least that an iteration takes for the loads whose addresses depend on data."""
     inner = {each for nest in body.flat.nests.values() for each in nest.pinned}
-    return _A_GATHER * sum(bool(body.varying(at)) for x, at in body.gathers.items() if x not in inner)
+    return _A_GATHER * sum(
+        bool(body.varying(at)) for x, at in body.gathers.items() if x not in inner
+    )
 
 
 def llvm_may_vectorize(body: Body) -> bool:

@@ -59,7 +59,9 @@ def plan_for(
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
         is_cheap &= not is_staged
         if is_cheap and is_row:
-            widths += (n for n in _BLOCK_WIDTHS[serves_short_loops:][:2] if body.period <= n < width)
+            widths += (
+                n for n in _BLOCK_WIDTHS[serves_short_loops:][:2] if body.period <= n < width
+            )
         elif is_cheap and body.period <= narrow <= width // 4:
             widths.append(narrow)
     # A window with a short gap after it is loaded fastest together with that gap.

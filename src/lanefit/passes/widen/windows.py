@@ -54,12 +54,16 @@ def _read_fields_as_words(body: Body, stream: Stream) -> None:
 
     An aligned word lies in the page of any of its bytes.
     """
-    aligned = [each for each in stream.certain if each.inst.align >= _WORD]
+    aligned = [each for each in (*stream.certain, *stream.accesses) if each.inst.align >= _WORD]
     types = {each.inst.type for each in stream.accesses}
     is_plain = all(each.inst.op == "load" and not each.inst.type.count for each in stream.accesses)
     is_plain &= stream.stride % _WORD == 0 and stream.period == 1 and not stream.pitch
-    if not (aligned and is_plain and len(types) > 1):
+    if not (aligned and stream.certain and is_plain and len(types) > 1):
         return
+    if aligned[0] not in stream.certain:  # its alignment is then only likely
+        evolution, first = body.evolution, stream.origin + aligned[0].span.start
+        address = evolution.evaluate(first, evolution.index_type, evolution.atoms.__getitem__)
+        body.requirements.append(build.compare("eq", address & _WORD - 1, 0))
     for access in stream.accesses:
         field, (start, end) = access.inst, access.span
         within = (start - aligned[0].span.start) % _WORD

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lanefit.ir import traits
 from lanefit.targets.target import ELEMENTS, Target
-from lanefit.targets.timings import CALL, Timings
+from lanefit.targets.timings import CALL, STALL, Timings
 
 _SHUFFLES = (
     r"v?(p?unpck|p?shuf|p?align|pack|perm|p?insr|insert|extract|pmov[sz]x|ps[lr]ldq"
@@ -16,6 +16,8 @@ _SHUFFLES = (
 _PLAIN_LOAD = (
     r"v?(mov(dq|[au]p|[dq]\s|s[sd]\s|ddup)\w*|p?broadcast(s[sd]|[dq]|[if]128)\w*)\s*[^,%]*\("
 )
+_ALIGNED = "|".join(map(str, range(16, 1025, 16)))
+_ODD_LOAD = rf"v(?!p?broadcast|pmov[sz]x|p?ins|p?gather)\w+\s(\$\d+, )?(%\w+, )?-?(?!({_ALIGNED})\()\d+\(%(?!rsp)"
 # As on Skylake, which has one unit for shuffles.
 TIMINGS = Timings(
     width=4,
@@ -26,6 +28,8 @@ TIMINGS = Timings(
         (r"v?(div|sqrt).*%[yz]mm", "divide", 7),
         (r"v?(div|sqrt)", "divide", 4),
         (r"v?p?(gather|scatter)", "load", 5),
+        (rf"{_ODD_LOAD}.*%ymm", STALL, 0.5),  # one in two crosses a cache line
+        (rf"{_ODD_LOAD}.*%zmm", STALL, 1),
         (r"lea", "load", 0),
         (r".*\)( \{.*)?$", "store", 1),
         (r".*\(.*\),", "load", 0.5),
