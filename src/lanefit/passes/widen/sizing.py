@@ -55,14 +55,15 @@ def plan_for(
         widths += [rest] * (rest >= max(4, body.period))
         repeats &= trips % width != 0
     elif (serves_short_loops or repeats or is_row) and not (body.exits or body.paged):
-        narrow = max(_SHORT_LOOP, width // 8) if width > 2 * _SHORT_LOOP else _SHORT_LOOP // 2
+        ratio = 2 if repeats else 4  # where a last step overlaps, no scalar iterations are left
+        narrow = max(_SHORT_LOOP, width // 8) if width >= ratio * _SHORT_LOOP else _SHORT_LOOP // 2
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
         is_cheap &= not is_staged
         if is_cheap and is_row:
             widths += (
                 n for n in _BLOCK_WIDTHS[serves_short_loops:][:2] if body.period <= n < width
             )
-        elif is_cheap and body.period <= narrow <= width // 4:
+        elif is_cheap and body.period <= narrow <= width // 2 and width > _SHORT_LOOP:
             widths.append(narrow)
     # A window with a short gap after it is loaded fastest together with that gap.
     gaps = (each for each in data if each.op == "load" and each in body.windows)

@@ -17,7 +17,10 @@ _PLAIN_LOAD = (
     r"v?(mov(dq|[au]p|[dq]\s|s[sd]\s|ddup)\w*|p?broadcast(s[sd]|[dq]|[if]128)\w*)\s*[^,%]*\("
 )
 _ALIGNED = "|".join(map(str, range(16, 1025, 16)))
-_ODD_LOAD = rf"v(?!p?broadcast|pmov[sz]x|p?ins|p?gather)\w+\s(\$\d+, )?(%\w+, )?-?(?!({_ALIGNED})\()\d+\(%(?!rsp)"
+_ODD_LOAD = (
+    r"v(?!p?broadcast|pmov[sz]x|p?ins|p?gather)\w+\s(\$\d+, )?(%\w+, )?"
+    rf"-?(?!({_ALIGNED})\()\d+\(%(?!rsp)"
+)
 # As on Skylake, which has one unit for shuffles.
 TIMINGS = Timings(
     width=4,
