@@ -19,6 +19,7 @@ from lanefit.comparison import costs
 
 KERNELS = Path(__file__).with_name("kernels")
 BYTES_A_CALL = 12288  # of the largest buffer, so that all three stay in the first-level cache
+UNLEARNABLE_BYTES = 1 << 19  # LLVM branches on masks, and a predictor would learn those of fewer
 MOST_EMULATED_BLOCKS = 16
 FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
 
@@ -39,7 +40,8 @@ def speedup(text, target):
     """None where no build of LLVM's gives the right result."""
     header, rng = json.loads(text.split("\n", 1)[0][1:]), np.random.default_rng(0)
     layouts = [header[name] for name in ("out", "a", "b")]
-    blocks = max(2, BYTES_A_CALL // max(layout["stride"] for layout in layouts))
+    size = UNLEARNABLE_BYTES if "@llvm.masked." in text else BYTES_A_CALL
+    blocks = max(2, size // max(layout["stride"] for layout in layouts))
     if target in ("neon", "hvx"):
         blocks = min(blocks, MOST_EMULATED_BLOCKS)
     row = costs(text, target, "kernel", *(buffer(each, blocks, rng) for each in layouts), blocks)
@@ -93,7 +95,7 @@ def print_table(results):
     for row in rows:
         print(f"| {' | '.join(row)} |")
     for target, ratios in results.items():
-        weakest = sorted(ratios, key=ratios.get)[:5]
+        weakest = sorted(ratios, key=ratios.get)[: max(5, sum(r < 0.95 for r in ratios.values()))]
         print(f"weakest on {target}:", ", ".join(f"{name} {ratios[name]:.2f}" for name in weakest))
 
 

@@ -20,6 +20,7 @@ from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
 _MOST_REGISTERS_IN_PLACE = 2  # from there on, a test for each register costs more than the copy
+_MOST_MASKED_REGISTERS = 12  # likewise for masked accesses, which cost no mispredicted branch
 
 
 def version_tails(function: Function, target: Target) -> None:
@@ -147,6 +148,6 @@ class _Tail:
             )
 
     def _is_long(self, access: Instruction, type_: Type) -> bool:
-        """The target's own masked accesses serve twice as far."""
-        most = _MOST_REGISTERS_IN_PLACE * (2 if self._target.has(access.op, type_) else 1)
+        is_native = self._target.has(access.op, type_)
+        most = _MOST_MASKED_REGISTERS if is_native else _MOST_REGISTERS_IN_PLACE
         return self._target.registers_for(type_) > most

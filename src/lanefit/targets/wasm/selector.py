@@ -7,6 +7,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.select import common, fused
 from lanefit.passes.select.common import Selector, even_and_odd_bytes, in_registers
 from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.wasm.offsets import fold_offsets
 
 RULES = Rules()
 
@@ -87,4 +88,6 @@ def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
     return x
 
 
-SELECTOR = Selector(pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES)
+SELECTOR = Selector(
+    pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES, finish=fold_offsets
+)
