@@ -8,10 +8,13 @@ can establish.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
+from lanefit.analysis.induction import INVERSE, MIRRORED, trips_while
 from lanefit.analysis.memory import steps_of
 from lanefit.analysis.ranges import limits, signed_range
 from lanefit.ir import build
@@ -87,6 +90,19 @@ class Polynomial:
         holding = ((m, m.index(atom), factor) for m, factor in self.terms if atom in m)
         return Polynomial.of(((m[:n] + m[n + 1 :], f) for m, n, f in holding), self.premises)
 
+    def modulo(self, divisor: Polynomial) -> Polynomial:
+        """What long division leaves. It differs from this one by a multiple of the divisor."""
+        leading, unit = max(divisor.terms, key=lambda term: (len(term[0]), term[0]))
+        rest = self
+        for _ in range(_HIGHEST_DEGREE):
+            quotient = (
+                (tuple(sorted((Counter(m) - Counter(leading)).elements())), factor // unit)
+                for m, factor in rest.terms
+                if Counter(leading) <= Counter(m)
+            )
+            rest -= Polynomial.of(quotient) * divisor
+        return rest
+
     def given(self, low: int, high: int) -> Polynomial:
         """The same, on the premise that it stays within these bounds."""
         return Polynomial(self.terms, self.premises | {Premise(Polynomial(self.terms), low, high)})
@@ -98,6 +114,17 @@ def constant(value: int) -> Polynomial:
 
 def variable(atom: int) -> Polynomial:
     return Polynomial((((atom,), 1),))
+
+
+def is_short(number: Value) -> Value:
+    """A test of a signed number. The product of two that pass it cannot overflow."""
+    half = 1 << number.type.bits // 2 - 1
+    return build.compare("ult", number + half, Number(number.type, 2 * half))
+
+
+class Count(NamedTuple):
+    last: Value  # the number of a loop's last iteration, as wide as an address
+    is_sure: Value  # whether the loop really ends there, and that number is short
 
 
 @dataclass(frozen=True)
@@ -177,6 +204,29 @@ class Evolution:
     def step(self, polynomial: Polynomial) -> int | None:
         """What each iteration adds, if that is a constant."""
         return None if self.changing(polynomial) else polynomial.factor_of(ITERATION).number
+
+    def last_value(self, counter: int, test: Value, *, holds: bool) -> Count | None:
+        """Of an atom that counts from 0, in a loop that goes on while a test is as `holds` says."""
+        bits = test.operands[0].type.bits if test.op == "icmp" and not test.type.count else 0
+        if not 8 <= bits <= self.index_type.bits:
+            return None
+        sign, relation = test.predicate[:-2], test.predicate[-2:]
+        relation = relation if holds else INVERSE[relation]
+        moving, limit = map(self.of, test.operands)
+        if counter not in moving.atoms:
+            moving, limit, relation = limit, moving, MIRRORED[relation]
+        step, sides = moving.factor_of(counter).number, (moving.without([counter]), limit)
+        if not step or any(x.premises or ITERATION in x.atoms or self.changing(x) for x in sides):
+            return None
+        if relation != "ne" and relation[0] != ("l" if step > 0 else "g"):
+            return None
+        start, end = (
+            self.evaluate(x, test.operands[0].type, self.atoms.__getitem__) for x in sides
+        )
+        last = build.freeze(trips_while(sign + relation, start, end, step))
+        ends = build.compare(sign + INVERSE[relation], start + last * step, end)
+        last = build.resize(last, self.index_type.bits)
+        return Count(last, ends & build.compare("sge", last, 0) & is_short(last))
 
     def _atom(self, value: Value) -> Polynomial:
         is_extension = value.op in ("sext", "zext")

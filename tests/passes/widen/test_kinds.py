@@ -326,6 +326,23 @@ KINDS = [
             stride=6,
         ),
     ),
+    (
+        "stores down columns",
+        program(
+            "filter_down_columns",
+            "long w = n + k; EACH { o[i] = a[i];"
+            " for (long y = 1; y <= k; y++) o[y * w + i] = o[y * w - w + i] / 2 + a[y * w + i]; }",
+            "u16 u16",
+            stride=6,
+        ),
+    ),
+    (
+        "stores down columns",
+        program(
+            "columns_that_overlap",
+            "EACH for (long y = 0; y <= k; y++) o[y * 9 * k + i] += a[y * 9 * k + i] & y;",
+        ),
+    ),
     ("a load of stride 2", program("halved", "for (int x = 0; x < n; x += 2) o[x >> 1] = a[x];")),
     ("a test for overlap", program("overlap", "EACH o[i] = (a[i] + a[i + 1] + b[i]) / 3;")),
 ]

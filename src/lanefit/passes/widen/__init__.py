@@ -23,6 +23,7 @@ from lanefit.passes.loops import toolkit
 from lanefit.passes.normalize import BASICS, blocks
 from lanefit.passes.widen import rows, short_vectors
 from lanefit.passes.widen.body import UNLIMITED, Body
+from lanefit.passes.widen.columns import goes_down_columns
 from lanefit.passes.widen.detours import find_detours
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.flatten import flatten, obstacle
@@ -84,7 +85,7 @@ class Loops:
         self.rows.add(loop)
 
     def _may_go_round(self, loop: Loop) -> bool:
-        """Whether the inner loops are few and short, and are unrolled or only compute values."""
+        """Whether the inner loops are few and short, and are unrolled or store to no row."""
         inner = self._inner[loop]
         if len(inner) > _MOST_INNER_LOOPS or size(loop) > _LONGEST_NEST:
             return False
@@ -92,7 +93,8 @@ class Loops:
             if any(destination not in loop for _, destination in each.exits()):
                 return False
             stores = (i for block in each.blocks for i in block.instructions if i.op == "store")
-            if any(each.defines(store.operands[1]) for store in stores):
+            moving = [store for store in stores if each.defines(store.operands[1])]
+            if moving and not goes_down_columns(each, moving, self.function.data_layout):
                 return False
         instructions = (inst for block in loop.blocks for inst in block.instructions)
         return not any(obstacle(each, self.function.module) for each in instructions)
@@ -167,7 +169,8 @@ class Loops:
         self._additions.setdefault(flat.entering, []).extend(added)
         self.covered.update(self._inner[flat.loop])
         # An outer loop may be too short for a step, so the innermost is still worth widening.
-        self._done.update(x for x in self._inner[flat.loop] if flat.is_unrolled or self._inner[x])
+        is_all = flat.is_unrolled or flat.has_columns
+        self._done.update(x for x in self._inner[flat.loop] if is_all or self._inner[x])
         for block in added if self._inner[flat.loop] else ():
             self._note_uses(block)
         self.has_changed = True

@@ -70,6 +70,7 @@ class Stream:
     period: int = 1  # iterations that share each stride
     # The bytes from one row to the next, if they lie apart. The stride is then a row's length.
     pitch: Polynomial | None = None
+    sweep: Value | None = None  # the bytes from an inner loop's first access to its last
     is_read_ahead: bool = False  # it is read beyond what the loop is known to touch
 
     @property
@@ -151,6 +152,9 @@ class Body:
         self.tables: dict[Value, Table] = {}
         self.gathers: dict[Value, Polynomial] = {}
         self.watched: dict[Value, list[Stream]] = {}  # the stores that each gather may meet
+        self.columns: dict[Value, Polynomial] = {}  # the addresses of the inner loops' stores
+        self.pitches: dict[Polynomial, int] = {}  # of their rows, each with the size of an element
+        self.early: set[Stream] = set()  # those that store ahead of the inner loops
         self.uniform: set[Value] = set()  # values of inner loops that are the same in all lanes
         self.stores: list[Instruction] = []
         self.tallies: dict[Instruction, Tally] = {}  # by a store that is done after the steps
@@ -222,7 +226,9 @@ class Body:
             operands = [table.index]
         elif address := self.gathers.get(value):
             operands = [self.evolution.atoms[n] for n in self.varying(address)]
-        is_guarded = value in self.gathers or traits.may_trap(value)
+        elif value in self.columns:
+            operands.pop()
+        is_guarded = value in self.gathers or value in self.columns or traits.may_trap(value)
         if is_guarded and (guard := self.flat.guards.get(value, ALWAYS)).paths:
             operands.append(guard.value)
         return [each.resolved() for each in operands]
@@ -239,7 +245,8 @@ class Body:
     def data(self) -> list[Instruction]:
         """All that a step computes in lanes, operands first."""
         carried = (each for kind in self.carried.values() for each in kind.inputs())
-        roots = (each.resolved() for each in (*self.tests, *self.stores, *carried))
+        storing = (each.node for each in self.flat.nests.values() if each.stores)
+        roots = (each.resolved() for each in (*self.tests, *self.stores, *storing, *carried))
         values = operands_first(roots, self.inputs)
         return [v for v in values if isinstance(v, Instruction) and not self.is_invariant(v)]
 

@@ -20,6 +20,7 @@ from lanefit.ir import build, edit
 from lanefit.ir.types import ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
 from lanefit.passes.loops.toolkit import Junction
+from lanefit.passes.widen import columns
 from lanefit.passes.widen.accesses import Memory
 from lanefit.passes.widen.body import UNLIMITED, Table, Tally
 from lanefit.passes.widen.choices import set_lane
@@ -233,6 +234,8 @@ class Stages:
         step.blocks = self.blocks
         step.way_out = cache(lambda: self._way_out(scalar_state(entered)))
         self._test_exits(step)
+        if body.columns:
+            columns.run_in_order(step)
         for store in body.stores:  # every load comes before the first store
             for value in body.inputs(store):
                 step.lanes(value)

@@ -130,6 +130,9 @@ class Entry:
         """Whether steps of up to `width` iterations are right."""
         body = self.body
         tests = [*map(self.first, body.requirements), *self._premises()]
+        for pitch, size in body.pitches.items():
+            row = build.umin(self.trips, width) * size
+            tests.append(build.compare("sge", build.absolute(self.at(pitch, self.index_type)), row))
         repeatable = []
         for check in body.checks:
             apart = self._are_apart(check, width)
@@ -179,7 +182,7 @@ class Entry:
         is_plain = other.period == 1 and not (
             one.cursor or other.cursor or one.pitch or other.pitch
         )
-        if one.stride == other.stride and is_plain:
+        if one.stride == other.stride and is_plain and not (one.sweep or other.sweep):
             # Streams that move together keep their distance, which must exceed a step.
             reach: Value | int = (width - 1) * abs(one.stride)
             if self.body.flat.loop.parent and not self._is_endless:  # or a row, if that is shorter
@@ -221,7 +224,11 @@ class Entry:
     def _run(self, stream: Stream, trips: Value, span: Span | None = None) -> tuple[Value, Value]:
         """Where the bytes of all iterations start, and how many they are."""
         low, high = span or stream.span
-        start, length = self.address(stream, low), Number(self.index_type, high - low)
+        start = self.address(stream, low)
+        length: Value = Number(self.index_type, high - low)
+        if stream.sweep:
+            sweep = self.first(stream.sweep)
+            start, length = start + build.smin(sweep, 0), build.absolute(sweep) + length
         if not stream.stride:
             return start, length
         if stream.pitch:

@@ -261,14 +261,14 @@ class _InnerFlattener(_Flattener):
 
     def __init__(self, outer: _Flattener, loop: Loop) -> None:
         super().__init__(outer._module, outer._flat, loop, outer._inner)
-        self._outer, self.nest = outer, Nest(outer.guard_of(loop.header))
+        self._outer, self.nest = outer, Nest(loop, outer.guard_of(loop.header))
         self._stores: list[tuple[Instruction, Instruction, Guard]] = []
         self.run()
         for phi in loop.header.phis():
             start, following = outer.joined(phi, loop.header), self.joined(phi, loop.header)
             self.nest.add_phi(self._flat.copies[phi], start, following)
         self.nest.goes_on = self.guard_of(loop.header).value
-        self.nest.node.operands += self.nest.goes_on, *self.nest.doubts
+        self.nest.node.operands += self.nest.goes_on, *self.nest.doubts, *self.nest.stores
         self._flat.nests[self.nest.node] = self.nest
         outer._pin(self.nest.node, self.nest.guard)
 
@@ -313,11 +313,12 @@ class _InnerFlattener(_Flattener):
         self.nest.doubts.append(condition)
 
     def access(self, copy: Instruction, original: Instruction, guard: Guard) -> Instruction:
-        if original.op == "load":
+        if original.op == "store" and not self._loop.defines(original.operands[1]):
+            self._stores.append((copy, original, guard))
+        elif original.op in ("load", "store"):
             self._pin(copy, guard)
             self._flat.originals[copy] = original
-        elif original.op == "store" and not self._loop.defines(original.operands[1]):
-            self._stores.append((copy, original, guard))
+            self.nest.stores += [copy] * (copy.op == "store")
         else:
             raise DeclinedError("an inner loop stores to many places")
         return copy

@@ -95,11 +95,12 @@ class Nest:
     In the outer loop's graph it is one node, and each value that is used after it a `RESULT`.
     """
 
-    def __init__(self, guard: Guard) -> None:
-        self.guard, self.node = guard, Instruction(NEST, i1, [guard.value])
+    def __init__(self, loop: Loop, guard: Guard) -> None:
+        self.loop, self.guard, self.node = loop, guard, Instruction(NEST, i1, [guard.value])
         self.phis: dict[Value, tuple[Value, Value]] = {}  # first, next
         self.results: dict[Value, Value] = {}  # by the value that each has in the last iteration
         self.pinned: list[Instruction] = []  # what must not be done outside it: loads, for one
+        self.stores: list[Instruction] = []  # down columns
         self.doubts: list[Value] = []
         self.goes_on: Value = FALSE  # whether an iteration is followed by another
         self.trip: Value = FALSE  # the phi that counts its iterations
@@ -121,7 +122,8 @@ class Nest:
     def outputs(self) -> list[Value]:
         """What each of its iterations must compute, and the first values of its phis."""
         ends = (each for pair in self.phis.values() for each in pair)
-        return [each.resolved() for each in (self.goes_on, *ends, *self.results, *self.doubts)]
+        needed = self.goes_on, *ends, *self.results, *self.doubts, *self.stores
+        return [each.resolved() for each in needed]
 
 
 @dataclass
@@ -140,6 +142,10 @@ class Flat:
     doubts: dict[Value, Value] = field(default_factory=dict)  # when each of these values is wrong
     is_unrolled: bool = False  # its inner loops are written out
     nests: dict[Value, Nest] = field(default_factory=dict)  # by node, inner ones first
+
+    @property
+    def has_columns(self) -> bool:
+        return any(each.stores for each in self.nests.values())
 
     def has_exit_before(self, position: int) -> bool:
         return any(isinstance(each, Exit) for each in self.events[:position])

@@ -138,7 +138,11 @@ def _is_steered_by_loads(body: Body, nest: Nest) -> bool:
 
 def _only_sums_a_row(body: Body, nest: Nest) -> bool:
     """Whether the inner loop can be widened by itself, which is better if it is long."""
-    if nest.diverges or any(each in body.flat.nests for each in nest.pinned):
+    if (
+        body.flat.has_columns
+        or nest.diverges
+        or any(each in body.flat.nests for each in nest.pinned)
+    ):
         return False
     sums = (each for each in nest.phis.items() if each[0] not in body.uniform)
     if not all(folded_term(body, phi, following.resolved()) for phi, (_, following) in sums):
@@ -196,6 +200,12 @@ def _go_round(nest: Nest, step: Step) -> list[Value]:
     for doubt in nest.doubts:
         step.leave_if(build.reduce("or", build.freeze(step.among_active(step.lanes(doubt)))))
     state = held(1)
+    if nest.stores:  # all that an iteration loads comes first
+        needed = (each for store in nest.stores for each in body.inputs(store))
+        for value in (nest.goes_on.resolved(), *nest.results, *needed):
+            (step.scalar if body.is_uniform(value.resolved()) else step.lanes)(value)
+        for store in nest.stores:
+            step.lanes(store)
     goes_on = divergence.advance() if divergence else step.scalar(nest.goes_on)
     state += divergence.state if divergence else ()
     left = step.add_block("nest.left")

@@ -9,6 +9,7 @@ from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen import (
     borders,
     choices,
+    columns,
     cycles,
     emission,
     extremes,
@@ -46,8 +47,9 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
     cycles.find_cycles(body)
-    tallies.find_tallies(body)
-    add_shadows(body)
+    if not flat.has_columns:
+        tallies.find_tallies(body)
+        add_shadows(body)
     _read_phis(body)
     emission.split_chosen_stores(body)
     for kind in body.carried.values():
@@ -55,6 +57,8 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
             emission.join_appends(body, kind)
     streams.read_events(body)
     nests.read_nests(body)
+    if flat.has_columns:
+        columns.read_columns(body)
     streams.find_overlaps(body)
     find_windows(body)
     _settle_phis(body)
@@ -69,6 +73,8 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
     for inst in (*data, *inner):
         _check_lanes(inst, body)
     _check_premises(body)
+    if flat.has_columns:
+        columns.check_that_steps_finish(body)
     for value in operands_first(body.tests if body.exits else (), body.inputs):
         if value in body.flat.guards and value.op[0] == "s" and not is_safe_division(value):
             raise DeclinedError("an exit depends on a signed division")

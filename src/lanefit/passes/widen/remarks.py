@@ -123,6 +123,7 @@ def describe(body: Body) -> str:
     )
     for nest in body.flat.nests.values():
         parts.append("an inner loop that diverges" if nest.diverges else "an inner loop")
+    parts += ["stores down columns"] * bool(body.columns)
     parts += ["a division"] * any(each.op in opcodes.DIVISIONS for each in body.data())
     parts += [each.description for each in body.carried.values() if each.description]
     parts += ["a detour" if body.flat.avoided else "an early exit"] * bool(body.exits)

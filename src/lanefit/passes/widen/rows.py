@@ -13,13 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lanefit.analysis.evolution import ITERATION, Evolution, Polynomial, constant
+from lanefit.analysis.evolution import ITERATION, Evolution, Polynomial, constant, is_short
 from lanefit.analysis.flow import Flow, Loop
-from lanefit.analysis.induction import INVERSE, MIRRORED, trips_while
 from lanefit.analysis.ranges import limits
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
-from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.loops import toolkit
 from lanefit.passes.widen.body import can_hoist
 from lanefit.passes.widen.entry import Entry, all_of
@@ -78,7 +77,8 @@ class Rows:
         }
         self._evolution = _Addresses(entry.body.layout, phis, self._is_steady)
         self._evolution.find_counters()
-        self._count = self._count_rows()
+        test, taken, _ = self._latch.terminator.operands
+        self._count = self._evolution.last_value(ITERATION, test, holds=taken is self._outer.header)
         self._tests = {each: self._in_all_rows(each) for each in _conjuncts(may_go)}
         self.left = [each for each, hoisted in self._tests.items() if not hoisted]
         self.are_alike = all(map(self._is_steady, entry.count.instructions))
@@ -101,28 +101,6 @@ class Rows:
     def _is_linear(self, polynomial: Polynomial) -> bool:
         is_curved = ITERATION in polynomial.factor_of(ITERATION).atoms
         return not (is_curved or self._evolution.changing(polynomial))
-
-    def _count_rows(self) -> tuple[Value, Value] | None:
-        """The number of the last row, and whether the loop really ends there and is not huge."""
-        evolution, (test, taken, _) = self._evolution, self._latch.terminator.operands
-        bits = test.operands[0].type.bits if test.op == "icmp" else 0
-        if not 8 <= bits <= evolution.index_type.bits:
-            return None
-        sign, relation = test.predicate[:-2], test.predicate[-2:]
-        relation = relation if taken is self._outer.header else INVERSE[relation]
-        moving, limit = map(evolution.of, test.operands)
-        if evolution.step(moving) == 0:
-            moving, limit, relation = limit, moving, MIRRORED[relation]
-        step = evolution.step(moving)
-        if not step or evolution.step(limit) != 0 or moving.premises or limit.premises:
-            return None
-        if relation != "ne" and relation[0] != ("l" if step > 0 else "g"):
-            return None
-        start, end = (build.resize(self._at(each), bits) for each in (moving, limit))
-        last = build.freeze(trips_while(sign + relation, start, end, step))
-        ends = build.compare(sign + INVERSE[relation], start + last * step, end)
-        last = build.resize(last, evolution.index_type.bits)
-        return last, ends & build.compare("sge", last, 0) & _is_short(last)
 
     def _in_all_rows(self, test: Value) -> Value | None:
         """A test ahead of the outer loop that implies this one in each row."""
@@ -164,7 +142,7 @@ class Rows:
             lasts[side] += (travel := pitch * last_row)
             has_risen = build.compare(f"{predicate[0]}ge", lasts[side], firsts[side])
             tests += (
-                _is_short(pitch),
+                is_short(pitch),
                 build.compare("eq", has_risen, build.compare("sge", travel, 0)),
             )
         return all_of([*tests, build.compare(predicate, *lasts), is_counted])
@@ -213,9 +191,3 @@ def _conjuncts(test: Value) -> Iterator[Value]:
             waiting += test.operands
         elif test != TRUE:
             yield test
-
-
-def _is_short(number: Value) -> Value:
-    """The product of two such numbers cannot overflow."""
-    half = 1 << number.type.bits // 2 - 1
-    return build.compare("ult", number + half, Number(number.type, 2 * half))

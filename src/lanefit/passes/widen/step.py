@@ -18,7 +18,7 @@ from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.normalize.shapes import picks_of
-from lanefit.passes.widen import accesses, gathers, nests
+from lanefit.passes.widen import accesses, columns, gathers, nests
 from lanefit.passes.widen.body import is_safe_division
 from lanefit.passes.widen.entry import Entry
 from lanefit.passes.widen.graph import ALWAYS, TRUE, Nest, is_inside, operands_first
@@ -202,6 +202,8 @@ class Step:
             return self.spread(self.scalar(inst))
         if inst in body.gathers:
             return gathers.widened(inst, self)
+        if inst in body.columns:
+            return columns.widened(inst, self)
         if inst.op == "phi":
             return self._counter(inst)
         if traits.touches_memory(inst):

@@ -83,6 +83,8 @@ def _just_stored(flat: Flat, stream: Stream | None, load: Access) -> Value | Non
     """What this iteration has put where it now loads, if the streams are found to be apart."""
     if not stream or not stream.stride or stream.cursor or load.inst.op != "load":
         return None
+    if flat.has_columns:
+        return None
     stores = [x for x in stream.accesses if x.writes and x.span.overlaps(load.span)]
     for store in stores:
         value = store.inst.operands[0]
@@ -133,7 +135,7 @@ def hoist_loads(body: Body) -> None:
     """A load whose address is invariant is done once. The streams' checks make that right."""
     first: dict[object, Instruction] = {}
     doubtful: set[Value] = set()  # a store before it may have changed it
-    after_store = after_exit = False
+    after_store, after_exit = body.flat.has_columns, False
     for event in body.flat.events:
         if isinstance(event, Exit):
             after_exit = True
@@ -216,7 +218,7 @@ def find_overlaps(body: Body) -> None:
             check = Check(written, other, in_place, _may_trail(written, other))
             checks.setdefault(_what_is_tested(check), check)
     body.checks += checks.values()
-    for gather, address in body.gathers.items():
+    for gather, address in () if body.columns else body.gathers.items():
         assert isinstance(gather, Instruction)
         reads = [Access(gather, Span(0, 0), ALWAYS, 0)]
         for stream in (s for s in body.streams if s.writes and may_meet(body, s.accesses, reads)):

@@ -84,4 +84,37 @@ def library_call(loop: Loop) -> str:
     return use(loop, of_type(d.one_of(f"(u32)({root} > 9.5f)", rounded), "u32"))
 
 
-STATEMENTS = (*[inner_loop] * 5, detour, detour, library_call)
+def down_a_column(loop: Loop) -> str:
+    """Rows may be shorter than a step, and a column may read its neighbour or itself."""
+    d = loop.draft
+    d.stride = max(d.stride, 12)
+    pitch = d.one_of(*[f"({loop.count} + k)"] * 4, f"(n + {loop.count})", "k", "9 * k", "70")
+
+    def at(array: str, row: str = "c") -> str:
+        return f"{array}[{pitch} * ({row}) + i + {d.one_of(*[0] * 12, 1, -1)}]"
+
+    def inner() -> str:
+        x = loop.integer_of("a", at("a", d.one_of("c", "c", "c + 1")))
+        reads = [x, x, of_type("s", "u32"), loop.integer_of("b", d.one_of("b[c]", at("b")))]
+        own = loop.integer_of("o", at("o", d.one_of("c", "c - 1", "c + 1", "c + k - 2")))
+        term = d.integer([*reads, *[own, own] * (not d.has_floats)], d.one_of(1, 2))
+        statement = d.one_of(
+            *[f"s += {term}; {at('o')} = s & 127;"] * 3,
+            f"{at('o')} = {term};",
+            f"if ({x} & 1) {at('o')} = {term};",
+            f"{at('o')} = s & 63; s += {term};",
+            f"if ((u8){x} > 230) break; {at('o')} = {term};",
+            f"s += {term};",
+        )
+        head = d.one_of(
+            "long c = 1; c < k + 2; c++", "int c = 1; c <= k; c++", "long c = k; c; c--"
+        )
+        return f"for ({head}) {{ {statement} }}"
+
+    first, last = (f"{at('o', row)} = s & 127;" * d.chance(0.3) for row in ("0", "k"))
+    guard = f"if ({loop.test()}) " * d.chance(0.2)
+    loops = guard + " ".join(inner() for _ in range(d.one_of(1, 1, 2)))
+    return f"{{ u32 s = {loop.load()}; {first} {loops} {last} }}"
+
+
+STATEMENTS = (down_a_column, down_a_column, *[inner_loop] * 5, detour, detour, library_call)
