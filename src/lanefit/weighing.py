@@ -22,6 +22,7 @@ from lanefit.llvm import client
 from lanefit.llvm.trial import blocks_of
 from lanefit.passes.widen import Loops, packs, pixels, prospects, sizing, speculation, words
 from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.gate import Savings
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.outline import HEADER, Outlined, loop_alone, scalar_copy
 from lanefit.passes.widen.remarks import (
@@ -30,7 +31,7 @@ from lanefit.passes.widen.remarks import (
     obstacle_in_attributes,
     obstacle_in_pragmas,
 )
-from lanefit.passes.widen.splice import Savings, Version
+from lanefit.passes.widen.splice import Version
 from lanefit.pipeline import fit_function
 from lanefit.targets.target import Target
 
@@ -43,6 +44,7 @@ _LEAST_LEAD_IF_UNROLLED = 1.5
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
 _HOPELESS = 0.9  # nor below this gain over the scalar loop
 _LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step
+_AN_ARGUMENT = 1.2  # cycles of each entry to the steps, which mostly spread it over a register
 _WAITING = 2  # lanes that diverge are taken to be idle for half of the time
 _MOST_REMEMBERED = 128  # loops; the copies of one mostly lie close together
 _VECTOR_HEADER = "vector.body"  # as LLVM's vectorizer names it
@@ -116,7 +118,7 @@ def _widen(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark)
             "LLVM's vectorizer does it as well" if scales.rival else "it would not be faster"
         )
     region = best.outlined.call(host, loop.header.terminator)
-    loops.accept(best.version, region, {} if prospects.WIDENS_ALL else scales.savings(best))
+    loops.accept(best.version, region, None if prospects.WIDENS_ALL else scales.savings(best))
     remark.width, remark.text = best.width, describe(best.version.body)
     return best.fitted.module_with(name)
 
@@ -184,11 +186,12 @@ class _Scales:
         """Below the width of its step, LLVM's narrow loop is taken to trail like its wide one."""
         theirs = self.their_cycles(candidate)
         lead = theirs / candidate.cycles
-        return {
-            width: (min(lead * cycles, self.scalar_cycles) if width < self._their_width else theirs)
-            - cycles
-            for width, cycles in candidate.stages.items()
-        }
+        by_width, longest = {}, float("inf")  # a stage serves the runs up to the next wider one
+        for width, cycles in candidate.stages.items():
+            is_below = longest <= self._their_width
+            rival = min(lead * cycles, self.scalar_cycles) if is_below else theirs
+            by_width[width], longest = rival - cycles, width
+        return Savings(by_width, _AN_ARGUMENT * (1 + len(candidate.outlined.function.arguments)))
 
     def _forms(self, first: Body) -> Iterator[Body]:
         body: Body | None = first

@@ -39,6 +39,8 @@ COMMUTATIVE = SWAPPABLE.intersection(REDUCTIONS.values())  # these are also asso
 MOVING = frozenset(
     name for name, op in OPERATIONS.items() if any(role.is_moved for role in op.operands.values())
 )
+# No code generator makes a shuffle of these, as it may of a shift, a mask or a change of width.
+NEVER_A_SHUFFLE = WRITES | frozenset("add sub icmp fadd fsub fmul fdiv fcmp ret".split())
 _REMOVABLE = _PURE | READS | {"phi"}
 _NOTES = _intrinsics("assume experimental.noalias.scope.decl donothing") | {"#dbg"}
 

@@ -3,11 +3,12 @@
 A loop over `<4 x float>` uses a quarter of a 512-bit register, and a scalar is the case of one
 lane. Each part of the loop is said in its plain vector form, and the later steps fit that.
 
-    flatten -> reading -> prospects -> packs -> sizing -> entry, emit -> splice
+    flatten -> reading -> prospects -> packs -> sizing -> entry, emit -> gate, splice
 
 `flatten` makes a `graph` of the blocks: without `detours`, with inner loops as `nests` or
 unrolled, and with a whole round of `phases`. `reading` sorts that graph into exits and `borders`,
 `streams` of memory and their `windows`, `tables` and `gathers`, and the values that are `carried`.
+The `gate` tests all `rows` of an outer loop at once; an inner loop may store down `columns`.
 """
 
 from __future__ import annotations
@@ -27,10 +28,11 @@ from lanefit.passes.widen.columns import goes_down_columns
 from lanefit.passes.widen.detours import find_detours
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.flatten import flatten, obstacle
+from lanefit.passes.widen.gate import Savings
 from lanefit.passes.widen.graph import DeclinedError, Flat
 from lanefit.passes.widen.phases import round_length
 from lanefit.passes.widen.reading import read_body
-from lanefit.passes.widen.splice import SINGLES, Region, Savings, Version
+from lanefit.passes.widen.splice import SINGLES, Region, Version
 from lanefit.passes.widen.unrolling import are_unrolled, size
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
@@ -163,7 +165,7 @@ class Loops:
     def version(self, body: Body, plan: Plan) -> Version:
         return Version(body, plan, self.flow, self._users)
 
-    def accept(self, version: Version, region: Region, savings: Savings) -> None:
+    def accept(self, version: Version, region: Region, savings: Savings | None = None) -> None:
         flat = version.body.flat
         added = version.splice(region, savings, is_row=flat.loop in self.rows)
         self._additions.setdefault(flat.entering, []).extend(added)
@@ -190,7 +192,7 @@ def fuse_iterations(function: Function, target: Target) -> None:
                 body = loops.read(loop, may_restart=False)
                 version = loops.version(body, short_vectors.plan_for(body))
                 stages = version.stages
-                loops.accept(version, Region(stages.blocks, stages.done, stages.scalars), {})
+                loops.accept(version, Region(stages.blocks, stages.done, stages.scalars))
     loops.finish()
     if loops.has_changed:
         blocks.tidy_blocks(function)

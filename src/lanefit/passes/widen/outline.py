@@ -102,6 +102,9 @@ def scalar_copy(body: Body, module: Module, suffix: str) -> Function:
     pairs = zip(flat.loop.header.phis(), flat.own_phis, strict=True)
     results = [phi for phi, own in pairs if own not in body.evolution.counters]
     loop_alone(flat.loop, flat.entering, results, function)
+    if any(each.pitch for each in body.streams):  # LLVM's vector loop is only for a pitch of 1
+        jumps = (each.terminator for each in function.blocks if len(each.successors()) > 1)
+        toolkit.set_options(module, jumps, toolkit.NO_VECTORIZING)
     for argument in function.arguments:
         argument.attributes = "noalias" * (argument.type is ptr and not body.checks)
     return function

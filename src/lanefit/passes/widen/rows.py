@@ -147,8 +147,11 @@ class Rows:
             )
         return all_of([*tests, build.compare(predicate, *lasts), is_counted])
 
-    def fork(self, enough: Value, *also: Value) -> list[Block]:
-        """Moves ahead all that is the same in each row. Returns the new blocks."""
+    def fork(self, enough: Value, also: Value) -> list[Block]:
+        """Moves ahead all that is the same in each row. Returns the new blocks.
+
+        `enough` is tested first, and `also` with the tests of the rows.
+        """
         entry, outer, origin = self._entry, self._outer, self._inner.header.terminator
         count, test = Block("count"), Block("test")
         skip = edit.split_edge(self._source, outer.header, "plain")
@@ -166,7 +169,7 @@ class Rows:
         if may_repeat and may_repeat is not entry.may_repeat:
             assert isinstance(entry.may_repeat, Instruction)
             entry.may_repeat.operands = [edit.place(may_repeat, test, origin)]
-        passed = build.freeze(all_of([*filter(None, self._tests.values()), *also]))
+        passed = build.freeze(all_of([*filter(None, self._tests.values()), also]))
         edit.place(build.branch(enough, test, skip), count, origin)
         edit.place(build.branch(passed, outer.header, skip), test, origin)
         return [count, test, skip, *plain]

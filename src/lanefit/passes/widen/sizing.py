@@ -32,7 +32,7 @@ _MANY_SCALARS = 48
 _MOST_ROWS = 4  # of a block, few of which have less
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
-_BLOCK_WIDTHS = 16, 8, 4  # the usual lengths of short rows; two of them get a stage
+_BLOCK_WIDTHS = 32, 16, 8, 4  # the usual lengths of short rows; two of them get a stage
 
 
 def plan_for(
@@ -48,6 +48,7 @@ def plan_for(
     widths = [width]
     if body.flat.nests:  # each iteration that is left over costs much, and so does each copy
         narrow = max(width // 4, body.target.register_bits // _widest_state(body), body.period)
+        narrow = min(narrow, _SHORT_LOOP) if body.columns else narrow
         widths += [narrow] * (narrow < width and trips > width)
         return Plan(tuple(map(Fraction, widths)), repeats and width > 1)
     if trips < UNLIMITED and not (repeats and is_search):
@@ -60,9 +61,8 @@ def plan_for(
         is_cheap = all(each.count <= _SHORT_TABLE for each in body.tables.values())
         is_cheap &= not is_staged
         if is_cheap and is_row:
-            widths += (
-                n for n in _BLOCK_WIDTHS[serves_short_loops:][:2] if body.period <= n < width
-            )
+            usual = _BLOCK_WIDTHS[-2:] if serves_short_loops else _BLOCK_WIDTHS[:-1]
+            widths += [each for each in usual if body.period <= each < width][:2]
         elif is_cheap and body.period <= narrow <= width // 2 and width > _SHORT_LOOP:
             widths.append(narrow)
     # A window with a short gap after it is loaded fastest together with that gap.

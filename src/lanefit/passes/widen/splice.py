@@ -9,29 +9,21 @@ A loop that *restarts* goes first instead, and comes to `count` whenever a count
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from math import ceil
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lanefit.analysis import cost
 from lanefit.analysis.flow import Flow
 from lanefit.ir import build, edit
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops import toolkit
-from lanefit.passes.widen.body import UNLIMITED, Body, Bound, can_hoist
+from lanefit.passes.widen.body import Body, Bound
 from lanefit.passes.widen.emit import Plan, Stages
-from lanefit.passes.widen.entry import Entry, all_of
-from lanefit.passes.widen.graph import TRUE, operands_first
-from lanefit.passes.widen.rows import Rows, reads_ahead_safely
-from lanefit.passes.widen.unrolling import size
-from lanefit.targets.target import Target
+from lanefit.passes.widen.entry import Entry
+from lanefit.passes.widen.gate import Gate, Savings
+from lanefit.passes.widen.graph import TRUE
 
 SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
-_LONGEST_COPIED = 40  # instructions; in a longer loop the countdown is not felt
 _FEWEST_BETWEEN_DETOURS = 32  # iterations, which pay for the tests and a mispredicted branch
-_AN_ARGUMENT = 1.2  # cycles of each entry to the steps, which mostly spread it over a register
-_FEW_ROWS = 8  # that share the tests of a small block
-Savings = Mapping[int, float]  # the cycles that an iteration saves, by the width of each stage
 
 
 class Region(NamedTuple):
@@ -49,12 +41,7 @@ class Version:
         self.body, self.entry = body, (entry := Entry(body))
         self._flow, self._later = flow, toolkit.outside_uses(body.flat.loop, users)
         self._ending = self._bound_that_ends(flow)
-        self._least = ceil(plan.widths[-1])
-        is_clamped = bool(body.premises or body.checks or plan.widths[0].denominator > 1)
-        self._counted = entry.count_trips(leaves_last=not self._ending, is_clamped=is_clamped)
-        is_whole = plan.widths[0].denominator == 1
-        self._may_go = entry.tests(ceil(plan.widths[0]), allows_in_place=is_whole)
-        self._enough: Value = TRUE
+        self._gate = Gate(entry, plan, self._ending)
         self.stages = Stages(entry, plan)
 
     def _bound_that_ends(self, flow: Flow) -> Bound | None:
@@ -113,16 +100,14 @@ class Version:
             return None
         return lambda phis, done: entry.at(polynomial, value.type, done - 1)
 
-    def splice(self, region: Region, savings: Savings, *, is_row: bool) -> list[Block]:
+    def splice(self, region: Region, savings: Savings | None, *, is_row: bool) -> list[Block]:
         """Returns the blocks to add to the function. A *row* is all that its outer loop holds."""
         body, entry, flat = self.body, self.entry, self.body.flat
         header, origin, resume = flat.loop.header, flat.loop.header.terminator, region.blocks[-1]
-        entering = (
-            _AN_ARGUMENT * max(len(each.operands) for each in region.blocks[0].instructions)
-            if savings
-            else 0
-        )
-        copies = self._fork(savings, entering, is_row=is_row)
+        gate = self._gate
+        if not (copies := gate.fork_rows(savings, self._flow) if is_row else []):
+            gate.test_each_entry(savings)
+            copies = gate.fork_search(is_row=is_row, is_closed=not self._later)
         done = entry.trips if self.stages.takes_all else region.done
         scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
         own = flat.own_phis
@@ -139,9 +124,9 @@ class Version:
         added = [entry.count, entry.choose, *region.blocks, *copies]
         added += self._leave(resume, phis, done)
         starts = [flat.phis[phi][0] for phi in own]
-        is_roomy = build.compare("uge", entry.trips, self._least) if body.paged else TRUE
-        entry.place(build.branch(self._may_go & is_roomy, region.blocks[0], header))
-        edit.place(build.branch(self._enough, entry.choose, header), entry.count, origin)
+        is_roomy = build.compare("uge", entry.trips, gate.least) if body.paged else TRUE
+        entry.place(build.branch(gate.may_go & is_roomy, region.blocks[0], header))
+        edit.place(build.branch(gate.enough, entry.choose, header), entry.count, origin)
         for block, values in (
             (entry.count, starts),
             (entry.choose, starts),
@@ -161,76 +146,14 @@ class Version:
             toolkit.set_options(body.function.module, jumps, *options)
         return added
 
-    def _fork(self, savings: Savings, entering: float, *, is_row: bool) -> list[Block]:
-        """Settles which runs take the steps. Returns the blocks of a copy for the others."""
-        body, entry = self.body, self.entry
-        self._may_go = entry.place(self._may_go)
-        rows = self._rows() if is_row and not body.restarts else None
-        if body.flat.loop.parent and not body.restarts and body.most_trips() == UNLIMITED:
-            tests = _cycles([self._may_go], body.target)
-            tests = tests / _FEW_ROWS + _cycles(rows.left, body.target) if rows else tests
-            fewest = _break_even(savings, tests + entering)
-        else:
-            fewest = 0
-        self._enough = build.compare("uge", self._counted, max(self._least, fewest))
-        if not rows:
-            self._least = max(self._least, fewest)
-            edit.place(self._enough, entry.count, body.flat.loop.header.terminator)
-            return self._bypass(is_row=is_row)
-        ends = (
-            [~entry.goes_on(self._ending, entry.trips)]
-            if self._ending and rows.hoists_loads
-            else []
-        )
-        blocks = rows.fork(self._enough, *ends)
-        self._enough, self._may_go = TRUE, build.freeze(all_of(rows.left)) if rows.left else TRUE
-        return blocks
-
-    def _rows(self) -> Rows | None:
-        """Loads stay in the rows unless every store is known to miss them."""
-        if self._ending and self.body.hoisted and reads_ahead_safely(self.entry, self._flow):
-            rows = Rows(self.entry, self._may_go, hoists_loads=True)
-            if rows.are_alike and not rows.left:
-                return rows
-        rows = Rows(self.entry, self._may_go, hoists_loads=False)
-        return rows if rows.are_alike else None
-
-    def _bypass(self, *, is_row: bool) -> list[Block]:
-        """A plain copy of a loop that restarts, for runs that are too short to reach a step.
-
-        An inner search often ends at once, and would pay more for the count than it saves.
-        """
-        flat, counting = self.body.flat, self.entry.count.instructions
-        if not self.body.restarts or (self.body.has_borders and not is_row):
-            return []
-        loop = flat.loop.parent if is_row and flat.loop.parent else flat.loop
-        source, *others = toolkit.edges_into(flat.loop, from_inside=False)
-        # Either way is right, so the count may be off by one.
-        firsts = {
-            each: phi.value_from(source)
-            for phi in flat.loop.header.phis()
-            for each in (phi, phi.value_from(flat.entering))
-        }
-        used = (firsts.get(each, each) for inst in counting for each in inst.operands)
-        is_known = self.body.bounds and all(map(can_hoist, counting))
-        is_small = size(loop) <= _LONGEST_COPIED and not (loop.parent or flat.nests or flat.avoided)
-        is_small &= not self._later and source.terminator.op == "br"
-        if others or not (is_known and (is_small or is_row)) or any(map(loop.defines, used)):
-            return []
-        fork = edit.split_edge(toolkit.edges_into(loop, from_inside=False)[0], loop.header, "fork")
-        plain, origin = toolkit.copy_loop(loop), fork.instructions.pop()
-        enough = toolkit.copy_instructions(counting, firsts, fork).get(self._enough, self._enough)
-        edit.place(build.branch(build.freeze(enough), loop.header, plain[0]), fork, origin)
-        return [fork, *plain]
-
     def _options_for_the_rest(self) -> list[str]:
         """What LLVM should spare itself on the scalar loop."""
         body, options = self.body, list[str]()
-        is_short = self._least <= SINGLES or bool(body.tables)  # it has no fast lookups
-        may_fail = bool(body.requirements) and self._may_go is not TRUE
+        is_short = self._gate.least <= SINGLES or bool(body.tables)  # it has no fast lookups
+        may_fail = bool(body.requirements) and self._gate.may_go is not TRUE
         if is_short and not (may_fail or body.may_give_up or body.restarts):
             options.append(toolkit.NO_VECTORIZING)
-            if self._least <= SINGLES and self._may_go is TRUE and not body.is_short:
+            if self._gate.least <= SINGLES and self._gate.may_go is TRUE and not body.is_short:
                 options.append(toolkit.NO_UNROLLING)
         kinds = ({access.writes for access in each.accesses} for each in body.streams)
         if body.target.pipeliner_errs and {True, False} in kinds:
@@ -311,7 +234,9 @@ class Version:
         last time if the steps have not paid.
         """
         body, header, type_ = self.body, self.body.flat.loop.header, self.entry.index_type
-        least = Number(type_, max(SINGLES, self._least * bool(body.stores or self.stages.carried)))
+        least = Number(
+            type_, max(SINGLES, self._gate.least * bool(body.stores or self.stages.carried))
+        )
         patience = header.prepend(build.phi(type_))
         patience.name, patience.incoming = "patience", header.instructions[1].incoming
         has_paid = build.compare("uge", done, _FEWEST_BETWEEN_DETOURS)
@@ -321,22 +246,3 @@ class Version:
             singles if source is resume else kept.get(source, least) for source in patience.incoming
         ]
         return singles
-
-
-def _cycles(tests: list[Value], target: Target) -> float:
-    own = {each.block for each in tests}
-    code = operands_first(tests, lambda each: each.operands if each.block in own else ())
-    return sum(cost.throughput(each, target) for each in code if isinstance(each, Instruction))
-
-
-def _break_even(savings: Savings, cycles: float) -> int:
-    """The iterations from which an inner loop's steps pay for an entry of so many cycles.
-
-    LLVM tests once for all of an outer loop, and so enters its own vector loop at no cost.
-    """
-    fewest = 0
-    for width, saved in sorted(savings.items(), reverse=True):
-        if saved <= 0 or (fewest and cycles > saved * fewest):
-            break
-        fewest = max(width, ceil(cycles / saved))
-    return fewest

@@ -9,7 +9,6 @@ from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.target import Target
 
 RULES = Rules()
-_NEVER_A_SHUFFLE = {"add", "sub", "icmp", "fadd", "fsub", "fmul", "fdiv", "fcmp", *traits.WRITES}
 
 
 @RULES.on("llvm.lrint", "fptosi")
@@ -52,7 +51,7 @@ def fence_masked_loads(function: Function, target: Target) -> None:
     def may_shuffle(user: Instruction) -> bool:
         """A select may turn out to be nothing but its operand."""
         reached = users.get(user, ()) if user.op == "select" else [user]
-        return any(each.op not in _NEVER_A_SHUFFLE for each in reached)
+        return any(each.op not in traits.NEVER_A_SHUFFLE for each in reached)
 
     for load in (each for each in loads if is_power_of_two(vector_bits(each))):
         if doubtful := [each for each in users.get(load, ()) if may_shuffle(each)]:

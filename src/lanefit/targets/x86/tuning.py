@@ -31,8 +31,8 @@ TIMINGS = Timings(
         (r"v?(div|sqrt).*%[yz]mm", "divide", 7),
         (r"v?(div|sqrt)", "divide", 4),
         (r"v?p?(gather|scatter)", "load", 5),
-        (rf"{_ODD_LOAD}.*%ymm", STALL, 0.5),  # one in two crosses a cache line
-        (rf"{_ODD_LOAD}.*%zmm", STALL, 1),
+        (rf"{_ODD_LOAD}.*%[yz]mm", STALL, 0.25),  # it is likely to cross a cache line
+        (r"bs[fr]", STALL, 3),  # microcoded up to Zen 4
         (r"lea", "load", 0),
         (r".*\)( \{.*)?$", "store", 1),
         (r".*\(.*\),", "load", 0.5),
