@@ -179,7 +179,7 @@ class _Scales:
     def their_cycles(self, candidate: Candidate) -> float:
         """Of an iteration as LLVM would compile it."""
         if self.rival and candidate.listed:
-            return candidate.cycles * self.rival / candidate.listed
+            return min(self.scalar_cycles, candidate.cycles * self.rival / candidate.listed)
         return self.scalar_cycles
 
     def savings(self, candidate: Candidate) -> Savings:

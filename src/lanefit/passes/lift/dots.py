@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from lanefit.analysis.memory import address_of
-from lanefit.analysis.ranges import fits_in, signed_range
+from lanefit.analysis.ranges import fits_in, limits, signed_range
 from lanefit.analysis.widths import compare_behind, narrow_view, narrow_views, truncates_for_free
 from lanefit.ir import build, portable
 from lanefit.ir.constants import is_poison, number
@@ -235,11 +235,23 @@ def _distributed(
     return products if len(products) > len(terms) else []
 
 
+def _as_wide_product(term: Value, context: Rewriter) -> Value:
+    """A product that has been narrowed costs more to extend than a dot product would in all."""
+    if term.op != "sext" or (product := term.operands[0]).op != "mul" or context.is_shared(product):
+        return term
+    ends = [x * y for x, y in itertools.product(*map(signed_range, product.operands))]
+    least, greatest = limits(product.type.bits, signed=True)
+    if min(ends) < least or max(ends) > greatest:
+        return term
+    x, y = (build.resize(each, term.type.bits, signed=True) for each in product.operands)
+    return x * y
+
+
 def _dot(terms: list[tuple[Value, bool]], bits: int, kind: str, context: Rewriter) -> Value | None:
     products: list[Term] = []
     others, multiplications = [], 0
     for term, negated in terms:
-        x, y = _factors(term)
+        x, y = _factors(_as_wide_product(term, context))
         if negated and isinstance(y, Number):
             y = Number(y.type, -y.value)
         usable = (not negated or isinstance(y, Number)) and not isinstance(x, Constant)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from lanefit.analysis.flow import Loop
+from lanefit.analysis.induction import fixed_trips
 from lanefit.analysis.ranges import limits, signed_range
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
@@ -79,13 +80,14 @@ def loop_alone(
         inst.operands = [
             end if isinstance(x, Block) and x not in blocks else x for x in inst.operands
         ]
-    # From an unknown start, a loop of fixed length stays a loop.
+    is_fixed = bool(fixed_trips(loop, function.data_layout))
     for phi, own in zip(blocks[0].phis(), loop.header.phis(), strict=True):
         position = phi.incoming.index(entering)
         phi.incoming = [start if each is entering else each for each in phi.incoming]
         if own in results:
             edit.place(build.store(phi.operands[1 - position], Argument(ptr, "result"), 1), last)
-        phi.operands[position] = Argument(phi.type, "start")
+        if is_fixed or own in results:  # from an unknown start, it stays a loop
+            phi.operands[position] = Argument(phi.type, "start")
     edit.redirect(blocks[-1], end, last)
     start.append(build.jump(blocks[0]))
     for block in (last, end):
