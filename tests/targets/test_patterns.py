@@ -130,6 +130,11 @@ DISTANCE = """%y = zext v8 %y8 to v32
   %d = sub v32 %x, %y
   %term = call v32 @llvm.abs(v32 %d, i1 true)"""
 MIXED_SIGNS = "%y = sext v8 %y8 to v32\n%term = mul v32 %x, %y"
+NARROW_PRODUCT = """%x16 = zext v8 %x8 to v16
+  %y16 = sext v8 %y8 to v16
+  %p = mul v16 %x16, %y16
+  %term = sext v16 %p to v32"""
+WRAPPING_PRODUCT = NARROW_PRODUCT.replace("sext v8", "zext v8")
 CLEAR_BITS = "%t = and v8 %x8, %y8\n%c = icmp eq v8 %t, #0\n%term = zext v1 %c to v32"
 
 
@@ -143,6 +148,15 @@ def bitmap(lanes, bits):
     return vectorized(body, lanes)
 
 
+def bitmap_as_bytes(lanes):
+    body = f"""%x = load v8, ptr %a, align 1
+      %c = icmp slt v8 %x, #7
+      %bytes = bitcast v1 %c to <{lanes // 8} x i8>
+      %r = add <{lanes // 8} x i8> %bytes, splat (i8 1)
+      store <{lanes // 8} x i8> %r, ptr %out, align 1"""
+    return vectorized(body, lanes)
+
+
 QUOTIENTS = lanewise(6, 64, "%r = sdiv vW %x, #86400")
 
 PORTABLE = [
@@ -150,6 +164,8 @@ PORTABLE = [
     structures(3, 8, 32, strays=True),
     *(first_match(*shape) for shape in ((128, 16, -1), (123, 32, 123), (130, 16, 100))),
     QUOTIENTS,
+    *(total(64, term) for term in (NARROW_PRODUCT, WRAPPING_PRODUCT)),
+    bitmap_as_bytes(512),
     transpose(13, 15, 16),
     transpose(16, 27),
     transpose(13, 15, 16).replace("%out", "%a"),
@@ -218,6 +234,9 @@ def test_each_gives_the_right_result(subject):
         ("neon", transpose(14, 14, 16), "zip|uzp", "ld1"),
         ("neon", QUOTIENTS, r"stp\sx", "fmov"),
         ("sse4", first_match(200, 16, -1), "packsswb", "pmaxuw"),
+        ("avx2", total(64, NARROW_PRODUCT), "pmadd", "vpmullw"),
+        ("avx512", bitmap_as_bytes(512), "kmovq", "vpinsrb"),
+        ("wasm", lanewise(64, 8, "%r = add vW %x, %y"), r"v128.load\s+48", r"i32.const\s+48"),
         ("arm32", bitmap(32, 32), "vpadd", r"vmov\.u8"),
         ("rvv", rotation(32, "fshl", 7), "vmacc", "vor"),
         ("rvv", transpose(32, 16), "vlse8", "vrgather"),

@@ -83,6 +83,8 @@ def test_no_part_of_a_listing_is_taken_for_the_whole():
         ("%x = tail call float %pointer(ptr @llvm.looks.so)", True),
         ('call void asm "nop", ""()', True),
         ("%x = tail call fast noundef float @expf(float 1.0)", False),
+        ("call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %size, i1 false)", True),
+        ("call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 3, i1 false)", False),
         ("%x = call range(i32 0, 33) i32 @llvm.ctpop.i32(i32 %i)", False),
     ],
 )

@@ -88,6 +88,25 @@ def test_pragmas_and_attributes_are_obeyed(tmp_path):
     assert widened_in(tmp_path, source, "-c", "-O3") == ["plain", "asked"]
 
 
+def test_a_search_that_cannot_pay_is_left_alone(tmp_path):
+    source = f"""#line 1 "long"{search()}
+    #line 1 "short"
+    int last(const short *levels) {{
+      int n = 15;
+      #pragma nounroll
+      for (; n >= 0; n--) if (levels[n]) break;
+      return n;
+    }}
+    #line 1 "mode"
+    void show(int);
+    int sum(const char *text, int n, int level) {{
+      int total = 0;
+      for (int i = 0; i < n; i++) {{ total += text[i]; if (i > level) show(i); }}
+      return total;
+    }}"""
+    assert widened_in(tmp_path, source, "-c", "-O2", "-march=x86-64-v3") == ["long"]
+
+
 def test_a_sanitizer_sees_no_read_past_the_exit(tmp_path):
     main = """#include <stdlib.h>
     #include <string.h>

@@ -150,7 +150,8 @@ class Version:
         """What LLVM should spare itself on the scalar loop."""
         body, options = self.body, list[str]()
         is_short = self._gate.least <= SINGLES or bool(body.tables)  # it has no fast lookups
-        may_fail = bool(body.requirements or body.evolution.guesses) and self._gate.may_go is not TRUE
+        is_tested = bool(body.requirements or body.evolution.guesses)
+        may_fail = is_tested and self._gate.may_go is not TRUE
         if is_short and not (may_fail or body.may_give_up or body.restarts):
             options.append(toolkit.NO_VECTORIZING)
             if self._gate.least <= SINGLES and self._gate.may_go is TRUE and not body.is_short:
