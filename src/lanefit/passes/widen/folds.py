@@ -200,6 +200,9 @@ class Reduction(Fold):
 
     def leave(self, scalar: Value, state: Value) -> Value:
         if count := scalar.type.count:
+            while state.type.count % (2 * count) == 0:  # whole registers are folded first
+                half = state.type.count // 2
+                state = self.combine(*(build.subvector(state, n, half) for n in (0, half)))
             parts = [build.subvector(state, n, count) for n in range(0, state.type.count, count)]
             return build.tree(self.combine, [*parts, scalar])
         if not self._largest:
