@@ -1,6 +1,7 @@
 """The range analysis is sound, as the solver shows, and tight where narrowing depends on it."""
 
 import random
+from functools import partial
 
 import pytest
 from proving import inputs
@@ -14,11 +15,22 @@ from lanefit.ir.types import i1, i8, vector
 from lanefit.ir.values import Instruction, Number, Symbol
 
 BINARY = sorted(opcodes.INTEGER_BINARY | {name for name, op in OPERATIONS.items() if op.meaning})
+
+
+def chosen_by_range(predicate, x, y):
+    test = build.compare(predicate, x + 9, 20)
+    return build.select(test, build.resize(x, 12) * 7, build.resize(x - 3, 12, signed=True) * -9)
+
+
 OTHERS = {
     "zext": lambda x, y: build.resize(x, 12),
     "sext": lambda x, y: build.resize(x, 12, signed=True),
     "trunc": lambda x, y: build.resize(x, 4),
     "select": lambda x, y: build.select(build.compare("ne", x, 3), x, y),
+    **{
+        f"side of {predicate}": partial(chosen_by_range, predicate)
+        for predicate in sorted(opcodes.INTEGER_PREDICATES)
+    },
     "abs": lambda x, y: build.absolute(x),
     "ctlz": lambda x, y: build.call("llvm.ctlz", x.type, x, Number(i1, 0)),
     "cttz": lambda x, y: build.call("llvm.cttz", x.type, x, Number(i1, 0)),
@@ -64,6 +76,16 @@ def test_ranges_of_arithmetic_on_bytes_are_tight():
     assert signed_range((a - 128) ^ b) == (-256, 255)
     assert unsigned_range(build.call("llvm.ctlz", a.type, a | 1, Number(i1, 0))) == (24, 31)
     assert unsigned_range(a.combine(portable.AVERAGE, 1)) == (1, 128)
+
+
+def test_a_test_bounds_the_side_that_it_chooses():
+    byte = inputs(8)[0]
+    wide = build.resize(byte, 32)
+    digit = build.select(build.compare("ult", byte + 208, 10), wide - 48, Number(wide.type, 0))
+    letter = build.select(build.compare("ugt", byte + 159, 5), digit, wide - 87)
+    assert signed_range(letter) == (0, 15)
+    moved = build.shuffle(wide, reversed(range(wide.type.count)))
+    assert signed_range(build.select(build.compare("ult", byte, 9), moved, digit)) == (0, 255)
 
 
 def test_moved_lanes_keep_their_range():

@@ -201,6 +201,17 @@ def _field(start, length, x, y, z):
     return (a << 2 * bits | b << bits | c) >> start * bits // 8 & (1 << length * bits // 8) - 1
 
 
+def _summed_field(room, start, x, y, z):
+    a, b, c = (resize(lanes & 63, 32) for lanes in (x, y, z))
+    return resize(((a << room) + b << room) + c >> start, 8)
+
+
+def _nudged(up, down, x, *_):
+    product = wide(x, True) * 77
+    nudge = select(compare("sgt", x, -1), product.matching(up), product.matching(down))
+    return (product + nudge).combine("sdiv", 16)
+
+
 def _fraction(op, signed, factor, half, x, *_):
     product = wide(x, signed) * factor
     return (product + half if half else product).combine(op, 12)
@@ -223,6 +234,8 @@ FRACTIONS = each(_fraction, "lshr ashr", (True,), (181, -2000), (0, 2048))
 FRACTIONS += each(_fraction, "lshr ashr", (False,), (4095,), (0,))
 prove(idioms, "product_with_a_fraction", FRACTIONS, (16,))
 prove(fields, "field_from_its_parts", each(_field, (3, 12, 18), (6, 8)), (8, 16))
+prove(fields, "field_from_its_parts", each(_summed_field, (6, 7), (2, 4, 10)), (8,))
+prove(forms, "round_away_by_shifting", each(_nudged, (8, 0), (-7, -8, 77)), (8,))
 prove(forms, "floor_division", each(_floor, (3, 8, 10)), as_integers=True)
 prove(
     forms, "floor_division", [partial(_floor_by_bits, "eq", 2), partial(_floor_by_bits, "ugt", 8)]

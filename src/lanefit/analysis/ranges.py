@@ -5,7 +5,7 @@ that interval. Sums and products of such intervals stay right when they wrap, so
 serves both the signed and the unsigned reading. No bound relies on a poison-generating flag.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import permutations, product
 
 from lanefit.ir import portable, traits
@@ -14,9 +14,11 @@ from lanefit.ir.definitions import OPERATIONS
 from lanefit.ir.formulas import Bounds, Formula, at_width, bounds_of, combined_bounds
 from lanefit.ir.formulas import limits as limits
 from lanefit.ir.types import is_power_of_two
-from lanefit.ir.values import Instruction, Items, Number, Symbol, Value
+from lanefit.ir.values import Constant, Instruction, Items, Number, Symbol, Value
 
 _Rule = Callable[[Instruction], Bounds]
+_DEEPEST_ASSUMPTION = 4  # operations between a test's subject and what it bounds
+_WORTH_AN_ASSUMPTION = 128  # a shorter interval fits the narrowest lanes already
 
 
 def value_range(value: Value, *, signed: bool) -> Bounds:
@@ -189,6 +191,48 @@ def _leading_zeros(inst: Instruction) -> Bounds:
     return inst.type.bits - high.bit_length(), inst.type.bits - low.bit_length()
 
 
+def assuming(value: Value, test: Value, *, holds: bool) -> Value:
+    """A detached copy, whose bounds are those of the lanes in which the test comes out so."""
+    copies = dict(_limited_by(test, holds))
+
+    def copy(each: Value, depth: int) -> Value:
+        if each not in copies and depth and isinstance(each, Instruction):
+            is_followed = (each.op in _RULES or each.op == "icmp") and traits.is_lanewise(each)
+            operands = [copy(x, depth - 1) for x in each.operands] if is_followed else each.operands
+            copies[each] = each if operands == each.operands else each.remade(each.type, operands)
+        return copies.get(each, each)
+
+    return copy(value, _DEEPEST_ASSUMPTION) if copies else value
+
+
+def _limited_by(test: Value, holds: bool) -> Iterator[tuple[Value, Value]]:
+    """What a comparison with a number is about, and a stand-in with the bounds that it then has."""
+    if test.op != "icmp" or not isinstance(limit := test.operands[1], Number):
+        return
+    x, predicate = test.operands[0], test.predicate
+    if predicate in ("eq", "ne") or isinstance(x, Constant):
+        return
+    signed, is_below = predicate[0] == "s", (predicate[1] == "l") == holds
+    (low, high), end = value_range(x, signed=signed), limit.signed if signed else limit.value
+    gap = int(predicate.endswith("t") == holds)
+    low, high = (low, min(high, end - gap)) if is_below else (max(low, end + gap), high)
+    if x.op == "add" and isinstance(offset := x.operands[1], Number):
+        x, low, high = x.operands[0], low - offset.signed, high - offset.signed
+    if low <= high:
+        stand_in = Instruction("freeze", x.type, [x])
+        stand_in.bounds = low, high
+        yield x, stand_in
+
+
+def _choice(inst: Instruction) -> Bounds:
+    """In `c - '0' < 10 ? c - '0' : 0`, the test bounds the side that it chooses."""
+    test, chosen, otherwise = inst.operands
+    if _span(plain := union((chosen, otherwise))) < _WORTH_AN_ASSUMPTION:
+        return plain
+    sides = assuming(chosen, test, holds=True), assuming(otherwise, test, holds=False)
+    return min(plain, union(sides), key=_span)
+
+
 def _moved(inst: Instruction) -> Bounds:
     return union(inst.operands[position] for position in traits.moved_positions(inst))
 
@@ -197,6 +241,7 @@ _RULES: dict[str, _Rule] = {
     **{name: _from_meaning(op.meaning) for name, op in OPERATIONS.items() if op.meaning},
     # A frozen lane may have been poison, and so may the lanes that a compression leaves over.
     **dict.fromkeys(traits.MOVING - {"freeze", traits.COMPRESS}, _moved),
+    "select": _choice,
     "add": _sum,
     "sub": _binary("-", _bounds),
     "mul": _binary("*", _tightest),

@@ -237,7 +237,7 @@ KINDS = [
         ),
     ),
     (
-        "a load of stride 5",
+        "a load of stride 10",
         program("fields", "for (long i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;"),
     ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
@@ -342,6 +342,28 @@ KINDS = [
             "columns_that_overlap",
             "EACH for (long y = 0; y <= k; y++) o[y * 9 * k + i] += a[y * 9 * k + i] & y;",
         ),
+    ),
+    (
+        "a load of stride 10",
+        program(
+            "best_of_a_row",
+            "EACH { int at = 0; for (int c = 1; c < 5; c++)"
+            " if (a[5 * i + c] > a[5 * i + at]) at = c; o[i] = at; }",
+            "u8 s16",
+            stride=5,
+        ),
+    ),
+    *(
+        (
+            "a load of stride 2",
+            program(
+                f"digits_{room}_bits_apart",
+                "EACH { int w = 0; for (int c = 0; c < 2; c++) { int x = a[2 * i + c];"
+                f" w = (w << {room}) + (x - 65u < 26 ? x - 65 : x - 48u < 10 ? x - 22 : 0);"
+                " } o[i] = w >> 3; }",
+            ),
+        )
+        for room in (5, 6)
     ),
     ("a load of stride 2", program("halved", "for (int x = 0; x < n; x += 2) o[x >> 1] = a[x];")),
     ("a test for overlap", program("overlap", "EACH o[i] = (a[i] + a[i + 1] + b[i]) / 3;")),

@@ -13,6 +13,7 @@ from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
 _MOST_PARTS = 8  # the bytes of an i64
+_JOINS = ("or", "add")
 Part = tuple[Value, int]  # unsigned lanes, and how far left they are shifted
 
 
@@ -24,7 +25,7 @@ def field_from_its_parts(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     if word.op == "lshr" and (shift := number(word.operands[1])):
         word, start = word.operands[0], shift
-    if word.op != "or" or not (parts := _parts_of(word)):
+    if word.op not in _JOINS or not (parts := _parts_of(word)):
         return None
     bits, length = max(lanes.type.bits for lanes, _ in parts), mask.bit_length()
     if not 8 <= bits < word.type.bits or length > bits:
@@ -40,15 +41,16 @@ def field_from_its_parts(inst: Instruction, context: Rewriter) -> Value | None:
 
 
 def _parts_of(word: Value) -> list[Part] | None:
-    """The extended lanes that a word is the `or` of, if no shift loses any of their bits."""
-    parts, work = list[Part](), [(word, 0)]
+    """The extended lanes that a word is the `or` of, if nothing is shifted out or carried."""
+    parts, work, adds = list[Part](), [(word, 0)], False
     while work and len(parts) + len(work) <= _MOST_PARTS:
         value, place = work.pop()
-        if value.op == "or":
+        if value.op in _JOINS:
+            adds |= value.op == "add"
             work += [(each, place) for each in value.operands]
         elif value.op == "zext":
             inner = value.operands[0]
-            is_word_too = inner.op in ("or", "shl") and inner.type.bits > 8
+            is_word_too = inner.op in (*_JOINS, "shl") and inner.type.bits > 8
             if not (is_word_too and (inside := _parts_of(inner))):
                 inside = [(inner, 0)]
             parts += [(lanes, place + inner_place) for lanes, inner_place in inside]
@@ -58,4 +60,9 @@ def _parts_of(word: Value) -> list[Part] | None:
             work.append((value.operands[0], place + shift))
         else:
             return None
-    return None if work else parts
+    return None if work or (adds and _overlap(parts)) else parts
+
+
+def _overlap(parts: list[Part]) -> bool:
+    masks = [(1 << unsigned_range(x)[1].bit_length()) - 1 << place for x, place in parts]
+    return sum(masks) != reduce(int.__or__, masks)

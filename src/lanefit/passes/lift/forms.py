@@ -1,6 +1,7 @@
 """Simplifications by range, and the forms in which idioms and narrowing expect whole vectors."""
 
 from lanefit.analysis.ranges import (
+    assuming,
     fits_in,
     signed_range,
     unsigned_range,
@@ -176,6 +177,26 @@ def floor_division(inst: Instruction, context: Rewriter) -> Value | None:
         else:
             continue
         return build.resize(floor, inst.type.bits, signed=True)
+    return None
+
+
+@RULES.on("sdiv")
+def round_away_by_shifting(inst: Instruction, context: Rewriter) -> Value | None:
+    """`(x + (x < 0 ? -k : k)) / 2**n` has tested the sign that a division would test again."""
+    total, divisor = inst.operands[0], signed_number(inst.operands[1]) or 0
+    if not (inst.type.count and total.op == "add" and divisor > 1 and is_power_of_two(divisor)):
+        return None
+    for x, nudge in (total.operands, reversed(total.operands)):
+        if nudge.op != "select" or not all(isinstance(k, Number) for k in nudge.operands[1:]):
+            continue
+        test, terms = nudge.operands[0], []
+        for term, holds in zip(nudge.operands[1:], (True, False), strict=True):
+            low, high = signed_range(assuming(x + term, test, holds=holds))
+            if low < 0 < high:
+                return None
+            terms.append(term.matching((number(term) or 0) + (divisor - 1) * (low < 0)))
+        term = terms[0] if terms[0] == terms[1] else build.select(test, *terms)
+        return build.ashr(x + term, divisor.bit_length() - 1)
     return None
 
 

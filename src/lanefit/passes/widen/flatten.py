@@ -26,6 +26,7 @@ from lanefit.passes.widen.graph import (
     Nest,
     both,
     either,
+    merged,
     negation,
 )
 from lanefit.passes.widen.phases import Phases, ring_length
@@ -143,15 +144,8 @@ class _Flattener:
         return self._flat.copies.get(value, value)
 
     def joined(self, phi: Instruction, block: Block) -> Value:
-        """The value that comes on the most edges needs no test."""
-        ways: dict[Value, list[Guard]] = {}
-        for source, guard in self.edges[block].items():
-            ways.setdefault(self.value(phi.value_from(source)), []).append(guard)
-        defined = [each for each in ways if not is_undefined(each)] or list(ways)
-        result, *others = sorted(defined, key=lambda each: -len(ways[each]))
-        for value in others:
-            result = build.select(either(ways[value]).value, value, result)
-        return result
+        ways = {x: self.value(phi.value_from(source)) for source, x in self.edges[block].items()}
+        return merged({x: value for x, value in ways.items() if not is_undefined(value)} or ways)
 
     def _copy(self, inst: Instruction, guard: Guard) -> None:
         if inst.op in NOTES:

@@ -18,7 +18,7 @@ from lanefit.ir.types import i1
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.normalize.folding import folded
 
-Node = TypeVar("Node", bound=Value)
+Node = TypeVar("Node")
 TRUE, FALSE = Number(i1, 1), Number(i1, 0)
 NEST, RESULT = "nest", "result"  # operations that only this graph has
 
@@ -79,6 +79,36 @@ def either(guards: Iterable[Guard]) -> Guard:
         return sides[0]
     value = reduce(lambda x, y: build.select(x, TRUE, y), (each.value for each in sides))
     return Guard(tuple(each.paths[0] for each in sides), value)
+
+
+def merged(arrivals: dict[Guard, Value]) -> Value:
+    """What a phi is, given its value under each guard. The selects nest as the branches do.
+
+    So each tests one condition, and no mask is needed for the whole of a path.
+    """
+    values, branches = dict(arrivals), dict[Guard, tuple[Value, dict[bool, Value]]]()
+    for guard in reversed(list(operands_first(arrivals, lambda x: (p.before for p in x.paths)))):
+        if guard not in values:
+            condition, sides = branches[guard]
+            values[guard] = _chosen(condition, sides.get(True), sides.get(False))
+        for path in guard.paths:
+            _, sides = branches.setdefault(path.before, (path.condition, {}))
+            sides[path.taken] = values[guard]
+    return values[ALWAYS]
+
+
+def _chosen(condition: Value, chosen: Value | None, otherwise: Value | None) -> Value:
+    """The branches of `a && b` and of `a || b` make one select."""
+    if not (chosen and otherwise) or chosen == otherwise:
+        return chosen or otherwise or FALSE
+    for inner, other, taken in ((chosen, otherwise, True), (otherwise, chosen, False)):
+        if inner.op == "select" and is_inside(inner) and other in inner.operands[1:]:
+            test, first, second = inner.operands
+            test, rare = (test, first) if second == other else (negation(test), second)
+            condition = both(condition if taken else negation(condition), test)
+            chosen, otherwise = rare, other
+            break
+    return build.select(condition, chosen, otherwise)
 
 
 @dataclass(frozen=True, eq=False)

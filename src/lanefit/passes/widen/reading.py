@@ -27,6 +27,7 @@ from lanefit.passes.widen.exact_sums import read_exact_sum
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.pointers import take_as_integers
 from lanefit.passes.widen.polynomials import read_horner
+from lanefit.passes.widen.rereads import choose_among_loaded
 from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.windows import find_windows
 from lanefit.targets.target import Target
@@ -47,6 +48,7 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
     cycles.find_cycles(body)
+    choose_among_loaded(body)
     if not flat.has_columns:
         tallies.find_tallies(body)
         add_shadows(body)

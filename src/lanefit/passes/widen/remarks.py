@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
 
 from lanefit.analysis.flow import Loop
 from lanefit.ir import opcodes
@@ -93,7 +94,8 @@ class Remark:
     def __str__(self) -> str:
         costs = f"about {self.wide_cost:.2g} cycles an iteration, from {self.scalar_cost:.2g}"
         if not self.width:
-            return f"loop not widened: {self.text}{f'; {costs}' if self.wide_cost else ''}"
+            is_priced = 0 < self.wide_cost < inf
+            return f"loop not widened: {self.text}{f'; {costs}' if is_priced else ''}"
         parts = f" with {self.text}" if self.text else ""
         return f"loop widened to {self.width} iterations{parts}; {costs}"
 

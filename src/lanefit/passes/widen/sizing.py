@@ -150,6 +150,8 @@ def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> 
         and width < _WIDEST_UNROLLED // (1 + is_row)
     ):
         width *= 2
+    while width > _SHORT_LOOP and width * state > 2 * _MOST_STATE * register:
+        width //= 2
     # Scalars that would not pack must fill a register too, however much a step then moves.
     scalars = sum(not inst.type.count for inst in data if inst.op != "extractelement")
     most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)

@@ -111,6 +111,19 @@ def signed_words_product(inst: Instruction, context: Rewriter) -> Value | None:
     return None
 
 
+@RULES.on("icmp")
+def range_test_as_signed(inst: Instruction, context: Rewriter) -> Value | None:
+    """Before AVX-512 only signed lanes are compared, and the offset can flip the top bit."""
+    (moved, limit), top = inst.operands, 1 << inst.operands[0].type.bits - 1
+    if inst.predicate not in ("ult", "ugt") or moved.op != "add" or context.target.mask_registers:
+        return None
+    x, offset = moved.operands
+    if not (inst.type.count and isinstance(offset, Number) and isinstance(limit, Number)):
+        return None
+    flipped = x + (offset.value ^ top)
+    return build.compare(f"s{inst.predicate[1:]}", flipped, flipped.matching(limit.value ^ top))
+
+
 @RULES.on("llvm.ctlz")
 def leading_zeros_of_shorts(inst: Instruction, context: Rewriter) -> Value | None:
     """vplzcntd counts for the odd lanes, and after a shift for the even ones."""

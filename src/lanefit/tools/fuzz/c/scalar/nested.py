@@ -87,7 +87,7 @@ def library_call(loop: Loop) -> str:
 def down_a_column(loop: Loop) -> str:
     """Rows may be shorter than a step, and a column may read its neighbour or itself."""
     d = loop.draft
-    d.stride = max(d.stride, 12)
+    d.stride = max(d.stride, 16)
     pitch = d.one_of(*[f"({loop.count} + k)"] * 4, f"(n + {loop.count})", "k", "9 * k", "70")
 
     def at(array: str, row: str = "c") -> str:
