@@ -237,7 +237,7 @@ KINDS = [
         ),
     ),
     (
-        "a load of stride 10",
+        "a load of stride 5",
         program("fields", "for (long i = 0; i < n; i++) o[i] = a[5 * i / 8] >> 5 * i % 8 & 7;"),
     ),
     ("a gather", program("large_table", "EACH o[i] = t[a[i] + 3 * b[i]];")),
