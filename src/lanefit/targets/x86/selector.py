@@ -114,7 +114,8 @@ def signed_words_product(inst: Instruction, context: Rewriter) -> Value | None:
 @RULES.on("icmp")
 def range_test_as_signed(inst: Instruction, context: Rewriter) -> Value | None:
     """Before AVX-512 only signed lanes are compared, and the offset can flip the top bit."""
-    (moved, limit), top = inst.operands, 1 << inst.operands[0].type.bits - 1
+    moved, limit = inst.operands
+    top = (1 << moved.type.bits) // 2
     if inst.predicate not in ("ult", "ugt") or moved.op != "add" or context.target.mask_registers:
         return None
     x, offset = moved.operands
