@@ -10,6 +10,10 @@ _FIELDS = """struct row { u8 *to; const u8 *from; int n; };
 static __attribute__((noinline, used)) void halve(struct row *s) {
   for (int i = 0; i < s->n; i++) s->to[i] = s->from[2 * i];
 }"""
+_SPAN = """struct span { const u8 *begin, *end; };
+static __attribute__((noinline, used)) void double_all(u8 *o, struct span *s) {
+  for (long i = 0; i < s->end - s->begin; i++) o[i] = 2 * s->begin[i];
+}"""
 _NOTE = """static __attribute__((noinline)) u64 note(u64 r, int i) {
   __asm__ volatile("");
   return r * 3 + i;
@@ -364,6 +368,70 @@ KINDS = [
             ),
         )
         for room in (5, 6)
+    ),
+    (
+        "a store of stride 4",
+        program(
+            "pixel_as_word_or_bytes",
+            "EACH if (b[i] < 3) COPY(o + 4 * i, a + 4 * i, 4); else if (b[i] != 255)"
+            " for (int c = 0; c < 3; c++) o[4 * i + c] = a[4 * i + c] * b[i] >> 8;",
+            stride=4,
+            is_restricted=True,
+        ),
+    ),
+    (
+        "a store of stride 16",
+        program(
+            "cleared_or_computed",
+            "EACH if (b[i] < 3) FILL(o + 4 * i, 0, 14);"
+            " else for (int c = 0; c < 4; c++) o[4 * i + c] = a[i] * (c + 3);",
+            "u32 u32",
+            stride=4,
+        ),
+    ),
+    ("an early exit", program("blank_line", 'EACH if (!DIFFER(a + i, "\\1\\2\\1", 3)) return i;')),
+    ("a reduction", program("equal_keys", "EACH r += !DIFFER(a + 3 * i, b, 3);")),
+    *(
+        (
+            "widened",
+            program(
+                f"checked_{op}",
+                f"EACH {{ {type_} w; o[i] = __builtin_{op}_overflow(a[i], b[i], &w) ? 7 : w; }}",
+                f"{type_} {type_} {type_}",
+            ),
+        )
+        for op, type_ in (("add", "s32"), ("sub", "u8"), ("mul", "s16"))
+    ),
+    (
+        "a test for overlap",
+        program(
+            "ends_read_again",
+            "struct span s = { a, a + n }; double_all(o, &s);",
+            helpers=_SPAN,
+        ),
+    ),
+    ("a masked load", program("either_array", "EACH o[i] = a[2 * i] > 9 ? a[2 * i + 1] : b[i];")),
+    (
+        "a load of stride 3",
+        program(
+            "either_pixel",
+            "EACH { const u8 *p = a[3 * i] > 9 ? a + 3 * i : a[3 * i] > 2 ? b + 3 * i : t;"
+            " o[i] = p[2] - p[1]; }",
+        ),
+    ),
+    *(
+        (
+            "a store of stride 8",
+            program(
+                f"bits_to_bytes_{number}",
+                f"EACH for (int c = 0; c < 8; c++) o[8 * i + c] = {bit};",
+                stride=8,
+                is_restricted=True,
+            ),
+        )
+        for number, bit in enumerate(
+            ("a[i] & 128 >> c ? 255 : 0", "(a[i] >> c & 1) * 85 + 3", "(s8)(a[i] << c) >> 6")
+        )
     ),
     ("a load of stride 2", program("halved", "for (int x = 0; x < n; x += 2) o[x >> 1] = a[x];")),
     ("a test for overlap", program("overlap", "EACH o[i] = (a[i] + a[i + 1] + b[i]) / 3;")),

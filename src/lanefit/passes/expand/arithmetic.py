@@ -28,12 +28,17 @@ def _doubled(*operands: Value, signed: bool) -> list[Value]:
 
 @COMPOSITES.on(*traits.OVERFLOWING)
 def result_and_overflow(inst: Instruction, context: Rewriter) -> Value | None:
-    x, y = inst.operands
-    if not x.type.count or x.type.bits > 64:
+    type_ = inst.operands[0].type
+    if not type_.count or type_.bits > 64:
         return None
-    signed, op = inst.op[len("llvm.")] == "s", inst.op.split(".")[1][1:]
+    pair = with_overflow(inst, by_high_product=context.target.holds(type_) and type_.bits > 1)
+    return build.aggregate_of(inst.type, pair)
+
+
+def with_overflow(call: Value, *, by_high_product: bool) -> tuple[Value, Value]:
+    (x, y), signed, op = call.operands, call.op[len("llvm.")] == "s", call.op.split(".")[1][1:]
     result = x.combine(op, y)
-    if op == "mul" and context.target.holds(x.type) and x.type.bits > 1:
+    if op == "mul" and by_high_product:
         expected = ashr(result, x.type.bits - 1) if signed else Number(x.type, 0)
         overflow = compare("ne", high_product(x, y, signed=signed), expected)
     elif op == "mul":
@@ -43,7 +48,7 @@ def result_and_overflow(inst: Instruction, context: Rewriter) -> Value | None:
         overflow = compare("slt", (result ^ x) & (result ^ y if op == "add" else x ^ y), 0)
     else:
         overflow = compare("ult", result, x) if op == "add" else compare("ult", x, y)
-    return build.aggregate_of(inst.type, [result, overflow])
+    return result, overflow
 
 
 @COMPOSITES.on("extractvalue")

@@ -96,6 +96,17 @@ def read_columns(body: Body) -> None:
                 (one.address, other.address, id(one.nest), id(other.nest)), Check(*swept)
             )
     body.checks += checks.values()
+    _check_outer_gathers(body, places)
+
+
+def _check_outer_gathers(body: Body, places: list[_Place]) -> None:
+    """Their addresses are only known within a step, which is too late for a test."""
+    inner = {each.accesses[0].inst for each in places if each.nest}
+    for gather in (each for each in body.gathers if each not in inner):
+        assert isinstance(gather, Instruction)
+        reads = [Access(gather, Span(0, 0), ALWAYS, 0)]
+        if any(each.writes and may_meet(body, each.accesses, reads) for each in places):
+            raise DeclinedError("a store may change a table of unknown size")
 
 
 def check_that_steps_finish(body: Body) -> None:

@@ -10,13 +10,14 @@ from lanefit.ir.module import Module
 from lanefit.ir.values import Block
 from lanefit.passes.widen.flatten import obstacle
 from lanefit.passes.widen.graph import operands_first
+from lanefit.passes.widen.library import compared_bytes
 
 
 def find_detours(module: Module, loop: Loop, flow: Flow) -> set[Block]:
     """Nothing, if every way round the loop has an obstacle."""
     if len(loop.blocks) == 1 or not all(_is_plain(each, loop, flow) for each in loop.blocks):
         return set()
-    blocked = [b for b in loop.blocks if any(obstacle(each, module) for each in b.instructions)]
+    blocked = [each for each in loop.blocks if _is_blocked(each, loop, module)]
     if not blocked:
         return set()
 
@@ -38,6 +39,14 @@ def find_detours(module: Module, loop: Loop, flow: Flow) -> set[Block]:
         if block not in latches and avoided.issuperset(onward(block)):
             avoided.add(block)
     return set() if loop.header in avoided else avoided
+
+
+def _is_blocked(block: Block, loop: Loop, module: Module) -> bool:
+    """A comparison of bytes behind a cheaper test is seldom needed."""
+    return any(
+        obstacle(each, module) or (block is not loop.header and compared_bytes(each, module))
+        for each in block.instructions
+    )
 
 
 def _is_plain(block: Block, loop: Loop, flow: Flow) -> bool:

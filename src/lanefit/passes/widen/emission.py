@@ -31,21 +31,6 @@ from lanefit.passes.widen.graph import (
 _MOST_TESTS, _MOST_STORES, _MOST_SLOTS = 6, 8, 4
 
 
-def split_chosen_stores(body: Body) -> None:
-    """LLVM merges the stores of two branches into one, at an address that a select chooses."""
-    flat = body.flat
-    for store in [x for x in flat.events if isinstance(x, Instruction) and x.op == "store"]:
-        if (choice := pointer_of(store)).op == "select" and not body.is_invariant(choice):
-            condition, *pointers = choice.operands
-            if all(each in flat.phis for each in pointers):
-                halves = [store.remade(store.type, [store.operands[0], each]) for each in pointers]
-                for half, taken in zip(halves, (True, False), strict=True):
-                    flat.guards[half] = flat.guards[store].side(condition, taken=taken)
-                    flat.originals[half] = flat.originals[store]
-                position = flat.events.index(store)
-                flat.events[position : position + 1] = halves
-
-
 def join_appends(body: Body, cursor: Fold) -> None:
     """If it can, makes one store of those at a cursor, which then moves by that store's mask."""
     flat, phi = body.flat, cursor.phi

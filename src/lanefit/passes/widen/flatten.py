@@ -10,7 +10,7 @@ from lanefit.analysis.induction import fixed_trips
 from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import is_undefined, number, zero
 from lanefit.ir.module import Module
-from lanefit.ir.types import i1, i8, i32, i64
+from lanefit.ir.types import Type, i1, i8, i32, i64
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import NOTES
 from lanefit.passes.normalize.folding import folded
@@ -33,6 +33,7 @@ from lanefit.passes.widen.phases import Phases, ring_length
 from lanefit.passes.widen.unrolling import are_unrolled
 
 _ACCESSES = ("load", "store", traits.MASKED_LOAD, traits.MASKED_STORE)
+_BYTE_MOVES = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 _LONGEST_COPY = 64  # bytes of a memcpy or memset that are taken one by one
 
 
@@ -63,14 +64,14 @@ def flatten(module: Module, flat: Flat, inner: Sequence[Loop]) -> None:
 
 def obstacle(inst: Instruction, module: Module) -> str:
     """Why an instruction has no place in the graph, if it has none."""
-    if inst.op in ("llvm.memcpy", "llvm.memset") and inst.operands[3] == FALSE:
+    if inst.op in _BYTE_MOVES and inst.operands[3] == FALSE:
         is_short = 1 < (number(inst.operands[2]) or 0) <= _LONGEST_COPY
         return "" if is_short else "it fills or copies memory of a size that is large or not known"
     if inst.op in (*_ACCESSES, *NOTES, "phi", "br", "switch") or traits.is_pure(inst):
         return ""
     if inst.op.startswith(("ordered.", "atomicrmw", "cmpxchg", "fence")):
         return "it has a volatile or atomic access"
-    if library.inlined(inst, inst.operands, module):
+    if library.inlined(inst, inst.operands, module) or library.compared_bytes(inst, module):
         return ""
     if callee := getattr(inst.callee, "text", ""):
         return f"it calls {callee.removeprefix('@')}"
@@ -151,8 +152,12 @@ class _Flattener:
         if inst.op in NOTES:
             return
         operands = list(map(self.value, inst.operands))
-        if inst.op in ("llvm.memcpy", "llvm.memset"):
+        if inst.op in _BYTE_MOVES:
             self._move_memory(inst, operands, guard)
+        elif size := library.compared_bytes(inst, self._module):
+            sides = (self._loads(i8, each, size, inst, guard) for each in operands[1:3])
+            differs = [build.compare("ne", x, y) for x, y in zip(*sides, strict=True)]
+            self._flat.copies[inst] = build.resize(reduce(Value.__or__, differs), inst.type.bits)
         elif self._flat.is_unrolled and inst.op == "store" and _is_cleared_word(operands[0]):
             for at in range(operands[0].type.bits // 8):  # as the `memset` that it was
                 self.access(build.store(zero(i8), build.offset(operands[1], at), 1), inst, guard)
@@ -176,16 +181,18 @@ class _Flattener:
             for each in (i64, i32)
             if size % (each.bits // 8) == 0 and size >= each.bits // 8 * 3
         )
-        unit = next(words, i8) if inst.op == "llvm.memcpy" else i8
-        places = range(0, size, unit.bits // 8)
-        parts = [
-            self.access(build.load(unit, build.offset(source, at), 1), inst, guard)
-            if inst.op == "llvm.memcpy"
-            else source
-            for at in places
-        ]
-        for at, part in zip(places, parts, strict=True):
+        if inst.op == "llvm.memset":
+            parts = [source] * size
+        else:
+            parts = self._loads(next(words, i8), source, size, inst, guard)
+        for at, part in zip(range(0, size, size // len(parts)), parts, strict=True):
             self.access(build.store(part, build.offset(destination, at), 1), inst, guard)
+
+    def _loads(
+        self, unit: Type, start: Value, size: int, call: Instruction, guard: Guard
+    ) -> list[Value]:
+        places = (build.offset(start, at) for at in range(0, size, unit.bits // 8))
+        return [self.access(build.load(unit, each, 1), call, guard) for each in places]
 
     @property
     def _has_constants(self) -> bool:

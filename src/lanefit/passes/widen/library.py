@@ -1,18 +1,21 @@
-"""Functions of the C library that a wide step computes by itself."""
+"""Functions of the C library, and checked arithmetic, that a wide step computes by itself."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lanefit.ir import build
+from lanefit.ir import build, traits
+from lanefit.ir.constants import number
 from lanefit.ir.module import Module
-from lanefit.ir.types import f32, f64, i32
+from lanefit.ir.types import f32, f64, i32, i64, ptr
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.expand import math
+from lanefit.passes.expand.arithmetic import with_overflow
 
 _ROUNDINGS = {"lrint": "rint", "llrint": "rint", "lround": "round", "llround": "round"}
 _LARGEST_ROUNDED = 2.0**30  # so that the result fits the lanes that every target converts to
+_LONGEST_COMPARED = 8  # bytes; the library is likely to find a difference in fewer
 
 
 class Inlined(NamedTuple):
@@ -21,6 +24,11 @@ class Inlined(NamedTuple):
 
 
 def inlined(call: Instruction, operands: Sequence[Value], module: Module) -> Inlined | None:
+    if call.op == "extractvalue" and (pair := operands[0]).op in traits.OVERFLOWING:
+        type_ = pair.operands[0].type
+        if type_.count or type_.bits > i64.bits:
+            return None
+        return Inlined(with_overflow(pair, by_high_product=type_ is i64)[call.indices[0]])
     if call.op == "call":
         name, arguments = getattr(call.callee, "text", "").removeprefix("@"), operands[1:]
     elif (name := call.op.removeprefix("llvm.")) in _ROUNDINGS:
@@ -43,6 +51,17 @@ def inlined(call: Instruction, operands: Sequence[Value], module: Module) -> Inl
     if call.op == "call" and x.type is f32:
         name = name[:-1] if name.endswith("f") else ""
     return _exactly(name, x, call)
+
+
+def compared_bytes(call: Instruction, module: Module) -> int:
+    """The size of a short `bcmp`, which is what LLVM makes of `memcmp(...) == 0`; else 0."""
+    if call.op != "call" or getattr(call.callee, "text", "") != "@bcmp" or not call.type.is_int:
+        return 0
+    if [each.type for each in call.operands[1:-1]] != [ptr, ptr]:
+        return 0
+    size = number(call.operands[-1]) or 0
+    is_builtin = "nobuiltin" not in module.attribute_text("".join(call.template or ()))
+    return size if is_builtin and size <= _LONGEST_COMPARED else 0
 
 
 def _exactly(name: str, x: Value, call: Instruction) -> Inlined | None:

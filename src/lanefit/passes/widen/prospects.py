@@ -150,6 +150,7 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
         or body.tables
         or body.premises
         or body.may_give_up
+        or any(each.op in traits.OVERFLOWING for each in body.flat.loop.header.instructions)
     ):
         return False
     for kind in body.carried.values():

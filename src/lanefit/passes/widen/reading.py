@@ -24,6 +24,7 @@ from lanefit.passes.widen import (
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exact_sums import read_exact_sum
+from lanefit.passes.widen.forks import split_chosen_accesses
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.pointers import take_as_integers
 from lanefit.passes.widen.polynomials import read_horner
@@ -43,6 +44,7 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
     for nest in flat.nests.values():
         nests.count_iterations(body, nest)
     body.evolution.find_counters()
+    split_chosen_accesses(body)
     streams.guess_strides(body)
     for counter in body.evolution.counters:
         body.rely_on(body.evolution.of(counter))
@@ -53,7 +55,6 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
         tallies.find_tallies(body)
         add_shadows(body)
     _read_phis(body)
-    emission.split_chosen_stores(body)
     for kind in body.carried.values():
         if isinstance(kind, folds.Fold) and kind.op == "add" and not kind.phi.type.count:
             emission.join_appends(body, kind)

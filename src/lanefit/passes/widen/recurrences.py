@@ -9,6 +9,7 @@ from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.memory import pointer_of
 from lanefit.analysis.ranges import fits_in
 from lanefit.ir import build, traits
+from lanefit.ir.types import ptr
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
@@ -35,9 +36,19 @@ class Unchanged(Carried):
 
 def find_unchanged(body: Body) -> None:
     for phi, (start, following) in body.flat.phis.items():
-        if following is phi or (isinstance(start, Number) and following == start):
-            assert isinstance(phi, Instruction)
-            body.carried[phi], phi.replacement = Unchanged(body, phi), start
+        if _is_read_again(body, start, following):
+            body.requirements.append(build.compare("eq", start, following))
+        elif not (following is phi or (isinstance(start, Number) and following == start)):
+            continue
+        assert isinstance(phi, Instruction)
+        body.carried[phi], phi.replacement = Unchanged(body, phi), start
+
+
+def _is_read_again(body: Body, start: Value, following: Value) -> bool:
+    """A store of bytes might change where a `std::vector` begins, so a compiler reloads that."""
+    if not (start.op == following.op == "load" and start.type is ptr):
+        return False
+    return body.flat.guards.get(following) is ALWAYS and not is_inside(following.operands[0])
 
 
 class Previous(Carried):

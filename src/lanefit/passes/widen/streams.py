@@ -280,11 +280,13 @@ def _safe_width(written: Stream, read: Stream) -> tuple[int, bool]:
 def may_meet(body: Body, some: list[Access], others: list[Access]) -> bool:
     def footprint(accesses: list[Access]) -> Footprint:
         original = body.flat.originals[accesses[0].inst]
-        if original.op in ("llvm.memcpy", "llvm.memset"):
-            return Footprint(
-                True, objects_behind(original.operands[0 if accesses[0].writes else 1])
-            )
-        return Footprint(True, objects_behind(pointer_of(original)))
+        if original.op == "call":  # it compares two runs of bytes
+            pointers = original.operands[1:3]
+        elif original.op.startswith("llvm.mem"):
+            pointers = [original.operands[0 if accesses[0].writes else 1]]
+        else:
+            pointers = [pointer_of(original)]
+        return Footprint(True, frozenset().union(*map(objects_behind, pointers)))
 
     if constant_object(body, pointer_of(others[0].inst)):
         return False

@@ -12,12 +12,12 @@ from itertools import combinations
 from lanefit.analysis.dependence import Span, distances, nearest
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, traits
-from lanefit.ir.constants import poison
 from lanefit.ir.data_layout import alignment_at
-from lanefit.ir.types import Type, i8, i32, integer, vector
+from lanefit.ir.types import Type, i32, vector
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Access, Body, Stream, Window, span_of
-from lanefit.passes.widen.graph import ALWAYS, FALSE, DeclinedError, Guard, either
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError, either
+from lanefit.passes.widen.overlays import overlaid
 
 LONGEST_STRIDE = 1024  # bytes; a gap within a step must stay far below a page
 _WORD = 4  # bytes
@@ -226,42 +226,8 @@ def _stores(body: Body, stream: Stream) -> None:
 
 
 def _store(body: Body, stream: Stream, group: list[Access], span: Span) -> None:
-    places: dict[Span, tuple[Value, Guard]] = {}
-    for access in sorted(group, key=lambda each: each.order):
-        value, guard = access.inst.operands[0], access.guard
-        if earlier := places.get(access.span):
-            kept = build.bitcast(earlier[0], value.type)
-            value = value if guard is ALWAYS else build.select(guard.value, value, kept)
-            guard = either([earlier[1], guard])
-        places[access.span] = value, guard
-    elements = {value.type.element for value, _ in places.values()}
-    narrowest = integer(min(each.bits for each in elements))
-    element = next(iter(elements)) if len(elements) == 1 else narrowest
-    if any((place.start - span.start) * 8 % element.bits for place in places):
-        element = i8
-    lanes: list[Value] = []
-    guards: list[Guard | None] = []
-    for place, (value, guard) in sorted(places.items(), key=lambda item: item[0]):
-        if (gap := (place.start - span.start) * 8 // element.bits - len(lanes)) < 0:
-            raise DeclinedError("two of its stores overlap in part")
-        parts = _lanes_of(value, element)
-        lanes += [*[poison(element)] * gap, *parts]
-        guards += [*[None] * gap, *[guard] * len(parts)]
-    whole = next(iter(places.values()))[0] if len(places) == 1 else build.from_scalars(lanes)
-    mask = _mask(guards)
+    whole, mask = overlaid(group)
     store = build.store(whole, pointer_of(group[0].inst), _alignment(body, group, span.start, mask))
     store.metadata = group[0].inst.metadata if len(group) == 1 else ()
     body.windows[store] = Window(stream, span.start, mask)
     body.stores.append(store)
-
-
-def _lanes_of(value: Value, element: Type) -> list[Value]:
-    if value.type.element is not element:
-        value = build.as_lanes(value, element)
-    return build.scalars_of(value) if value.type.count else [value]
-
-
-def _mask(guards: list[Guard | None]) -> Value | None:
-    if (first := guards[0]) and all(each is first for each in guards):
-        return None if first is ALWAYS else first.value
-    return build.from_scalars([each.value if each else FALSE for each in guards])

@@ -100,6 +100,63 @@ def copy(loop: Loop) -> str:
     return f"{{ {type_} w = 0; COPY(&w, &{source}, {size}); {change} COPY(&{place}, &w, {size}); }}"
 
 
+def pixel_in_two_ways(loop: Loop) -> str:
+    """One side writes channels. The other copies or fills bytes, which may end within one."""
+    d = loop.draft
+    count, size = d.one_of(2, 3, 4, 4), size_of(d.types["o"])
+    parts = " ".join(f"{loop.at('o', c, count)} = {loop.stored()};" for c in range(count))
+    length, place = count * size - d.one_of(0, 0, 0, 1), loop.at("o", 0, count)
+    source = loop.at("a", 0, -(-length // size_of(d.types["a"])))
+    whole = f"FILL(&{place}, {d.one_of(0, 0, 0, 63)}, {length});"
+    if not d.has_floats and d.chance(0.5):
+        whole = f"u8 w[{length}]; COPY(w, &{source}, {length}); COPY(&{place}, w, {length});"
+    first, second = d.one_of((whole, parts), (parts, whole))
+    between = d.one_of("else", "else", f"else if ({loop.test()})", "")
+    return f"if ({loop.test()}) {{ {first} }} {between} {{ {second} }}"
+
+
+def chosen_place(loop: Loop) -> str:
+    """A pointer is chosen first, and then read or written."""
+    d = loop.draft
+    array = d.one_of("a", "a", "o")
+    alike = [x for x in ("ab" if array == "a" else "o") if d.types[x] == d.types[array]]
+    chosen = f"&{loop.at(array)}"
+    for _ in range(d.one_of(1, 1, 2)):
+        other = loop.at(d.one_of(*alike)) if d.chance(0.8) else f"{d.one_of(*alike)}[k]"
+        chosen = f"({loop.test()} ? &{other} : {chosen})"
+    if array == "o":
+        return f"{{ {d.types['o']} *p = {chosen}; *p = {loop.stored()}; }}"
+    return use(loop, loop.integer_of("a", f"{chosen}[{d.one_of(0, 0, 1)}]"))
+
+
+def same_bytes(loop: Loop) -> str:
+    d = loop.draft
+    size = d.one_of(2, 3, 4, 4, 8, 9)
+    one, other = (loop.at(x, 0, d.one_of(1, -(-size // size_of(d.types[x])))) for x in "ab")
+    differ = f"DIFFER(&{one}, {d.one_of(f'&{other}', 'b', 'table')}, {size})"
+    return use(loop, Expression(d.one_of(differ, f"({loop.test()} && !{differ})"), 1))
+
+
+def checked(loop: Loop) -> str:
+    d, type_ = loop.draft, loop.narrow_type()
+    x, y = (f"({type_}){each}" for each in (loop.value(), loop.load()))
+    overflows = f"__builtin_{d.one_of('add', 'sub', 'mul')}_overflow({x}, {y}, &w)"
+    check = f"if ({overflows}) {d.one_of('w = 7', 'w = ~w', 'break')};"
+    return f"{{ {type_} w; {check} {use(loop, of_type('w', type_))} }}"
+
+
+def bits_apart(loop: Loop) -> str:
+    """Each element of a row depends on one bit, or in a near miss on two."""
+    d = loop.draft
+    x, place = loop.load(), d.one_of("c", "(7 - c)")
+    bit = d.one_of(
+        f"{x} & 1 << {place} ? {d.one_of(255, -1, 1, 85)} : {d.one_of(0, 0, 9)}",
+        f"({x} >> {place} & {d.one_of(1, 1, 1, 3)}) * {d.one_of(1, 255, -3)}",
+        f"(s8)((u8){x} << {place}) >> {d.one_of(7, 7, 6)}",
+    )
+    return f"for (int c = 0; c < 8; c++) {loop.at('o', 'c', 8)} = {bit};"
+
+
 def lookup(loop: Loop) -> str:
     """In a constant or in the caller's table. Only a test may keep the index within it."""
     d = loop.draft
@@ -274,4 +331,5 @@ STATEMENTS = (
     ),
     *(guarded_load, guarded_load, division, compress, compress, expand, row_of_a_block),
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
+    *(pixel_in_two_ways, chosen_place, chosen_place, bits_apart, same_bytes, checked),
 )

@@ -13,8 +13,13 @@ static inline int clamp(int x, int low, int high) {{ return x < low ? low : x > 
 static inline u64 bits_of(double x) {{ union {{ double x; u64 n; }} u = {{ x }}; return u.n; }}
 #ifdef __OPTIMIZE__
 #define COPY __builtin_memcpy
+#define FILL __builtin_memset
+#define DIFFER(x, y, size) (__builtin_memcmp(x, y, size) != 0)
 #else /* the reference's accesses must be seen */
 #define COPY(to, from, size) for (int c = 0; c < size; c++) ((u8 *)(to))[c] = ((u8 *)(from))[c]
+#define FILL(to, byte, size) for (int c = 0; c < size; c++) ((u8 *)(to))[c] = byte
+#define DIFFER(x, y, size) ({{ int d = 0; \\
+  for (int c = 0; c < size; c++) d |= ((u8 *)(x))[c] != ((u8 *)(y))[c]; d; }})
 #endif
 struct program {{ void *function; int sizes[4], kind, overlaps, longest, is_terminated; }};
 """
