@@ -267,9 +267,22 @@ class Evolution:
             return self._extended(operands[0], value.op == "sext" or "nneg" in value.flags, depth)
         if value.op == "trunc":
             return self.of(operands[0], depth)
+        if value.op in ("ptrtoint", "inttoptr") and (moving := self._converted(value, depth)):
+            return moving
         if not self._is_invariant(value) and (likely := self._likely(value, depth)) is not None:
             return likely
         return _arithmetic(value, lambda each: self.of(each, depth))
+
+    def _converted(self, cast: Value, depth: int) -> Polynomial | None:
+        """Only its start is converted, so an address keeps one pointer and an integer has none."""
+        (source,) = cast.operands
+        if {source.type, cast.type} != {ptr, self.index_type}:
+            return None
+        if not (step := self.step(moving := self.of(source, depth))):
+            return None
+        first = self.evaluate(moving.without([ITERATION]), source.type, self.atoms.__getitem__)
+        found = self._atom(build.cast(cast.op, first, cast.type)) + variable(ITERATION) * step
+        return Polynomial(found.terms, moving.premises)
 
     def _likely(self, value: Value, depth: int) -> Polynomial | None:
         """Looks past what would only change an index that is negative, or has grown huge."""

@@ -14,6 +14,8 @@ _SPAN = """struct span { const u8 *begin, *end; };
 static __attribute__((noinline, used)) void double_all(u8 *o, struct span *s) {
   for (long i = 0; i < s->end - s->begin; i++) o[i] = 2 * s->begin[i];
 }"""
+_WRITER = 'struct { u8 *next; u32 n; } s = { o, k + 1 }, *w = &s; __asm__("" : "+r"(w));'
+_CALL = '({ __asm__ volatile("" ::: "memory"); })'
 _NOTE = """static __attribute__((noinline)) u64 note(u64 r, int i) {
   __asm__ volatile("");
   return r * 3 + i;
@@ -390,6 +392,35 @@ KINDS = [
         ),
     ),
     ("an early exit", program("blank_line", 'EACH if (!DIFFER(a + i, "\\1\\2\\1", 3)) return i;')),
+    *(
+        (
+            "a test for overlap",
+            program(name, f"{_WRITER} EACH {{ {body} }} r = w->next - o + w->n;"),
+        )
+        for name, body in {
+            "end_in_a_field": "*w->next++ = a[i] >> 4, *w->next++ = a[i] & 15;",
+            "generator_in_a_field": "w->n = w->n * 69069 + 1; o[i] = w->n >> 24;",
+            "append": f"if (w->next - o == w->n) w->n *= 2, {_CALL}; *w->next++ = a[i] / 3;",
+        }.items()
+    ),
+    (
+        "widened",
+        program("inclusive", "for (long i = 0, on = 1; on; on = i < n, i += on) o[i] = a[2 * i];"),
+    ),
+    (
+        "a load of stride 3",
+        program(
+            "last_chunk_is_short",
+            "for (u32 left = n, m; left; left -= m, a += m) m = left < 3 ? left : 3, *o++ = *a;",
+        ),
+    ),
+    (
+        "a load of stride 3",
+        program(
+            "distance_to_the_end",
+            "for (const u8 *end = a + n; end - a >= 3; a += 3) *o++ = a[0] - a[2];",
+        ),
+    ),
     ("a reduction", program("equal_keys", "EACH r += !DIFFER(a + 3 * i, b, 3);")),
     *(
         (

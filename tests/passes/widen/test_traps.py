@@ -23,6 +23,21 @@ void left(float **rows, int k) {
 """
 PROGRAMS = [
     program(
+        "guard_that_only_a_load_two_loops_down_uses",
+        "for (long row = 0; row <= k; row++) { u64 v = 0; for (int i = 0; i < n; i++) { u32 s = 0;"
+        " for (long c = 0; c < (i & 7); c++) if (a[row + i] & 1) s += a[row + n - i + c];"
+        " v += s; } r = r * 31 + v; }",
+    ),
+    program(
+        "gather_from_what_a_column_writes",
+        "EACH { u32 s = a[b[i] & 127];"
+        " for (int c = 1; c <= k; c++) o[(64 + k) * c + i] = s += (s16)s; }",
+    ),
+    program(
+        "field_that_the_output_runs_over",
+        "EACH { o[70] = o[70] * 5 + 1; o[i] = o[70] >> 2; }",
+    ),
+    program(
         "rounded_terms_that_never_change",
         "EACH { u64 s = 0; for (int c = 0; c < 8; c++) s += (u32)__builtin_lroundf(a[c] * 0.3f);"
         " r = r * 31 + s; }",

@@ -167,6 +167,7 @@ class Body:
         self.overwrites_input = False
         self.leaves_last = False  # the scalar loop must run again after the steps
         self.has_borders = False  # its first iterations are unlike the others
+        self.needs_a_whole_iteration = False  # which shows that what the entry loads is there
         self.fills_gaps = False  # a step reads up to where the iteration after it does
 
     def is_invariant(self, value: Value) -> bool:
@@ -263,8 +264,10 @@ class Body:
     @property
     def restarts(self) -> bool:
         """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
-        is_needed = self.exits or self.paged or self.evolution.starts_out_of_step
-        return bool(is_needed) or self.has_borders or self.flat.entering in self.flat.loop
+        starts_late = self.has_borders or self.needs_a_whole_iteration
+        starts_late |= self.evolution.starts_out_of_step
+        pauses = self.exits or self.paged or self.flat.avoided
+        return starts_late or bool(pauses) or self.flat.entering in self.flat.loop
 
     @property
     def may_give_up(self) -> bool:

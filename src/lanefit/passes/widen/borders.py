@@ -28,7 +28,7 @@ def assume_interior(body: Body) -> None:
     accesses = [x for x in flat.events if isinstance(x, Instruction) and not x.replacement]
     interior.simplify([pointer_of(each) for each in accesses])
     for access in accesses:
-        if flat.guards[access] is not ALWAYS:
+        if flat.guards[access] is not ALWAYS and access not in body.tallies:
             guard = flat.guards[access].value
             if (happens := interior.truth(guard)) is None:
                 continue

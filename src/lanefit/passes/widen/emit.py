@@ -25,7 +25,7 @@ from lanefit.passes.widen.accesses import Memory
 from lanefit.passes.widen.body import UNLIMITED, Table, Tally
 from lanefit.passes.widen.choices import set_lane
 from lanefit.passes.widen.entry import Entry, all_of, in_one_page
-from lanefit.passes.widen.graph import TRUE, operands_first
+from lanefit.passes.widen.graph import ALWAYS, TRUE, operands_first
 from lanefit.passes.widen.step import Step
 
 
@@ -71,12 +71,25 @@ class Stages:
         for store, tally in self._body.tallies.items():
             self._write_back(store, tally)
 
+    def final(self, phi: Value, scalars: Sequence[Value], done: Value) -> Value:
+        """A phi's value after `done` iterations, which have left the carried values as given."""
+        if not (kind := self._body.carried.get(phi)):
+            return self._entry.at(self._body.evolution.of(phi), phi.type, done)
+        scalar = scalars[self.carried.index(kind)] if kind in self.carried else done
+        return kind.final(self._entry, scalar, done)
+
     def _write_back(self, store: Instruction, tally: Tally) -> None:
-        entry, kind, before = self._entry, self._body.carried[tally.phi], self.blocks[-1]
-        value = kind.final(entry, self.scalars[self.carried.index(kind)], self.done)
-        bits = (build.as_integers(each) for each in (value, entry.first(kind.start)))
+        """Only if the loop would have stored too."""
+        entry, flat, before = self._entry, self._body.flat, self.blocks[-1]
+        value = self._place(self.final(tally.phi, self.scalars, self.done), before)
+        if flat.guards[store] is ALWAYS and not tally.is_added:
+            has_stored = build.compare("ne", self.done, 0)
+        else:
+            ends = value, entry.first(flat.phis[tally.phi][0])
+            bits = (each if each.type is ptr else build.as_integers(each) for each in ends)
+            has_stored = build.compare("ne", *bits)
         changed, after = self._block("changed"), self._block("unchanged")
-        self._place(build.branch(build.compare("ne", *bits), changed, after), before)
+        self._place(build.branch(has_stored, changed, after), before)
         pointer = entry.first(store.operands[1])
         if tally.is_added:
             value += build.load(value.type, pointer, store.align)

@@ -33,6 +33,12 @@ def read_exit(body: Body, exit_: Exit) -> None:
             body.exits.append(leaves)
 
 
+def is_counted(body: Body, exit_: Exit) -> bool:
+    tests = alternatives(exit_.condition, True)
+    bounds = (bound_while(body, test, holds=not leaves_if) for test, leaves_if in tests)
+    return exit_.guard is ALWAYS and all(bounds)
+
+
 def alternatives(condition: Value, wanted: bool) -> Iterator[tuple[Value, bool]]:
     """Conditions, each with a truth value, of which any gives this one the wanted value."""
     waiting, seen = [(condition, wanted)], set[tuple[Value, bool]]()

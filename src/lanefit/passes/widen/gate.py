@@ -68,7 +68,8 @@ class Gate:
 
     def _rows(self, flow: Flow) -> Rows | None:
         """Loads stay in the rows unless every store is known to miss them."""
-        if self._ending and self._body.hoisted and reads_ahead_safely(self._entry, flow):
+        are_steady = self._body.hoisted and not self._body.tallies
+        if self._ending and are_steady and reads_ahead_safely(self._entry, flow):
             rows = Rows(self._entry, self.may_go, hoists_loads=True)
             if rows.are_alike and not rows.left:
                 return rows

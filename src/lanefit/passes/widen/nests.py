@@ -78,6 +78,8 @@ def _all_values(body: Body, nest: Nest) -> Iterator[Value]:
     yield from nest.outputs()
     for inst in nest.pinned:
         yield from (inst, body.flat.guards.get(inst, ALWAYS).value)
+        if inner := body.flat.nests.get(inst):
+            yield from _all_values(body, inner)
 
 
 def _cancel_outer_counter(body: Body, nest: Nest) -> None:

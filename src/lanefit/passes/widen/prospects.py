@@ -12,6 +12,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, folds, recurrences
 from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.exits import is_counted
 from lanefit.passes.widen.graph import DeclinedError, Exit, is_inside, operands_first, sources
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
@@ -64,9 +65,13 @@ def _for_scalars(body: Body, data: list[Instruction]) -> str:
 
 
 def _may_always_call(body: Body) -> bool:
-    """A detour that no data decides on is a mode of the loop, and no rare find."""
+    """A detour that no data decides on is a mode of the loop, unless a stored length does."""
     exits = (each for each in body.flat.events if isinstance(each, Exit))
-    ways = ([x.condition, x.guard.value] for x in exits if x.destination in body.flat.avoided)
+    ways = (
+        [each.condition, each.guard.value]
+        for each in exits
+        if each.destination in body.flat.avoided and not (body.tallies and is_counted(body, each))
+    )
     return any(
         not any(x.op == "load" and not body.is_invariant(x) for x in sources(each)) for each in ways
     )

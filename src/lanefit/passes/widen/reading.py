@@ -24,12 +24,14 @@ from lanefit.passes.widen import (
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exact_sums import read_exact_sum
+from lanefit.passes.widen.fields import promote_fields
 from lanefit.passes.widen.forks import split_chosen_accesses
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.pointers import take_as_integers
 from lanefit.passes.widen.polynomials import read_horner
 from lanefit.passes.widen.rereads import choose_among_loaded
 from lanefit.passes.widen.shadows import add_shadows
+from lanefit.passes.widen.strides import assume_full_strides
 from lanefit.passes.widen.windows import find_windows
 from lanefit.targets.target import Target
 
@@ -38,12 +40,15 @@ _MOVES = ("shufflevector", "extractelement", "insertelement", portable.SPLAT, po
 
 def read_body(function: Function, target: Target, flat: Flat) -> Body:
     body = Body(function, target, flat)
+    if not flat.has_columns:
+        promote_fields(body)
     recurrences.find_unchanged(body)
     streams.hoist_loads(body)
     take_as_integers(body)
     for nest in flat.nests.values():
         nests.count_iterations(body, nest)
     body.evolution.find_counters()
+    assume_full_strides(body)
     split_chosen_accesses(body)
     streams.guess_strides(body)
     for counter in body.evolution.counters:

@@ -31,7 +31,7 @@ class Unchanged(Carried):
         return []
 
     def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
-        return self.start
+        return entry.first(self.start)
 
 
 def find_unchanged(body: Body) -> None:

@@ -109,16 +109,9 @@ class Version:
             gate.test_each_entry(savings)
             copies = gate.fork_search(is_row=is_row, is_closed=not self._later)
         done = entry.trips if self.stages.takes_all else region.done
-        scalars = dict(zip(self.stages.carried, region.scalars, strict=True))
         own = flat.own_phis
         phis = {
-            phi: edit.place(
-                kind.final(entry, scalars.get(kind, done), done)
-                if (kind := body.carried.get(phi))
-                else entry.at(body.evolution.of(phi), phi.type, done),
-                resume,
-                origin,
-            )
+            phi: edit.place(self.stages.final(phi, region.scalars, done), resume, origin)
             for phi in own
         }
         added = [entry.count, entry.choose, *region.blocks, *copies]
@@ -213,6 +206,8 @@ class Version:
         left.incoming = header.instructions[1].incoming
         if self.body.flat.avoided:
             counts[resume] = self._back_off(resume, done)
+            # A detour may move a bound, as when it makes a vector grow.
+            counts[entry.count] = Number(entry.index_type, _FEWEST_BETWEEN_DETOURS)
         left.operands = [counts.get(source, few) for source in left.incoming]
 
     def _unless_detour(self, left: Value) -> Value:

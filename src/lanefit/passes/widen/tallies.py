@@ -25,7 +25,7 @@ _MOST_BINS = 8  # of a histogram; each takes a comparison and an addition
 def find_tallies(body: Body) -> None:
     flat, evolution = body.flat, body.evolution
     accesses = [x for x in flat.events if isinstance(x, Instruction) and not x.replacement]
-    for store in (each for each in accesses if each.op == "store"):
+    for store in (each for each in accesses if each.op == "store" and each not in body.tallies):
         value, address = store.operands[0].resolved(), evolution.of(pointer_of(store))
         is_sure = flat.guards[store] is ALWAYS and body.is_invariant(pointer_of(store).resolved())
         if value.type.count or not value.type.bits or is_sure or evolution.step(address):

@@ -7,13 +7,14 @@ iterations are one access.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import combinations
 
 from lanefit.analysis.dependence import Span, distances, nearest
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.ir import build, traits
 from lanefit.ir.data_layout import alignment_at
-from lanefit.ir.types import Type, i32, vector
+from lanefit.ir.types import Type, i8, i32, integer, vector
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Access, Body, Stream, Window, span_of
 from lanefit.passes.widen.graph import ALWAYS, DeclinedError, either
@@ -37,6 +38,7 @@ def find_windows(body: Body) -> None:
         elif stream.stride > LONGEST_STRIDE:
             raise DeclinedError("its accesses lie too far apart")
         else:
+            _take_odd_words_apart(body, stream)
             _read_fields_as_words(body, stream)
             for group in _groups(stream, [each for each in stream.accesses if not each.writes]):
                 _load(body, stream, group)
@@ -47,6 +49,30 @@ def find_windows(body: Body) -> None:
         raise DeclinedError("it has both an exit and an inner loop")
     if body.exits and body.gathers:
         raise DeclinedError("an exit guards a load whose address depends on data")
+
+
+def _take_odd_words_apart(body: Body, stream: Stream) -> None:
+    """Three bytes may come as an `i24`, which is only a lane where all lie end to end."""
+    for access in list(stream.accesses):
+        inst, size = access.inst, access.span.end - access.span.start
+        is_odd = inst.op in ("load", "store") and accessed_value(inst).type is integer(8 * size)
+        if not is_odd or size not in (3, 5, 6, 7) or _is_dense(stream, access):
+            continue
+        shifts = range(0, 8 * size, 8)[:: -1 if body.layout.big_endian else 1]
+        places = [build.offset(pointer_of(inst), at) for at in range(size)]
+        if access.writes:
+            values = (build.resize(inst.operands[0] >> each, 8) for each in shifts)
+            parts = [build.store(x, at, 1) for x, at in zip(values, places, strict=True)]
+        else:
+            parts = [build.load(i8, each, 1) for each in places]
+            fields = (build.resize(x, 32 if size < 4 else 64) for x in parts)
+            word = reduce(Value.__or__, map(Value.__lshift__, fields, shifts))
+            inst.replacement = build.resize(word, 8 * size)
+        stream.accesses.remove(access)
+        for at, part in enumerate(parts, access.span.start):
+            body.flat.guards[part] = body.flat.guards[inst]
+            body.flat.originals[part] = body.flat.originals[inst]
+            stream.accesses.append(Access(part, Span(at, at + 1), access.guard, access.order))
 
 
 def _read_fields_as_words(body: Body, stream: Stream) -> None:
@@ -171,11 +197,15 @@ def _load(body: Body, stream: Stream, group: list[Access]) -> None:
             access.inst.replacement = build.extract(window, lane)
 
 
+def _is_dense(stream: Stream, access: Access) -> bool:
+    is_whole = stream.stride == access.span.end - access.span.start and not stream.pitch
+    return is_whole and access.guard is ALWAYS
+
+
 def _require_dense(stream: Stream, access: Access) -> None:
     type_ = accessed_value(access.inst).type
     is_whole_bytes = type_.bits and max(1, type_.count) * type_.bits % 8 == 0
-    is_dense = stream.stride == access.span.end - access.span.start and not stream.pitch
-    if not (is_whole_bytes and is_dense and access.guard is ALWAYS):
+    if not (is_whole_bytes and _is_dense(stream, access)):
         raise DeclinedError(f"it accesses {type_}, which does not go into lanes")
 
 

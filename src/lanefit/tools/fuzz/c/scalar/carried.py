@@ -167,8 +167,43 @@ def follower(loop: Loop) -> str:
     return f"{loop.at('o')} = {loop.value(loop.integer_of('a', f'a[{name}]'))}; {name} = i;"
 
 
+def _hidden_fields(loop: Loop, fields: str, first: str) -> str:
+    """A pointer to a structure, which for all that the compiler knows is in the output."""
+    name = loop.draft.fresh("fields")
+    loop.before.append(f"struct {{ {fields} }} {name}_ = {{ {first} }}, *{name} = &{name}_;")
+    loop.before.append(f'__asm__ volatile("" : "+r"({name}));')
+    return name
+
+
+def state_in_memory(loop: Loop) -> str:
+    """In a field, or in the output itself, where other stores may meet it."""
+    d, type_ = loop.draft, loop.narrow_type()
+    state = f"{_hidden_fields(loop, f'{type_} state;', 'k')}->state"
+    loop.after.append(f"r = r * 31 + {state};")
+    if not d.has_floats and d.chance(0.3):
+        state, type_ = d.one_of("o[k]", "o[-20]", "o[70]"), d.types["o"]
+    wide, x = f"({_unsigned(type_)}){state}", loop.value()
+    following = d.one_of(f"{wide} + {x}", f"{wide} * 69069 + 1", f"{wide} + 3", x, f"{wide} ^ {x}")
+    update = f"{f'if ({loop.test()})' * d.chance(0.25)} {state} = {following};"
+    return _seen(loop, state, type_, update, 0.8)
+
+
+def append(loop: Loop) -> str:
+    """The end is a field. It may be held against a capacity, which a call moves."""
+    d, type_ = loop.draft, loop.draft.types["o"]
+    index = d.one_of("int", "long", "u32")
+    fields = _hidden_fields(loop, f"{type_} *next, *all; {index} size, room;", "o, o, 0, 9 * k")
+    size, room = d.one_of(f"{fields}->size", f"({fields}->next - o)"), f"{fields}->room"
+    place = f"*{fields}->next++" if "next" in size else f"{fields}->all[{size}++]"
+    grow = f'{{ {room} += {room} + 1; r += i; __asm__ volatile("" ::: "memory"); }}'
+    check = d.one_of("", f"if ({size} == {room}) {grow}", f"if ({size} >= 30 * {room}) break;")
+    pushes = " ".join(f"{check} {place} = {loop.stored()};" for _ in range(d.one_of(1, 1, 2)))
+    loop.after.append(f"r = r * 31 + {size} + {room};")
+    return f"if ({loop.test()}) {{ {pushes} }}" if d.chance(0.15) else pushes
+
+
 STATEMENTS = (
     *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
     *(previous, previous, counter, flag, follower, place_of_extreme),
-    *(total_in_memory, total_in_memory),
+    *(total_in_memory, total_in_memory, state_in_memory, state_in_memory, append, append),
 )

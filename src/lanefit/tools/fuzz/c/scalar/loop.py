@@ -120,6 +120,9 @@ class Loop:
             f"for (j = 0; j < {count}; j += {d.one_of(2, 3, 'k')}{moves}) {{ {index} i = j;",
             f"for (j = {count}; j > 0; j--{moves}) {{ {index} i = j - 1;",
             f"for (j = {count}; j--; (void)0{moves}) {{ {index} i = {count} - 1 - j;",
+            f"for (long at = 0, on = 1; on; on = at < {count}, at += on, {up}",
+            f"for (long left = 3 * {count} - k; left > 0; left -= left < 3 ? left : 3, {up}",
+            f"for (u8 *p = (u8 *)a, *end = p + {count}; end - p > k - 1; p++, {up}",
             f"for (u32 w = -9 * k; w != {count} - 9u * k; w++{moves}) {{ int i = w + 9 * k;",
         )
         if d.types["a"] not in FLOATS and count == "n" and d.chance(0.04):
