@@ -28,11 +28,11 @@ from lanefit.passes.widen.columns import goes_down_columns
 from lanefit.passes.widen.detours import find_detours
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.flatten import flatten, obstacle
-from lanefit.passes.widen.gate import Savings
+from lanefit.passes.widen.gate import SINGLES, Savings
 from lanefit.passes.widen.graph import DeclinedError, Flat
 from lanefit.passes.widen.phases import round_length
 from lanefit.passes.widen.reading import read_body
-from lanefit.passes.widen.splice import SINGLES, Region, Version
+from lanefit.passes.widen.splice import Region, Version
 from lanefit.passes.widen.unrolling import are_unrolled, size
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target

@@ -41,6 +41,7 @@ class Bound:
     limit: Polynomial
     bits: int
     last_exit: Exit | None = None  # the exit that it stands for, if that ends the iteration
+    is_final: bool = True  # or else a detour may move it
 
     @property
     def is_last(self) -> bool:

@@ -18,13 +18,13 @@ from functools import cache, reduce
 
 from lanefit.ir import build, edit
 from lanefit.ir.types import ptr, vector
-from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
+from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import Junction
 from lanefit.passes.widen import columns
 from lanefit.passes.widen.accesses import Memory
 from lanefit.passes.widen.body import UNLIMITED, Table, Tally
 from lanefit.passes.widen.choices import set_lane
-from lanefit.passes.widen.entry import Entry, all_of, in_one_page
+from lanefit.passes.widen.entry import Entry, all_of, hidden, in_one_page
 from lanefit.passes.widen.graph import ALWAYS, TRUE, operands_first
 from lanefit.passes.widen.step import Step
 
@@ -124,9 +124,9 @@ class Stages:
                     each.stream is stream and not each.is_readable
                     for each in self._body.tables.values()
                 )
-                memory.origins[stream] = (
-                    self._place(_hidden(origin), block) if is_beyond else origin
-                )
+                if is_beyond:  # which is safe within a page, but LLVM must not know the object
+                    origin = self._place(hidden(origin), block)
+                memory.origins[stream] = origin
         if doubtful := [each for each in self._body.tables.values() if not each.is_readable]:
             block = self._probe_tables(doubtful, block, start)
         for lookup, table in self._body.tables.items():
@@ -286,11 +286,3 @@ class Stages:
         if not (body.stores or self.carried) and step.width > 1 and body.period == 1:
             destination = self._way_out([step.position + set_lane(leaving, step, last=False)])
         step.leave_if(build.reduce("or", leaving), destination)
-
-
-def _hidden(pointer: Value) -> Value:
-    """Reading past an object is safe within its page, but LLVM must not know the object."""
-    hide = Symbol(ptr, 'asm "", "=r,0"')
-    call = Instruction("call", ptr, [hide, pointer])
-    call.template = ("call ptr ", "(ptr ", ") nounwind memory(none)")
-    return call

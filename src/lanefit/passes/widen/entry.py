@@ -10,7 +10,7 @@ from lanefit.analysis.induction import trips_while
 from lanefit.analysis.ranges import limits
 from lanefit.ir import build, edit
 from lanefit.ir.types import Type, integer, ptr
-from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
 from lanefit.passes.widen.body import Body, Bound, Check, Stream, span_of
 from lanefit.passes.widen.graph import TRUE, DeclinedError, is_inside, operands_first
 from lanefit.passes.widen.windows import LONGEST_STRIDE
@@ -20,6 +20,13 @@ PAGE = 4096  # the smallest that any target has
 
 def all_of(tests: list[Value]) -> Value:
     return reduce(Value.__and__, tests) if tests else TRUE
+
+
+def hidden(value: Value) -> Value:
+    """The same value, of which LLVM then knows nothing."""
+    call = Instruction("call", value.type, [Symbol(ptr, 'asm "", "=r,0"'), value])
+    call.template = (f"call {value.type} ", f"({value.type} ", ") nounwind memory(none)")
+    return call
 
 
 class Entry:
@@ -35,6 +42,14 @@ class Entry:
         self.most_trips = (1 << self.index_type.bits - 2) // LONGEST_STRIDE
         self.trips: Value = Number(self.index_type, self.most_trips)
         self.may_repeat: Value = TRUE
+        self.final_counts: list[Value] = []  # the iterations up to each bound that ends the loop
+        # LLVM would keep a counter of its own in the scalar loop for each use that follows.
+        self.resumed = {
+            start: self.place(hidden(start))
+            for start in (each.start for each in body.evolution.counters.values())
+            if body.flat.loop.defines(start) and start.type in (ptr, self.index_type)
+        }
+        self._first |= self.resumed
 
     @property
     def _is_endless(self) -> bool:
@@ -79,9 +94,11 @@ class Entry:
 
     def count_trips(self, *, leaves_last: bool, is_clamped: bool) -> Value:
         """Returns how many iterations the bounds let the steps take from the scalar loop."""
-        counts = [self._trips_within(each, leaves_last) for each in self.body.bounds]
+        bounds = self.body.bounds
+        counts = [build.freeze(self._trips_within(each, leaves_last)) for each in bounds]
+        self.final_counts = [x for x, bound in zip(counts, bounds, strict=True) if bound.is_final]
         if counts:
-            self.trips = self.place(reduce(build.umin, map(build.freeze, counts)))
+            self.trips = self.place(reduce(build.umin, counts))
         if counts and is_clamped:
             self.trips = self.place(build.umin(self.trips, self.most_trips))
         counted, self._block = self.trips, self.choose

@@ -23,12 +23,14 @@ def read_exit(body: Body, exit_: Exit) -> None:
         elif bound := bound_while(body, condition, holds=not leaves_if):
             flat = body.flat
             is_last = flat.latches == [exit_.source] and flat.events[-1] is exit_
-            is_last &= exit_.destination not in flat.loop
+            is_last &= (is_final := exit_.destination not in flat.loop)
             # Where two counters meet, the sum of their ways may wrap in the very last iteration.
             is_last &= any(
                 body.evolution.step(body.evolution.of(x)) == 0 for x in condition.operands
             )
-            body.bounds.append(replace(bound, last_exit=exit_ if is_last else None))
+            body.bounds.append(
+                replace(bound, last_exit=exit_ if is_last else None, is_final=is_final)
+            )
         else:
             body.exits.append(leaves)
 

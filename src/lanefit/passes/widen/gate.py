@@ -7,6 +7,7 @@ be felt, it goes to a plain copy of the loop, or of the loop around it.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import reduce
 from math import ceil
 from typing import NamedTuple
 
@@ -22,7 +23,9 @@ from lanefit.passes.widen.graph import TRUE, operands_first
 from lanefit.passes.widen.rows import Rows, reads_ahead_safely
 from lanefit.passes.widen.unrolling import size
 
-_LONGEST_COPIED = 40  # instructions of a search; in a longer one the countdown is not felt
+SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
+_LONGEST_COPIED = 60  # instructions of a search; in a longer one the countdown is not felt
+_LONGEST_DETOURS = 80  # instructions that are copied with it; a vector grows in about 50
 _FEW_ROWS = 8  # that share the tests of a small block
 
 
@@ -99,14 +102,20 @@ class Gate:
 
         A loop is *closed* if only phis on its exits use its values. Returns the new blocks.
         """
-        body, counting = self._body, self._entry.count.instructions
+        body, count, counts = self._body, self._entry.count, self._entry.final_counts
         flat, inner = body.flat, body.flat.loop
-        if not (body.restarts and body.bounds):
+        if not (body.restarts and counts):
             return []
+        needed = operands_first(counts, lambda each: each.operands if each.block is count else ())
+        resumed = self._entry.resumed
+        counting = [x for x in needed if isinstance(x, Instruction) and x.block is count]
+        counting = [each for each in counting if each not in resumed.values()]
         source, *others = toolkit.edges_into(inner, from_inside=False)
         loop = inner.parent if is_row and inner.parent else inner
-        is_plain = not (inner.parent or flat.nests or flat.avoided or body.has_borders)
-        is_small = size(inner) <= _LONGEST_COPIED and source.terminator.op == "br"
+        is_plain = not (inner.parent or flat.nests or body.has_borders)
+        rare = sum(len(each.instructions) for each in flat.avoided)
+        is_small = size(inner) - rare <= _LONGEST_COPIED and rare <= _LONGEST_DETOURS
+        is_small &= source.terminator.op == "br"
         if others or not (is_row or (is_closed and is_plain and is_small)):
             return []
         # Either way is right, so the count may be off by one.
@@ -115,11 +124,14 @@ class Gate:
             for phi in inner.header.phis()
             for each in (phi, phi.value_from(flat.entering))
         }
+        firsts |= {each: firsts[start] for start, each in resumed.items()}
         used = (firsts.get(each, each) for inst in counting for each in inst.operands)
         if not all(map(can_hoist, counting)) or any(map(loop.defines, used)):
             return []
         fork = edit.split_edge(toolkit.edges_into(loop, from_inside=False)[0], loop.header, "fork")
         plain, origin = toolkit.copy_loop(loop), fork.instructions.pop()
-        enough = toolkit.copy_instructions(counting, firsts, fork).get(self.enough, self.enough)
-        edit.place(build.branch(build.freeze(enough), loop.header, plain[0]), fork, origin)
+        copies = toolkit.copy_instructions(counting, firsts, fork)
+        trips = reduce(build.umin, (copies[each] for each in counts))
+        enough = build.compare("uge", trips, self.least + SINGLES)
+        edit.place(build.branch(enough, loop.header, plain[0]), fork, origin)
         return [fork, *plain]

@@ -19,10 +19,9 @@ from lanefit.passes.loops import toolkit
 from lanefit.passes.widen.body import Body, Bound
 from lanefit.passes.widen.emit import Plan, Stages
 from lanefit.passes.widen.entry import Entry
-from lanefit.passes.widen.gate import Gate, Savings
+from lanefit.passes.widen.gate import SINGLES, Gate, Savings
 from lanefit.passes.widen.graph import TRUE
 
-SINGLES = 8  # scalar iterations in a row; a search that ends within them pays for no wide step
 _FEWEST_BETWEEN_DETOURS = 32  # iterations, which pay for the tests and a mispredicted branch
 
 
