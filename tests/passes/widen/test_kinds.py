@@ -421,6 +421,23 @@ KINDS = [
             "for (const u8 *end = a + n; end - a >= 3; a += 3) *o++ = a[0] - a[2];",
         ),
     ),
+    ("a load of stride 2", program("either_of_a_pair", "EACH o[i] = a[2 * i + (b[i] > 3)];")),
+    ("a store of stride 4", program("other_byte_order", "EACH o[i ^ 3] = a[i];")),
+    (
+        "a store of stride 3",
+        program("one_hot", "EACH { FILL(o + 3 * i, 0, 3); o[3 * i + a[i] % 3] = 1; }"),
+    ),
+    (
+        "widened",
+        program(
+            "local_palette",
+            "EACH { u8 p[] = { a[i], a[i + 1], (a[i] + a[i + 1]) / 2, 0 }; o[i] = p[b[i] & 3]; }",
+        ),
+    ),
+    (
+        "a last value in each iteration",
+        program("gaps_filled", "u16 x = k; EACH { if (a[i] > 3) x = a[i]; o[i] = x; }", "u16 u16"),
+    ),
     ("a reduction", program("equal_keys", "EACH r += !DIFFER(a + 3 * i, b, 3);")),
     *(
         (
@@ -492,5 +509,6 @@ def test_the_kinds_that_need_wide_pointers():
 
 def test_loops_that_gain_much_are_widened_unasked():
     names = "hash", "constant_table", "guarded_division", "compression", "place", "search"
+    names += "local_palette", "either_array", "end_in_a_field", "equal_keys"
     found = results_of([each for each in PROGRAMS if each.name in names], is_eager=False)
     assert {(each.verdict.status, each.widened) for each in found.values()} == {(Status.SAME, 1)}

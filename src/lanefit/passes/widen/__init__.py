@@ -160,7 +160,7 @@ class Loops:
     def _read_from(self, loop: Loop, entering: Block, turns: int = 1) -> Body:
         flat = Flat(loop, entering, self.detours(loop), turns)
         flatten(self.function.module, flat, self._inner[loop])
-        return read_body(self.function, self.target, flat)
+        return read_body(self.function, self.target, flat, self._users)
 
     def version(self, body: Body, plan: Plan) -> Version:
         return Version(body, plan, self.flow, self._users)

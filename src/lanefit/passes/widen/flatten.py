@@ -18,6 +18,7 @@ from lanefit.passes.widen import library
 from lanefit.passes.widen.graph import (
     ALWAYS,
     FALSE,
+    LIFETIME,
     TRUE,
     DeclinedError,
     Exit,
@@ -67,7 +68,7 @@ def obstacle(inst: Instruction, module: Module) -> str:
     if inst.op in _BYTE_MOVES and inst.operands[3] == FALSE:
         is_short = 1 < (number(inst.operands[2]) or 0) <= _LONGEST_COPY
         return "" if is_short else "it fills or copies memory of a size that is large or not known"
-    if inst.op in (*_ACCESSES, *NOTES, "phi", "br", "switch") or traits.is_pure(inst):
+    if inst.op in (*_ACCESSES, *NOTES, *LIFETIME, "phi", "br", "switch") or traits.is_pure(inst):
         return ""
     if inst.op.startswith(("ordered.", "atomicrmw", "cmpxchg", "fence")):
         return "it has a volatile or atomic access"
@@ -152,7 +153,9 @@ class _Flattener:
         if inst.op in NOTES:
             return
         operands = list(map(self.value, inst.operands))
-        if inst.op in _BYTE_MOVES:
+        if inst.op in LIFETIME:
+            self._mark(operands[-1], inst.op, guard)
+        elif inst.op in _BYTE_MOVES:
             self._move_memory(inst, operands, guard)
         elif size := library.compared_bytes(inst, self._module):
             sides = (self._loads(i8, each, size, inst, guard) for each in operands[1:3])
@@ -202,6 +205,9 @@ class _Flattener:
         if not (self._has_constants and inst.operands):
             return None
         return (self.phases and self.phases.simplified(inst)) or _folded(inst)
+
+    def _mark(self, slot: Value, mark: str, guard: Guard) -> None:
+        self._flat.lifetimes.setdefault(slot, []).append((mark, guard))
 
     def _pin(self, inst: Instruction, guard: Guard) -> None:
         self._flat.guards[inst] = guard
@@ -323,6 +329,9 @@ class _InnerFlattener(_Flattener):
         else:
             raise DeclinedError("an inner loop stores to many places")
         return copy
+
+    def _mark(self, slot: Value, mark: str, guard: Guard) -> None:
+        raise DeclinedError("an inner loop keeps an array on the stack")
 
     def _exit(self, exit_: Exit) -> None:
         raise DeclinedError("an inner loop leaves it")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.memory import steps_of
 from lanefit.analysis.ranges import signed_range
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import number, signed_number
-from lanefit.ir.types import ceil_power_of_two, i1, i32, integer, is_power_of_two, ptr, vector
+from lanefit.ir.types import Type, ceil_power_of_two, i1, i32, integer, is_power_of_two, ptr, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.carried import Carried
@@ -276,8 +276,15 @@ def scanned(lanes: Value, op: str, step: Step) -> Value:
         for level in range((count - 1).bit_length()):
             word = word.combine(op, word.combine(shift, 1 << level))
         return build.bitcast(word, lanes.type)
-    target = step.body.target
-    block = (target.shuffles.block_bits or target.register_bits) // max(8, lanes.type.bits)
+    for mask in scan_masks(lanes.type, step):
+        lanes = lanes.combine(op, build.shuffle(lanes, mask, neutral))
+    return lanes
+
+
+def scan_masks(type_: Type, step: Step) -> Iterator[list[int]]:
+    """For each round, the earlier lane that each is combined with, or one of a neutral vector."""
+    target, count = step.body.target, type_.count
+    block = (target.shuffles.block_bits or target.register_bits) // max(8, type_.bits)
     block = block if is_power_of_two(count) else count
     for distance in (1 << level for level in range((count - 1).bit_length())):
         # Within a block the lanes slide. Beyond, each upper half takes the lower half's total.
@@ -286,9 +293,7 @@ def scanned(lanes: Value, op: str, step: Step) -> Value:
             if distance < block
             else (lambda n, d: n - n % d - 1 if n & d else count + n)
         )
-        mask = (earlier(n, distance) for n in range(count))
-        lanes = lanes.combine(op, build.shuffle(lanes, mask, neutral))
-    return lanes
+        yield [earlier(n, distance) for n in range(count)]
 
 
 class Cursor(Fold):

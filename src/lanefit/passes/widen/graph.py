@@ -20,6 +20,7 @@ from lanefit.passes.normalize.folding import folded
 
 Node = TypeVar("Node")
 TRUE, FALSE = Number(i1, 1), Number(i1, 0)
+LIFETIME = ("llvm.lifetime.start", "llvm.lifetime.end")
 NEST, RESULT = "nest", "result"  # operations that only this graph has
 
 
@@ -170,6 +171,7 @@ class Flat:
     guards: dict[Value, Guard] = field(default_factory=dict)  # of what must not be speculated
     latches: list[Block] = field(default_factory=list)
     doubts: dict[Value, Value] = field(default_factory=dict)  # when each of these values is wrong
+    lifetimes: dict[Value, list[tuple[str, Guard]]] = field(default_factory=dict)  # by stack slot
     is_unrolled: bool = False  # its inner loops are written out
     nests: dict[Value, Nest] = field(default_factory=dict)  # by node, inner ones first
 

@@ -19,6 +19,7 @@ from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.widen.graph import Flat
 
 _LONGEST_ROUND, _LONGEST_WRITTEN_OUT = 12, 400  # iterations; instructions
+_LARGEST_GROUP = 8
 _LARGEST_FACTOR = 64  # as in the place of a packed field, `i * 5 / 8`
 _REMAINDERS, _QUOTIENTS = ("urem", "srem", "and"), ("udiv", "sdiv", "lshr", "ashr")
 _SIGNED = ("srem", "sdiv", "ashr", "sext")
@@ -34,6 +35,12 @@ def _divisor(inst: Value) -> int:
         by = by + 1 if inst.op == "and" else 1 << min(by, _LONGEST_ROUND)
         by *= is_power_of_two(by)
     return by if 1 < by <= _LONGEST_ROUND else 0
+
+
+def _swapped_within(inst: Value) -> int:
+    """For `i ^ 3`, as in a memory of the other byte order, the size of a group; or else 0."""
+    flipped = number(inst.operands[1]) or 0 if inst.op == "xor" else 0
+    return 1 << flipped.bit_length() if 0 < flipped < _LARGEST_GROUP else 0
 
 
 def _counts_up(phi: Instruction, loop: Loop, layout: DataLayout) -> int | None:
@@ -79,6 +86,9 @@ def round_length(loop: Loop, layout: DataLayout) -> int:
                 lengths.append(by // gcd(by, step))
                 (slow if inst.op in _QUOTIENTS else cyclic).add(inst)
                 is_needed |= not is_power_of_two(by) or step % by > 1
+            elif group := _swapped_within(inst):
+                lengths.append(group // gcd(group, step))
+                is_needed = True
             elif inst.op in ("trunc", "zext", "sext", "add") or _factor(inst):
                 steps[inst] = step * (_factor(inst) or 1)
         if inst.op in ("getelementptr", "zext", "sext", "and") and not slow.isdisjoint(
@@ -128,6 +138,8 @@ class Phases:
                 return Number(inst.type, first % by)
             if is_whole:
                 return build.resize(self._rounds * (step // by) + first // by, inst.type.bits)
+        elif (group := _swapped_within(inst)) and step % group == 0:
+            return inst.operands[0] + ((first ^ (number(inst.operands[1]) or 0)) - first)
         elif inst.op == "add" and (term := signed_number(inst.operands[1])) is not None:
             signs = _signs(inst, signs) * (first + term >= 0)
             self._counted[inst] = _Counted(first + term, step, signs)

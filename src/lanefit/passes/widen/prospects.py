@@ -137,7 +137,7 @@ def llvm_may_vectorize(body: Body) -> bool:
     data = body.data()
     if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
         return False
-    if body.flat.nests or body.flat.doubts or body.watched or body.tallies:
+    if body.flat.nests or body.flat.doubts or body.flat.lifetimes or body.watched or body.tallies:
         return False
     if set(body.evolution.guesses.values()) - {1}:  # LLVM's vector loop is only for a stride of 1
         return False
@@ -155,6 +155,7 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
         or body.tables
         or body.premises
         or body.may_give_up
+        or body.flat.lifetimes
         or any(each.op in traits.OVERFLOWING for each in body.flat.loop.header.instructions)
     ):
         return False

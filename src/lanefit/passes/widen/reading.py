@@ -6,6 +6,7 @@ from lanefit.ir.constants import number
 from lanefit.ir.function import Function
 from lanefit.ir.types import i1
 from lanefit.ir.values import Instruction, Value
+from lanefit.passes.loops.toolkit import Users
 from lanefit.passes.widen import (
     borders,
     choices,
@@ -25,11 +26,13 @@ from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exact_sums import read_exact_sum
 from lanefit.passes.widen.fields import promote_fields
-from lanefit.passes.widen.forks import split_chosen_accesses
+from lanefit.passes.widen.fills import Fill
+from lanefit.passes.widen.forks import split_by_index, split_by_pointer
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.pointers import take_as_integers
 from lanefit.passes.widen.polynomials import read_horner
 from lanefit.passes.widen.rereads import choose_among_loaded
+from lanefit.passes.widen.scratch import dissolve_scratch
 from lanefit.passes.widen.shadows import add_shadows
 from lanefit.passes.widen.strides import assume_full_strides
 from lanefit.passes.widen.windows import find_windows
@@ -38,8 +41,9 @@ from lanefit.targets.target import Target
 _MOVES = ("shufflevector", "extractelement", "insertelement", portable.SPLAT, portable.BUILD)
 
 
-def read_body(function: Function, target: Target, flat: Flat) -> Body:
+def read_body(function: Function, target: Target, flat: Flat, users: Users) -> Body:
     body = Body(function, target, flat)
+    dissolve_scratch(body, users)
     if not flat.has_columns:
         promote_fields(body)
     recurrences.find_unchanged(body)
@@ -49,13 +53,14 @@ def read_body(function: Function, target: Target, flat: Flat) -> Body:
         nests.count_iterations(body, nest)
     body.evolution.find_counters()
     assume_full_strides(body)
-    split_chosen_accesses(body)
+    split_by_pointer(body)
     streams.guess_strides(body)
     for counter in body.evolution.counters:
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
     cycles.find_cycles(body)
     choose_among_loaded(body)
+    split_by_index(body)
     if not flat.has_columns:
         tallies.find_tallies(body)
         add_shadows(body)
@@ -136,7 +141,11 @@ def _settle_phis(body: Body) -> None:
             kind.settle()
     used, cursors = set[Value](body.data()), {each.cursor for each in body.streams}
     for phi, kind in list(body.carried.items()):
-        if phi in used and not kind.has_lanes:
+        is_last_value = isinstance(kind, choices.Choice) and not kind.contest
+        if phi in used and is_last_value and phi.type.bits in (8, 16, 32, 64):
+            assert isinstance(kind, choices.Choice)
+            body.carried[phi] = body.carried[kind.following.resolved()] = Fill(kind)
+        elif phi in used and not kind.has_lanes:
             raise DeclinedError("it uses a running result")
         if not isinstance(kind, folds.Fold):
             continue

@@ -224,7 +224,7 @@ def _guard_of_load(body: Body, stream: Stream, group: list[Access]) -> Value | N
             return None
         if not body.exits and all(each.guard is ALWAYS for each in group):
             return None
-    if body.exits or guard is ALWAYS:
+    if body.exits or (guard is ALWAYS and stream.certain):
         raise DeclinedError("a load is only known to be safe in some iterations")
     is_dense = {each.span for each in group} == {span} and stream.stride == span.end - span.start
     is_masked = body.flat.turns > 1 or body.target.has(traits.MASKED_LOAD, group[0].inst.type)

@@ -105,9 +105,10 @@ def total_in_memory(loop: Loop) -> str:
 
 def last_value(loop: Loop) -> str:
     d = loop.draft
-    name, value = loop.variable(loop.narrow_type(), -1), d.one_of("i", "k", loop.value())
+    type_ = loop.narrow_type()
+    name, value = loop.variable(type_, -1), d.one_of("i", "k", loop.value())
     guard = d.one_of("", f"if ({loop.test()})", f"if ({loop.rare_test()})", f"if ({name} == -1)")
-    return f"{guard} {name} = {value};"
+    return _seen(loop, name, type_, f"{guard} {name} = {value};", 0.4)
 
 
 def hashing(loop: Loop) -> str:

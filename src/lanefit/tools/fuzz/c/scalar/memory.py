@@ -129,6 +129,38 @@ def chosen_place(loop: Loop) -> str:
     return use(loop, loop.integer_of("a", f"{chosen}[{d.one_of(0, 0, 1)}]"))
 
 
+def place_in_a_row(loop: Loop) -> str:
+    """Data picks one of a few neighbours, or the counter swaps them."""
+    d = loop.draft
+    count = d.one_of(2, 3, 4, 4)
+    x = loop.load()
+    index = d.one_of(f"(u8){x} % {count}", f"({loop.test()} ? {count - 1} : 0)", f"({x} & 1) - 1")
+    array = d.one_of("a", "o")
+    place = loop.at(array, index, d.one_of(count, count, 1))
+    if d.chance(0.3):
+        place = f"{array}[{d.one_of('i', 'i', '2 * i', '(i + 1)')} ^ {d.one_of(1, 2, 3, 7)}]"
+    if array == "a":
+        return use(loop, loop.integer_of("a", place))
+    cleared = "".join(f"{loop.at('o', c, count)} = 0; " for c in range(count * d.chance(0.5)))
+    return f"{cleared}{place} = {loop.stored()};"
+
+
+def local_array(loop: Loop) -> str:
+    """In a near miss, data picks the element to write, or the array outlives the iteration."""
+    d, type_ = loop.draft, loop.narrow_type()
+    count, name = d.one_of(2, 3, 4, 4, 9), loop.draft.fresh("local")
+    elements = ", ".join(str(loop.value()) for _ in range(count))
+    lines = [f"{type_} {name}[{count}] = {{ {elements} }};"]
+    if d.chance(0.15):
+        loop.before.append(f"{type_} {name}[{count}] = {{ k }};")
+        lines = []
+    if d.chance(0.5) or not lines:
+        place = d.one_of(0, 1, 1, f"(u8){loop.load()} % {count}")
+        lines.append(f"if ({loop.test()}) {name}[{place}] = {loop.value()};")
+    element = f"{name}[(u8){d.one_of(loop.load(), loop.value(), 'k')} % {count}]"
+    return f"{{ {' '.join(lines)} {use(loop, of_type(element, type_))} }}"
+
+
 def same_bytes(loop: Loop) -> str:
     d = loop.draft
     size = d.one_of(2, 3, 4, 4, 8, 9)
@@ -332,4 +364,5 @@ STATEMENTS = (
     *(guarded_load, guarded_load, division, compress, compress, expand, row_of_a_block),
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
     *(pixel_in_two_ways, chosen_place, chosen_place, bits_apart, same_bytes, checked),
+    *(place_in_a_row, place_in_a_row, local_array),
 )
