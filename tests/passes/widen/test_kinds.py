@@ -435,7 +435,11 @@ KINDS = [
         ),
     ),
     (
-        "a last value in each iteration",
+        "a running extreme",
+        program("peak", "float p = b[0]; EACH { if (a[i] > p) p = a[i]; o[i] = p; }", **_FLOATS),
+    ),
+    (
+        "a running last value",
         program("gaps_filled", "u16 x = k; EACH { if (a[i] > 3) x = a[i]; o[i] = x; }", "u16 u16"),
     ),
     ("a reduction", program("equal_keys", "EACH r += !DIFFER(a + 3 * i, b, 3);")),

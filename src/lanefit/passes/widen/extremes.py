@@ -48,7 +48,7 @@ class FloatExtreme(Carried):
 
     def __init__(self, body: Body, choice: Choice, contest: Contest) -> None:
         super().__init__(body, choice.phi)
-        self._value, self._entered = choice.value, choice.entered
+        self.choice, self._value, self._entered = choice, choice.value, choice.entered
         self._predicate = f"o{contest.predicate[1]}t"
         self.may_give_up = self._value.op != "llvm.fabs"
         body.requirements.append(~_is_negative_zero(self.start))

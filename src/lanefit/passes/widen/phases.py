@@ -43,6 +43,11 @@ def _swapped_within(inst: Value) -> int:
     return 1 << flipped.bit_length() if 0 < flipped < _LARGEST_GROUP else 0
 
 
+def _is_cut(inst: Value) -> bool:
+    """LLVM writes the extension of an `int` index as a mask on a wider counter."""
+    return inst.op == "and" and number(inst.operands[1]) == (1 << 32) - 1
+
+
 def _counts_up(phi: Instruction, loop: Loop, layout: DataLayout) -> int | None:
     """The first value of a counter that goes up by one from a small natural number."""
     counter = counter_of(phi, loop, layout) if phi.type.bits >= 32 and phi.type.is_int else None
@@ -89,7 +94,7 @@ def round_length(loop: Loop, layout: DataLayout) -> int:
             elif group := _swapped_within(inst):
                 lengths.append(group // gcd(group, step))
                 is_needed = True
-            elif inst.op in ("trunc", "zext", "sext", "add") or _factor(inst):
+            elif inst.op in ("trunc", "zext", "sext", "add") or _factor(inst) or _is_cut(inst):
                 steps[inst] = step * (_factor(inst) or 1)
         if inst.op in ("getelementptr", "zext", "sext", "and") and not slow.isdisjoint(
             inst.operands
@@ -147,6 +152,8 @@ class Phases:
             self._counted[inst] = _Counted(first * factor, step * factor, _signs(inst, signs))
         elif inst.op in ("zext", "sext"):
             self._counted[inst] = _Counted(first, step, "su" * is_whole)
+        elif _is_cut(inst):
+            self._counted[inst] = _Counted(first, step, "")
         elif inst.op == "trunc" and inst.type.bits >= 8:
             self._counted[inst] = _Counted(first, step, _signs(inst, signs))
         return None

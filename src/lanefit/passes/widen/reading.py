@@ -19,6 +19,7 @@ from lanefit.passes.widen import (
     nests,
     periods,
     recurrences,
+    running,
     streams,
     tallies,
 )
@@ -26,7 +27,6 @@ from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exact_sums import read_exact_sum
 from lanefit.passes.widen.fields import promote_fields
-from lanefit.passes.widen.fills import Fill
 from lanefit.passes.widen.forks import split_by_index, split_by_pointer
 from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.pointers import take_as_integers
@@ -141,12 +141,8 @@ def _settle_phis(body: Body) -> None:
             kind.settle()
     used, cursors = set[Value](body.data()), {each.cursor for each in body.streams}
     for phi, kind in list(body.carried.items()):
-        is_last_value = isinstance(kind, choices.Choice) and not kind.contest
-        if phi in used and is_last_value and phi.type.bits in (8, 16, 32, 64):
-            assert isinstance(kind, choices.Choice)
-            body.carried[phi] = body.carried[kind.following.resolved()] = Fill(kind)
-        elif phi in used and not kind.has_lanes:
-            raise DeclinedError("it uses a running result")
+        if phi in used and not kind.has_lanes:
+            body.carried[phi] = body.carried[kind.following.resolved()] = running.with_lanes(kind)
         if not isinstance(kind, folds.Fold):
             continue
         if phi in cursors or phi.type.is_pointer:

@@ -68,6 +68,7 @@ def extreme(loop: Loop) -> str:
         type_ = d.one_of(d.types["a"], loop.narrow_type())
         x, first = str(d.one_of(loop.load("a"), loop.value())), d.one_of("0", "k", "-1", "a[0]")
     relation, updates = d.one_of("<", ">", "<=", ">="), []
+    is_seen = d.chance(0.3) and (not d.has_floats or d.types["o"] == type_)
     for _ in range(d.one_of(1, 1, 2)):
         best = loop.variable(type_, first)
         wins = d.one_of(*[f"x {relation} {best}"] * 3, f"!(x {relation} {best})")
@@ -80,7 +81,8 @@ def extreme(loop: Loop) -> str:
         updates.append(f"if ({wins}) {{ {' '.join(kept)} }}")
         relation = relation.translate(_MIRROR) if d.chance(0.7) else relation
         first = d.one_of(first, first, "0")
-    return f"{{ {type_} x = {x}; {d.one_of(' ', ' else ').join(updates)} }}"
+    lines = [d.one_of(" ", " else ").join(updates), *[f"{loop.at('o')} = {best};"] * is_seen]
+    return f"{{ {type_} x = {x}; {' '.join(lines[:: d.one_of(1, -1)])} }}"
 
 
 def place_of_extreme(loop: Loop) -> str:
