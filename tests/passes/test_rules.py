@@ -93,6 +93,10 @@ def lanewise(op, d, x, y):
     return d.binary(op, x, y)
 
 
+def difference_from(zero, d, x):
+    return d.binary("fsub", real(x.type, zero), x)
+
+
 def shift(op, d, x, y):
     return d.binary(op, x, d.binary("and", y, x.type.bits - 1))
 
@@ -266,6 +270,7 @@ DOTS = [
 ]
 FROM_FLOATS = each(conversion, "fptosi fptoui fptosi.sat fptoui.sat", [i8, i16, i32, i64])
 ON_SMALL_FLOATS = [*each(conversion, "fpext", [f32, f64]), *each(conversion, "fptosi.sat", [i16])]
+ON_SMALL_FLOATS += each(difference_from, [-0.0, 0.0])
 # The element, the tables that hold the operands, and the rules.
 GROUPS = [
     *((e, f"x{e.bits} y{e.bits}", FOR_ALL_WIDTHS) for e in (i8, i16, i32, i64)),

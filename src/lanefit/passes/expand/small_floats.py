@@ -72,6 +72,15 @@ def change_sign(inst: Instruction, context: Rewriter) -> Value | None:
     return _recast(result | sign[0] & _SIGN if sign else result, inst.type.element)
 
 
+@RULES.on("fsub")
+def negate(inst: Instruction, context: Rewriter) -> Value | None:
+    """A difference from -0 needs no rounding."""
+    zero, x = inst.operands
+    is_negation = isinstance(zero, Number) and zero.value == _SIGN
+    is_ours = _is_small(inst.type, context.target)
+    return Instruction("fneg", inst.type, [x]) if is_negation and is_ours else None
+
+
 @RULES.on(*_THROUGH_FLOAT, *_TO_OTHER_TYPES, "llvm.fma")
 def compute_in_float(inst: Instruction, context: Rewriter) -> Value | None:
     """A half's fused multiply-add needs a double, and a bfloat's needs more."""
