@@ -109,8 +109,8 @@ def _is_sure_to_lose(inst: Instruction, target: Target) -> bool:
 
 def _may_go_wrong(inst: Instruction, target: Target) -> bool:
     """Or may not be what the user asked for, as with a vector library."""
-    is_masked = target.mask_registers and any(x.op == traits.MASKED_LOAD for x in inst.operands)
-    if is_masked and inst.op not in traits.NEVER_A_SHUFFLE:  # it may read all lanes
+    is_masked = any(each.op == traits.MASKED_LOAD for each in inst.operands)
+    if is_masked and target.folds_masked_loads and inst.op not in traits.NEVER_A_SHUFFLE:
         return True
     if inst.op in ("extractelement", "insertelement"):  # LLVM can lose an index's bounds
         index = inst.operands[-1]

@@ -72,6 +72,7 @@ class Target:
     fuses_loops: bool = True  # a loop over short vectors may be widened to fill its registers
     # LLVM 22's pipeliner can get an offset wrong where a loop loads and stores through one pointer.
     pipeliner_errs: bool = False
+    folds_masked_loads: bool = False  # LLVM may fold one into a shuffle, which reads every lane
     most_fused_iterations: int = 0  # where filling a register takes more than most loops run
     longest_straight_code: int = 0  # instructions that are not worth a loop
     slice_registers: int = 4  # of one value, side by side in a slice

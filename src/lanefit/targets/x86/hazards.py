@@ -44,7 +44,7 @@ def fence_masked_loads(function: Function, target: Target) -> None:
     A shuffle then reads the lanes that are switched off, and faults on them.
     """
     loads = [each for each in function.instructions() if each.op == traits.MASKED_LOAD]
-    if not (loads and target.mask_registers):
+    if not (loads and target.folds_masked_loads):
         return
     users, fences = function.users(), dict[Value, list[Instruction]]()
 

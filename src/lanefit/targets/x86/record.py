@@ -117,6 +117,7 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
         "register_bits": 512,
         "registers": 32,
         "mask_registers": True,
+        "folds_masked_loads": True,
         "masked_tails": True,
         "stages_accesses": False,
         "miscompiled": {"shufflevector": vector(33, i8)},
