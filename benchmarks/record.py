@@ -66,7 +66,8 @@ def _driver(kernels):
         for name in kernel.buffers:
             data = kernel.data(name, _blocks(kernel))
             text = "".join(f"\\x{byte:x}" for byte in data)
-            lines.append(f'static _Alignas(128) char {name}_{n}[] = "{text}";')
+            # A loop that reads ahead stops at the end of each page, so its place would count.
+            lines.append(f'static _Alignas(4096) char {name}_{n}[] = "{text}";')
         lines += [
             f"void kernel_{n}(void *, void *, void *, long);",
             f"void run_{n}(void) {{ kernel_{n}(out_{n}, a_{n}, b_{n}, {_blocks(kernel)}); }}",

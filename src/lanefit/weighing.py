@@ -21,7 +21,7 @@ from lanefit.ir.writer import write_function
 from lanefit.llvm import client
 from lanefit.llvm.trial import blocks_of
 from lanefit.passes.widen import Loops, packs, pixels, prospects, sizing, speculation, words
-from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.gate import Savings
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.outline import HEADER, Outlined, loop_alone, scalar_copy
@@ -39,7 +39,7 @@ _LEAST_GAIN = 1.3  # over the scalar loop: about the error of the cost model
 _LEAST_GAIN_WITH_GATHERS = 1.6  # their cost differs most from chip to chip
 _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.13  # over LLVM's vector loop: about the error of the timings
-# LLVM goes on to unroll a loop that is short, or that it has only packed scalars in.
+# LLVM goes on to unroll a loop of a fixed length, or one that it has only packed scalars in.
 _LEAST_LEAD_IF_UNROLLED = 1.5
 _CLEAR_LEAD = 2.0  # beyond this, no other form is tried
 _HOPELESS = 0.9  # nor below this gain over the scalar loop
@@ -171,6 +171,7 @@ class _Scales:
     def is_faster(self, candidate: Candidate) -> bool:
         body = candidate.version.body
         is_unrolled = body.is_short or not (self._their_width or body.carried)
+        is_unrolled |= body.most_trips() < UNLIMITED and 0 < self._their_width < candidate.width
         lead = _LEAST_LEAD_IF_UNROLLED if is_unrolled else _LEAST_LEAD
         beats_rival = not (self.rival and candidate.listed) or self.rival > lead * candidate.listed
         gain = _LEAST_GAIN_WITH_GATHERS if body.gathers else _LEAST_GAIN

@@ -11,7 +11,7 @@ from lanefit.analysis.memory import accessed_value
 from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.types import Type, i1, is_power_of_two
 from lanefit.ir.values import Instruction, Number, Value
-from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.folds import Reduction
 from lanefit.passes.widen.graph import DeclinedError
@@ -137,7 +137,9 @@ def _along_the_stream(
     if 0 < target.most_fused_iterations * count < full:
         return Width(Fraction(target.most_fused_iterations))
     lanes = _unrolled(full, body, data, types, target)
-    if count % full == 0 and 2 * count > lanes:
+    # A loop of a known length is unrolled later, with no rest and with its accesses in order.
+    is_unrolled = body.most_trips() < UNLIMITED and not body.carried
+    if count % full == 0 and (is_unrolled or 2 * count > lanes):
         return None
     is_whole = lanes % count == 0  # then one array may still be passed as input and output
     if not (body.overwrites_input or body.carried or (body.checks and is_whole)):
