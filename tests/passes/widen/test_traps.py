@@ -1,6 +1,7 @@
 """Loops that look like a kind that is widened, and differ from it in what is easily missed."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -19,6 +20,13 @@ void widened(signed char *restrict o, const short *a, long n) {
 void left(float **rows, int k) {
   float *o = *rows;
   for (int c = 0; c < 8; c++) o[c] = table[k + c];
+}
+"""
+_LAST_VALUE = """
+char last(const char *a, const char *b, long n) {
+  char kept = 0;
+  for (long i = 0; i < n; i++) if (a[i] == 6) kept = b[i];
+  return kept;
 }
 """
 PROGRAMS = [
@@ -180,15 +188,27 @@ def test_hexagon_keeps_the_nans_and_zeros_of_a_choice_between_floats():
         assert (found.verdict.status, found.widened) == (Status.SAME, 1), found
 
 
-def test_a_table_that_a_step_reads_still_aliases_nothing_in_other_functions(tmp_path):
-    source = tmp_path / "rows.c"
-    source.write_text(_ROWS_OF_A_TABLE)
-    flags = "-O3", "--target=x86_64-linux-gnu", "-march=x86-64-v3", "-S", "-emit-llvm", "-o", "-"
+def _widened_ir(tmp_path, text, cpu):
+    source = tmp_path / "loops.c"
+    source.write_text(text)
+    flags = "-O3", "--target=x86_64-linux-gnu", cpu, "-S", "-emit-llvm", "-o", "-"
     command = [sys.executable, "-m", "lanefit", "cc", "clang-22", *flags, source]
-    ir = subprocess.check_output(command, text=True, env={**os.environ, "LANEFIT_WIDEN_ALL": "1"})
+    return subprocess.check_output(command, text=True, env={**os.environ, "LANEFIT_WIDEN_ALL": "1"})
+
+
+def test_a_table_that_a_step_reads_still_aliases_nothing_in_other_functions(tmp_path):
+    ir = _widened_ir(tmp_path, _ROWS_OF_A_TABLE, "-march=x86-64-v3")
     widened, left = ir.split("@left(")
     assert " x i8>" in widened
     assert "store <8 x float>" in left
+
+
+def test_the_lane_of_a_last_value_is_defined_when_no_lane_has_one(tmp_path):
+    """With poison as the index, LLVM reads the stack at whatever a register held."""
+    ir = _widened_ir(tmp_path, _LAST_VALUE, "-march=skylake-avx512")
+    indices = re.findall(r"extractelement <\d+ x i8> \S+, i\d+ (%\S+)", ir)
+    assert indices
+    assert [each for each in indices if f"{each} = freeze " not in ir] == []
 
 
 def test_a_step_that_is_one_slice_is_not_sliced_for_ever():

@@ -107,8 +107,8 @@ class Choice(Carried):
         if self.body.is_invariant(self.value):
             return step.entry.first(self.value)
         lane = set_lane(mask, step, last=last)
-        if not self._is_linear:
-            return build.extract(step.lanes(self.value), lane)
+        if not self._is_linear:  # LLVM would index the stack with poison, and without a bound
+            return build.extract(step.lanes(self.value), build.freeze(lane))
         polynomial = self.body.evolution.of(self.value)
         return step.entry.at(polynomial, self.phi.type, step.position + lane)
 
