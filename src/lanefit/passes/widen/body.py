@@ -143,6 +143,7 @@ class Body:
         self._is_invariant: dict[Value, bool] = dict.fromkeys(doubtful, False)
         self.evolution = Evolution(self.layout, flat.phis, self.is_invariant)
         self.bounds: list[Bound] = []
+        self.counted: set[Exit] = set()  # the exits that are nothing but bounds
         self.exits: list[Value] = []  # conditions that depend on data
         self.doubts: list[Value] = []  # others under which the scalar loop must take over
         self.steady_exits: list[Value] = []  # invariant ones, in order

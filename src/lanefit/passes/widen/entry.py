@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 
 from lanefit.analysis.dependence import Span
 from lanefit.analysis.evolution import ITERATION, Polynomial, variable
+from lanefit.analysis.flow import Loop
 from lanefit.analysis.induction import trips_while
 from lanefit.analysis.ranges import limits
 from lanefit.ir import build, edit
 from lanefit.ir.types import Type, integer, ptr
 from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
-from lanefit.passes.widen.body import Body, Bound, Check, Stream, span_of
+from lanefit.passes.widen.body import Body, Bound, Check, Stream, can_hoist, span_of
 from lanefit.passes.widen.graph import TRUE, DeclinedError, is_inside, operands_first
 from lanefit.passes.widen.windows import LONGEST_STRIDE
 
@@ -42,14 +44,14 @@ class Entry:
         self.most_trips = (1 << self.index_type.bits - 2) // LONGEST_STRIDE
         self.trips: Value = Number(self.index_type, self.most_trips)
         self.may_repeat: Value = TRUE
-        self.final_counts: list[Value] = []  # the iterations up to each bound that ends the loop
+        self._final_counts: list[Value] = []  # the iterations up to each bound that ends the loop
         # LLVM would keep a counter of its own in the scalar loop for each use that follows.
-        self.resumed = {
+        self._resumed = {
             start: self.place(hidden(start))
             for start in (each.start for each in body.evolution.counters.values())
             if body.flat.loop.defines(start) and start.type in (ptr, self.index_type)
         }
-        self._first |= self.resumed
+        self._first |= self._resumed
 
     @property
     def _is_endless(self) -> bool:
@@ -96,7 +98,7 @@ class Entry:
         """Returns how many iterations the bounds let the steps take from the scalar loop."""
         bounds = self.body.bounds
         counts = [build.freeze(self._trips_within(each, leaves_last)) for each in bounds]
-        self.final_counts = [x for x, bound in zip(counts, bounds, strict=True) if bound.is_final]
+        self._final_counts = [x for x, bound in zip(counts, bounds, strict=True) if bound.is_final]
         if counts:
             self.trips = self.place(reduce(build.umin, counts))
         if counts and is_clamped:
@@ -105,6 +107,31 @@ class Entry:
         for stream in self.body.paged:
             self.trips = self.place(build.umin(self.trips, self._room_in_page(stream)))
         return counted
+
+    def trips_ahead_of(self, loop: Loop, source: Block) -> Value | None:
+        """Within one, the trips of a run that enters from `source`, as a detached value.
+
+        None unless it can be computed ahead of `loop`, which is the widened loop or holds it.
+        """
+        flat = self.body.flat
+        copies: dict[Value, Value] = {
+            each: phi.value_from(source)
+            for phi in flat.loop.header.phis()
+            for each in (phi, phi.value_from(flat.entering))
+        }
+        copies |= {each: copies[start] for start, each in self._resumed.items()}
+
+        def to_copy(value: Value) -> Sequence[Value]:
+            return value.operands if value.block is self.count and value not in copies else []
+
+        for each in operands_first(self._final_counts, to_copy):
+            if isinstance(each, Instruction) and to_copy(each):
+                operands = [copies.get(x, x) for x in each.operands]
+                if not can_hoist(each) or any(map(loop.defines, operands)):
+                    return None
+                copies[each] = each.remade(each.type, operands)
+        counts = [copies[each] for each in self._final_counts]
+        return reduce(build.umin, counts) if counts else None
 
     def _room_in_page(self, stream: Stream) -> Value:
         """How many iterations stay in one page, with the one before if that shows it is in use."""

@@ -15,7 +15,8 @@ def read_exit(body: Body, exit_: Exit) -> None:
     if exit_.guard is not ALWAYS:
         body.exits.append(both(exit_.guard.value, exit_.condition))
         return
-    for condition, leaves_if in alternatives(exit_.condition, True):
+    tests, earlier = list(alternatives(exit_.condition, True)), len(body.bounds)
+    for condition, leaves_if in tests:
         leaves = condition if leaves_if else negation(condition)
         if body.is_invariant(condition):
             body.steady_exits.append(leaves)
@@ -33,12 +34,8 @@ def read_exit(body: Body, exit_: Exit) -> None:
             )
         else:
             body.exits.append(leaves)
-
-
-def is_counted(body: Body, exit_: Exit) -> bool:
-    tests = alternatives(exit_.condition, True)
-    bounds = (bound_while(body, test, holds=not leaves_if) for test, leaves_if in tests)
-    return exit_.guard is ALWAYS and all(bounds)
+    if len(body.bounds) == earlier + len(tests):
+        body.counted.add(exit_)
 
 
 def alternatives(condition: Value, wanted: bool) -> Iterator[tuple[Value, bool]]:

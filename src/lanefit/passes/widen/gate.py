@@ -7,7 +7,6 @@ be felt, it goes to a plain copy of the loop, or of the loop around it.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 from math import ceil
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from lanefit.analysis.flow import Flow
 from lanefit.ir import build, edit
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.loops import toolkit
-from lanefit.passes.widen.body import UNLIMITED, Bound, can_hoist
+from lanefit.passes.widen.body import UNLIMITED, Bound
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import Entry, all_of
 from lanefit.passes.widen.graph import TRUE, operands_first
@@ -102,14 +101,9 @@ class Gate:
 
         A loop is *closed* if only phis on its exits use its values. Returns the new blocks.
         """
-        body, count, counts = self._body, self._entry.count, self._entry.final_counts
-        flat, inner = body.flat, body.flat.loop
-        if not (body.restarts and counts):
+        body, flat, inner = self._body, self._body.flat, self._body.flat.loop
+        if not body.restarts:
             return []
-        needed = operands_first(counts, lambda each: each.operands if each.block is count else ())
-        resumed = self._entry.resumed
-        counting = [x for x in needed if isinstance(x, Instruction) and x.block is count]
-        counting = [each for each in counting if each not in resumed.values()]
         source, *others = toolkit.edges_into(inner, from_inside=False)
         loop = inner.parent if is_row and inner.parent else inner
         is_plain = not (inner.parent or flat.nests or body.has_borders)
@@ -118,20 +112,11 @@ class Gate:
         is_small &= source.terminator.op == "br"
         if others or not (is_row or (is_closed and is_plain and is_small)):
             return []
-        # Either way is right, so the count may be off by one.
-        firsts = {
-            each: phi.value_from(source)
-            for phi in inner.header.phis()
-            for each in (phi, phi.value_from(flat.entering))
-        }
-        firsts |= {each: firsts[start] for start, each in resumed.items()}
-        used = (firsts.get(each, each) for inst in counting for each in inst.operands)
-        if not all(map(can_hoist, counting)) or any(map(loop.defines, used)):
+        if not (trips := self._entry.trips_ahead_of(loop, source)):
             return []
         fork = edit.split_edge(toolkit.edges_into(loop, from_inside=False)[0], loop.header, "fork")
         plain, origin = toolkit.copy_loop(loop), fork.instructions.pop()
-        copies = toolkit.copy_instructions(counting, firsts, fork)
-        trips = reduce(build.umin, (copies[each] for each in counts))
+        # Either way is right, so the count may be off by one.
         enough = build.compare("uge", trips, self.least + SINGLES)
         edit.place(build.branch(enough, loop.header, plain[0]), fork, origin)
         return [fork, *plain]

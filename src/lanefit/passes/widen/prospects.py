@@ -12,7 +12,6 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand import math
 from lanefit.passes.widen import choices, folds, recurrences
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.exits import is_counted
 from lanefit.passes.widen.graph import DeclinedError, Exit, is_inside, operands_first, sources
 
 WIDENS_ALL = bool(os.environ.get("LANEFIT_WIDEN_ALL"))  # for tests: whether it pays or not
@@ -70,7 +69,7 @@ def _may_always_call(body: Body) -> bool:
     ways = (
         [each.condition, each.guard.value]
         for each in exits
-        if each.destination in body.flat.avoided and not (body.tallies and is_counted(body, each))
+        if each.destination in body.flat.avoided and not (body.tallies and each in body.counted)
     )
     return any(
         not any(x.op == "load" and not body.is_invariant(x) for x in sources(each)) for each in ways
@@ -132,14 +131,18 @@ def gathering_cycles(body: Body) -> float:
     )
 
 
+def _is_beyond_llvm(body: Body) -> bool:
+    """Whether the loop has a shape that neither of LLVM's vectorizers takes."""
+    flat = body.flat
+    has_stride = set(body.evolution.guesses.values()) - {1}  # LLVM only guesses at a stride of 1
+    features = flat.nests, flat.doubts, flat.lifetimes, body.watched, body.tallies, has_stride
+    return body.restarts or any(features)
+
+
 def llvm_may_vectorize(body: Body) -> bool:
     """By its loop vectorizer, or by packing scalars within an iteration."""
     data = body.data()
-    if body.restarts or any(inst.op in math.FUNCTIONS for inst in data):
-        return False
-    if body.flat.nests or body.flat.doubts or body.flat.lifetimes or body.watched or body.tallies:
-        return False
-    if set(body.evolution.guesses.values()) - {1}:  # LLVM's vector loop is only for a stride of 1
+    if _is_beyond_llvm(body) or any(inst.op in math.FUNCTIONS for inst in data):
         return False
     if any(accessed_value(inst).type.count >= 8 for inst in data):
         return True
@@ -150,12 +153,11 @@ def llvm_may_vectorize(body: Body) -> bool:
 def _is_plain(body: Body, data: list[Instruction]) -> bool:
     """Whole arrays in order, in lanes of one width, with operations that the machine has."""
     if (
-        len(body.flat.loop.blocks) > 1
-        or body.exits
+        _is_beyond_llvm(body)
+        or len(body.flat.loop.blocks) > 1
         or body.tables
         or body.premises
         or body.may_give_up
-        or body.flat.lifetimes
         or any(each.op in traits.OVERFLOWING for each in body.flat.loop.header.instructions)
     ):
         return False
