@@ -52,7 +52,7 @@ OUTCOMES = {
     "compress-store-half": (ZEN5, lambda c: c.count("vpcompressw") == 1 and not c.count("j.*")),
     "compress-store-odd-length": (ZEN5, lambda c: c.count("vpcompressd") == 1),
     "integer-division-i16": (AVX2, lambda c: c.count("vdivps") == 4 and not c.count("i?div.?")),
-    "masked-tail-bytes": (AVX2, lambda c: c.count("j.*") < 32 and not c.count("vp(insr|extr)b")),
+    "masked-tail-bytes": (AVX2, lambda c: c.count("j.*") < 8 and not c.uses_stack),
     "math-exp-odd-length": (AVX2, lambda c: c.count("callq") == 19),
     "nibble-unpack-to-float": (
         NEON,

@@ -106,6 +106,36 @@ def test_tails_and_scattered_masks_keep_their_meaning(target):
     assert {each.status for each in verdicts} == {Status.SAME}, verdicts
 
 
+def lanewise_tail(count, bits):
+    """No lane leaves but through the store, so the two ends of the live lanes will do."""
+    return re.sub(
+        r"call i\d+ @llvm.vector.reduce.*",
+        f"trunc i64 0 to i{bits}",
+        copy(f"f{count}", count, bits, prefix_mask(count, "below")),
+    )
+
+
+@pytest.mark.parametrize("target", ["sse4", "avx2"])
+def test_a_tail_of_any_length_touches_only_its_lanes_even_in_place(target):
+    require(target)
+    library = lanefit.jit("".join(lanewise_tail(*shape) for shape in SHAPES[:-1]), target)
+    for count, bits in SHAPES[:-1]:
+        for length in range(count + 1):
+            source, out = (fenced(length * bits // 8).view(f"u{bits // 8}") for _ in range(2))
+            source[:], out[:] = np.arange(length), 200
+            for each in (out, source):
+                getattr(library, f"f{count}")(each, source, np.array([length], np.uint32))
+                assert np.array_equal(each, np.arange(length) + 1), (count, length)
+
+
+@pytest.mark.parametrize("target", ["sse4", "neon", "wasm"])
+def test_a_lanewise_tail_needs_no_stack(target):
+    require(target)
+    ir = lanewise_tail(100, 8) + lanewise_tail(21, 32)
+    assert "alloca" not in lanefit.legalize(ir, target)
+    assert verify(ir, target, cases=30, witness=False).ok
+
+
 @pytest.mark.parametrize("spelling", PREFIXES)
 @pytest.mark.parametrize("target", ["avx2", "neon"])
 def test_a_long_tail_has_few_branches_and_no_masked_access(target, spelling):

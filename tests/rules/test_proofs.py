@@ -62,7 +62,9 @@ def test_a_rule_refines_what_it_replaces(name):
         for case in proof.cases:
             for bits in proof.widths:
                 inst = case(*inputs(bits))
-                found = counterexample_to_rule(rule, inst, proof.lacking, proof.as_integers)
+                found = counterexample_to_rule(
+                    rule, inst, proof.lacking, proof.as_integers, **proof.facts
+                )
                 assert found is None, f"{inst} on i{bits}: {found}"
 
 

@@ -41,15 +41,16 @@ class Proof(NamedTuple):
     widths: tuple
     lacking: tuple  # what the target lacks, besides the instruction's own operation
     as_integers: bool
+    facts: dict  # about the target
 
 
 PROOFS = {}
 
 
-def prove(module, names, cases, widths=WIDTHS, lacking=(), as_integers=False):
+def prove(module, names, cases, widths=WIDTHS, lacking=(), as_integers=False, **facts):
     for name in names.split():
         rule = f"{module.__name__.removeprefix('lanefit.passes.')}.{name}"
-        PROOFS.setdefault(rule, []).append(Proof(cases, widths, lacking, as_integers))
+        PROOFS.setdefault(rule, []).append(Proof(cases, widths, lacking, as_integers, facts))
 
 
 def each(case, *choices):
@@ -105,6 +106,11 @@ prove(algebra, "truncate_resized", each(lambda s, x, *_: half(wide(wide(x, s), s
 prove(algebra, "extend_extended", each(lambda s, x, *_: wide(wide(x, s), True), SIGNS))
 prove(algebra, "extend_truncated", [lambda x, *_: wide(half(x & 15))])
 prove(algebra, "extend_truncated", [lambda x, *_: wide(half(ashr(x, x.type.bits - 2)), True)])
+prove(
+    algebra,
+    "mask_as_it_is",
+    [lambda x, *_: resize(compare("slt", ashr(x, x.type.bits - 1), 0), x.type.bits, signed=True)],
+)
 
 
 def _biased(bits, x, y, z):
@@ -327,6 +333,13 @@ def _shifted(op, x, *_):
 
 prove(narrowing, "take_high_halves shift_while_truncating", each(_shifted, "lshr ashr"), WIDTHS[1:])
 prove(narrowing, "truncate_by_saturating", each(_clamped, "ss su uu"), WIDTHS[1:])
+prove(
+    narrowing,
+    "signs_in_own_lanes",
+    [lambda x, y, z: select(compare("slt", x, 0), half(y), half(z))],
+    WIDTHS[1:],
+    packs_to_truncate=True,
+)
 
 
 # Lanes of odd widths.
@@ -356,6 +369,13 @@ prove(
     "saturate_in_container",
     binary("llvm.sadd.sat", "llvm.ssub.sat", "llvm.uadd.sat"),
     ODD,
+)
+prove(
+    odd_integers,
+    "saturate_in_container",
+    binary("llvm.sadd.sat", "llvm.ssub.sat", "llvm.uadd.sat"),
+    ODD,
+    widest_saturating=64,
 )
 prove(
     odd_integers, "count_or_reverse_bits", each(unary, "llvm.ctlz llvm.cttz llvm.bitreverse"), ODD

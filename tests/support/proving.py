@@ -36,10 +36,12 @@ def function_returning(value):
     return function
 
 
-def counterexample_to_rule(rule, inst, lacking=(), as_integers=False):
+def counterexample_to_rule(rule, inst, lacking=(), as_integers=False, **facts):
     """None if the rule's result refines the instruction. The rule must apply."""
     shuffles = ShuffleCosts(two_sources={8: 1})
-    target = Capable("capable", register_bits=256, shuffles=shuffles, lacking=(inst.op, *lacking))
+    target = Capable(
+        "capable", register_bits=256, shuffles=shuffles, lacking=(inst.op, *lacking), **facts
+    )
     context = Rewriter(function_returning(inst), target, Rules())
     before = [(BeforeAsInteger if as_integers else Before)(part) for part in _members(inst)]
     result = rule(inst, context)

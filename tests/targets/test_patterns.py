@@ -157,7 +157,85 @@ def bitmap_as_bytes(lanes):
     return vectorized(body, lanes)
 
 
+def scan(lanes, bits, op, filler=0):
+    """Steps of doubling distance. Only the operation's identity as the filler makes a scan."""
+    lines, last, distance = [], "%x", 1
+    while distance < lanes:
+        moved = [lanes] * distance + list(range(lanes - distance))
+        fill = f"splat (i{bits} {filler})"
+        lines.append(f"%m{distance} = {shuffled(last, fill, f'<{lanes} x i{bits}>', moved)}")
+        lines.append(f"%s{distance} = {op} vW {last}, %m{distance}")
+        last, distance = f"%s{distance}", 2 * distance
+    return lanewise(
+        lanes, bits, "\n".join([*lines, f"%r = add vW {last}, %y"]).replace("vW", f"v{bits}")
+    )
+
+
+def swapped_lanes(destination):
+    """The vector is changed at places known only at run time, with a load of `%b` between."""
+    body = f"""%x = load v32, ptr %a, align 1
+      %j = load i8, ptr %b
+      %first = and i8 %j, 63
+      %old = extractelement v32 %x, i8 %first
+      %y = insertelement v32 %x, i32 7, i8 %first
+      %q = getelementptr i8, ptr %b, i64 9
+      %k = load i8, ptr %q
+      %second = urem i8 %k, 64
+      %r = insertelement v32 %y, i32 %old, i8 %second
+      store v32 %r, ptr {destination}, align 1"""
+    return vectorized(body, 64)
+
+
+def by_signs(source, bits):
+    body = f"""%x = load v{source}, ptr %a, align 1
+      %y = load v{bits}, ptr %b, align 1
+      %c = icmp slt v{source} %x, #0
+      %r = select v1 %c, v{bits} %y, v{bits} #1
+      store v{bits} %r, ptr %out, align 1"""
+    return vectorized(body, 35)
+
+
+def high_bytes(op, distance):
+    body = f"""%x = load v32, ptr %a, align 1
+      %s = {op} v32 %x, #{distance}
+      %r = trunc v32 %s to v24
+      store v24 %r, ptr %out, align 1"""
+    return vectorized(body, 32)
+
+
+def neighbours(lanes, distances):
+    """A sum of unaligned loads of one array."""
+    lines = ["%s0 = load v16, ptr %b, align 1"]
+    for n, distance in enumerate(distances):
+        lines += [
+            f"%p{n} = getelementptr i8, ptr %a, i64 {distance}",
+            f"%x{n} = load v16, ptr %p{n}, align 1",
+            f"%t{n} = mul v16 %s{n}, #3",
+            f"%s{n + 1} = add v16 %t{n}, %x{n}",
+        ]
+    return vectorized("\n".join([*lines, f"store v16 %s{n + 1}, ptr %out, align 1"]), lanes)
+
+
+def less_its_least(destination):
+    """Each piece is needed twice, with a store between that may or may not change it."""
+    body = f"""%x = load v32, ptr %a, align 1
+      %least = call i32 @llvm.vector.reduce.umin(v32 %x)
+      store i32 %least, ptr {destination}, align 1
+      %one = insertelement v32 poison, i32 %least, i32 0
+      %all = shufflevector v32 %one, v32 poison, v32 zeroinitializer
+      %r = sub v32 %x, %all
+      store v32 %r, ptr %out, align 1"""
+    return vectorized(body, 72)
+
+
 QUOTIENTS = lanewise(6, 64, "%r = sdiv vW %x, #86400")
+SET_BITS = lanewise(
+    100,
+    32,
+    """%n = call vW @llvm.ctpop(vW %x)
+    %sum = call i32 @llvm.vector.reduce.add(vW %n)
+    %r = insertelement vW %y, i32 %sum, i32 0""",
+)
 
 PORTABLE = [
     *(structures(*shape) for shape in ((3, 4, 32), (3, 16, 8), (2, 8, 16), (4, 8, 32))),
@@ -169,6 +247,16 @@ PORTABLE = [
     transpose(13, 15, 16),
     transpose(16, 27),
     transpose(13, 15, 16).replace("%out", "%a"),
+    *(scan(*each) for each in ((83, 16, "add"), (64, 32, "and", -1), (64, 32, "add", 1))),
+    *map(swapped_lanes, ("%out", "%a", "%b")),
+    *(by_signs(*each) for each in ((32, 8), (8, 32), (64, 16))),
+    *(high_bytes(*each) for each in (("lshr", 8), ("ashr", 8), ("ashr", 16))),
+    lanewise(40, 24, "%r = call vW @llvm.sadd.sat(vW %x, vW %y)"),
+    lanewise(40, 12, "%r = call vW @llvm.uadd.sat(vW %x, vW %y)"),
+    *map(less_its_least, ("%a", "%b")),
+    neighbours(64, (2, 4, 6, 262)),
+    SET_BITS,
+    structures(3, 16, 32),
 ]
 ARM = [
     *(total(lanes, term) for lanes in (17, 81, 100) for term in (DISTANCE, MIXED_SIGNS)),
@@ -232,6 +320,10 @@ def test_each_gives_the_right_result(subject):
         ("neon,apple-m1", to_floats("sext"), r"scvtf.*#24", "sshll"),
         ("neon,apple-m1", REVERSAL, "tbl", "rev64"),
         ("neon", transpose(14, 14, 16), "zip|uzp", "ld1"),
+        ("neon", swapped_lanes("%out"), "ldp", r"sub\ssp"),
+        ("neon", SET_BITS, "cnt", r"uaddlp\sv\d+.4s.*\n.*uaddlp"),
+        ("sse4", less_its_least("%b"), "pminud", r"movdqa\s.*rsp"),
+        ("sse4", by_signs(32, 8), "packssdw", "pcmpgtd"),
         ("neon", QUOTIENTS, r"stp\sx", "fmov"),
         ("sse4", first_match(200, 16, -1), "packsswb", "pmaxuw"),
         ("avx2", total(64, NARROW_PRODUCT), "pmadd", "vpmullw"),

@@ -50,6 +50,13 @@ def fitted_bits(type_: Type) -> int:
     return max(1, type_.count) * lane_bits(type_)
 
 
+def is_part_of_its_user(inst: Instruction, target: Target) -> bool:
+    """Where loads do not extend, instructions widen half a register as they read it."""
+    is_half = inst.op == "shufflevector" and inst.type.count < inst.operands[0].type.count
+    is_extension = bool(inst.type.count) and inst.op in ("zext", "sext")
+    return not target.extending_loads and (is_half or is_extension)
+
+
 def latency(inst: Instruction) -> float:
     is_free = inst.op in _FREE or (inst.op in ("zext", "sext", "trunc") and not inst.type.count)
     return 0 if is_free else _LATENCIES.get(inst.op, 1)

@@ -24,7 +24,7 @@ class Writes:
 
     def __init__(self, instructions: Iterable[Instruction], layout: DataLayout) -> None:
         accesses = (access_of(inst, layout) for inst in instructions if traits.may_write(inst))
-        self._written = {access.anywhere() for access in accesses if access}
+        self._written = {access.anywhere() for access in accesses if access and access.writes}
 
     def may_change(self, read: Access) -> bool:
         return any(map(read.overlaps, self._written))

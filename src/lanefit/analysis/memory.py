@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lanefit.ir import traits
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.module import TABLE_PREFIX
-from lanefit.ir.types import StructType, void
+from lanefit.ir.types import StructType, i8, void
 from lanefit.ir.values import Argument, Instruction, Number, Symbol, Value
 
 _SEARCH_LIMIT = 32  # steps back through an address, which keeps the analysis linear
@@ -41,6 +41,15 @@ def address_of(pointer: Value, layout: DataLayout) -> Address:
                 terms[variable] = terms.get(variable, 0) + factor * scale
         pointer = pointer.operands[0]
     return Address(pointer, frozenset(terms.items()), offset)
+
+
+def base_and_distance(pointer: Value) -> tuple[Value, int]:
+    """A pointer without its last step, if that is a constant number of bytes."""
+    if isinstance(pointer, Instruction) and pointer.op == "getelementptr" and pointer.subject is i8:
+        base, step = pointer.operands[0], pointer.operands[-1]
+        if isinstance(step, Number):
+            return base, step.signed
+    return pointer, 0
 
 
 def steps_of(pointer: Value, layout: DataLayout) -> list[tuple[Value, int]] | None:

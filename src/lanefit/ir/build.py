@@ -8,7 +8,7 @@ from lanefit.errors import BrokenIRError
 from lanefit.ir.constants import numbers, poison, zero
 from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.definitions import checked
-from lanefit.ir.types import Type, array, i1, i8, i32, integer, member, vector, void
+from lanefit.ir.types import Type, array, f32, i1, i8, i32, integer, member, vector, void
 from lanefit.ir.values import Block, Instruction, Number, Value
 
 
@@ -78,6 +78,11 @@ def as_integers(x: Value) -> Value:
 
 def word(value: int) -> Number:
     return Number(i32, value)
+
+
+def unseen(value: int) -> Value:
+    """An i32 that LLVM must keep in a register, since it cannot fold a fence away."""
+    return bitcast(call("llvm.arithmetic.fence", f32, Number(f32, value)), i32)
 
 
 def extract(x: Value, index: Value | int) -> Value:

@@ -8,6 +8,7 @@ waits until an effect needs it, so one piece is finished before the next is begu
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from lanefit.analysis.cost import depths
 from lanefit.analysis.flow import Flow
@@ -15,6 +16,7 @@ from lanefit.analysis.memory import Access, access_of
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.reloads import with_reloads
 from lanefit.targets.target import Target
 
 _MOST_WAITING_LOADS = 512
@@ -35,14 +37,16 @@ def schedule(function: Function, target: Target) -> None:
             continue
         accesses = {inst: access_of(inst, function.data_layout) for inst in block.instructions}
         order = _Scheduler(accesses, block, users, keeps_breadth=True).run()
-        room = target.registers - 2 - (pressure := _most_alive(order, block, users))
+        room = target.registers - 2 - _most_alive(order, block, users)
         may_load = block in looping and target.parallel_chains > 1 and target.timings
         least_room = -_MOST_SPILLED if any(inst.op == "llvm.fma" for inst in order) else 0
         if may_load and room >= least_room and (loaded := _constants_to_load(order, room)):
             order = _with_loads(order, loaded, function)
         elif room < 0:
             deep = _Scheduler(accesses, block, users, keeps_breadth=False).run()
-            order = deep if _most_alive(deep, block, users) < pressure else order
+            order = min(order, deep, key=partial(_crowding, block=block, users=users))
+            if target.timings:
+                order = with_reloads(order, accesses, target.registers - 2)
         block.instructions[edit.first_free_position(block) :] = order
 
 
@@ -92,15 +96,19 @@ def _outlives(value: Value, block: Block, users: Users) -> bool:
     return any(user.block is not block or user.op == "phi" for user in users.get(value, ()))
 
 
-def _most_alive(order: Sequence[Instruction], block: Block, users: Users) -> int:
+def _crowding(order: Sequence[Instruction], block: Block, users: Users) -> tuple[int, int]:
+    """A tie goes to the order in which more of the live vectors can be loaded again."""
+    return _most_alive(order, block, users), _most_alive(order, block, users, but="load")
+
+
+def _most_alive(order: Sequence[Instruction], block: Block, users: Users, but: str = "") -> int:
     alive = {inst for inst in order if inst.type.count and _outlives(inst, block, users)}
     most = 0
     for inst in reversed(order):
         if inst.op != "#dbg":
             alive.discard(inst)
-            alive.update(
-                each for each in inst.operands if isinstance(each, Instruction) and each.type.count
-            )
+            operands = (each for each in inst.operands if isinstance(each, Instruction))
+            alive.update(each for each in operands if each.type.count and each.op != but)
             most = max(most, len(alive))
     return most
 

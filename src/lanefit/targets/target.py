@@ -65,6 +65,7 @@ class Target:
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length
     packs_to_truncate: bool = False  # saturating packs are its cheapest way to narrower lanes
     shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
+    widest_saturating: int = 0  # the bits of the widest lanes that one instruction adds so
     splits_channels: bool = False  # short structures may get a register for each channel
     slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
 
@@ -75,6 +76,7 @@ class Target:
     folds_masked_loads: bool = False  # LLVM may fold one into a shuffle, which reads every lane
     most_fused_iterations: int = 0  # where filling a register takes more than most loops run
     longest_straight_code: int = 0  # instructions that are not worth a loop
+    longest_unrolled_body: int = 48  # vector instructions, in a loop of a known length
     slice_registers: int = 4  # of one value, side by side in a slice
     spare_registers: int = 0  # kept free of the values that a loop carries
     spill_threshold: int = 0  # values that take no more registers are never sliced via the stack

@@ -103,3 +103,23 @@ def truncate_by_saturating(inst: Instruction, context: Rewriter) -> Value | None
 
 def _permutes_freely(inst: Instruction, context: Rewriter) -> bool:
     return any(bits <= inst.type.bits for bits in context.target.shuffles.two_sources)
+
+
+@RULES.on("select")
+def signs_in_own_lanes(inst: Instruction, context: Rewriter) -> Value | None:
+    """Packing keeps signs and a load extends them, so no mask has to change its width."""
+    (test, *arms), target, bits = inst.operands, context.target, inst.type.bits
+    if test.predicate != "slt" or not test.type.count or number(test.operands[1]) != 0:
+        return None
+    x = test.operands[0]
+    if target.mask_registers or not target.packs_to_truncate or context.is_shared(test):
+        return None
+    if min(bits, x.type.bits) < 8 or not (target.holds(inst.type) and target.holds(x.type)):
+        return None
+    if x.op == "load" and x.type.bits < bits:
+        x = build.resize(x, bits, signed=True)
+    while x.type.bits > bits and target.has(portable.NARROW, x.type, "ss"):
+        x = build.portable(portable.NARROW, x.type.with_bits(x.type.bits // 2), x, kind="ss")
+    if x is test.operands[0]:
+        return None
+    return inst.remade(inst.type, [build.compare("slt", x, 0), *arms])

@@ -102,9 +102,16 @@ def compute_in_container(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("llvm.sadd.sat", "llvm.ssub.sat", "llvm.uadd.sat")
 def saturate_in_container(inst: Instruction, context: Rewriter) -> Value | None:
-    """The container has a bit to spare, so the exact result can be clamped."""
+    """At the container's top its own limits apply. Otherwise the exact result is clamped."""
     if not (container := container_of(inst.type, context.target)):
         return None
+    if 8 < container.bits <= context.target.widest_saturating and inst.type.count:
+        spare = container.bits - inst.type.bits
+        x, y = (context.emit(each) for each in _widened(inst, container, (_ANY,)))
+        # What lies below the first operand makes no carry, as long as the second has zeros there.
+        is_there = x.op == "lshr" and number(x.operands[1]) == spare
+        total = (x.operands[0] if is_there else x << spare).combine(inst.op, y << spare)
+        return build.resize(total >> spare, inst.type.bits)
     signed = inst.op.startswith("llvm.s")
     x, y = _widened(inst, container, ("sext" if signed else "zext",))
     exact = x - y if "sub" in inst.op else x + y

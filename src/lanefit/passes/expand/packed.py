@@ -4,8 +4,8 @@ This is for little-endian targets; on others, fitting takes such lanes apart one
 """
 
 from lanefit.ir import build, portable
-from lanefit.ir.constants import numbers, zero
-from lanefit.ir.types import Type, ceil_power_of_two, i8, i32, i64, integer, vector
+from lanefit.ir.constants import number, numbers, zero
+from lanefit.ir.types import Type, ceil_power_of_two, i8, i32, i64, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand.odd_integers import container_of
 from lanefit.rules.rewriter import Rewriter, Rules
@@ -77,9 +77,25 @@ def _unpack_words(words: Value, type_: Type) -> Value:
     return build.resize(copies >> numbers(i32, (start % 32 for start in starts)), type_.bits)
 
 
+def _bytes_in_place(x: Value) -> Value | None:
+    """Lanes of whole bytes need not be shifted down before their bytes are picked."""
+    shifted = x.operands[0] if x.op == "trunc" else x
+    distance = number(shifted.operands[1]) if shifted.op in ("lshr", "ashr") else None
+    width = shifted.type.bits
+    if not distance or (distance | x.type.bits) % 8 or distance + x.type.bits > width:
+        return None
+    if not is_power_of_two(width):
+        return None
+    starts = range(distance // 8, x.type.count * width // 8, width // 8)
+    data = build.as_lanes(build.freeze(shifted.operands[0]), i8)
+    return build.shuffle(data, (start + n for start in starts for n in range(x.type.bits // 8)))
+
+
 def pack(x: Value) -> Value:
     """Joins neighbours until a lane fills a byte; then each byte draws on at most two lanes."""
     size, bits = _bytes_type(x.type).count, x.type.bits
+    if whole_bytes := _bytes_in_place(x):
+        return whole_bytes
     container = integer(ceil_power_of_two(max(8, bits)))
     x = build.freeze(build.cast(portable.ANY_EXTEND, x, container))  # poison stays in its lane
     if bits % 8:

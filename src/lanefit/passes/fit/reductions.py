@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build, portable, traits
 from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import i1
@@ -12,7 +13,8 @@ from lanefit.passes.fit.lanes import Fitted, Lane
 from lanefit.passes.layout.layout import PADDING, Layout, scalars
 
 HANDLERS = Handlers()
-_MASKED_CHAINS = 3
+_MASKED_CHAINS, _LONGEST_RUN = 3, 8
+Pair = tuple[Value, Value]
 
 
 def _where_it_is(value: Value, fitter: Fitter) -> tuple[Fitted, Layout]:
@@ -125,7 +127,7 @@ def count_true(inst: Instruction, fitter: Fitter) -> Result:
     return build.tree(Value.__add__, counts)
 
 
-def factor_pieces(inst: Instruction, fitter: Fitter) -> list[tuple[Value, Value]]:
+def factor_pieces(inst: Instruction, fitter: Fitter) -> list[Pair]:
     """An ACCUMULATE's operands, in pairs of pieces as large as those of its sums."""
     _, *factors = inst.operands
     element = factors[0].type.element
@@ -142,12 +144,22 @@ def factor_pieces(inst: Instruction, fitter: Fitter) -> list[tuple[Value, Value]
     return list(zip(*columns, strict=True))
 
 
+def _small_terms_added(inst: Instruction, pairs: list[Pair]) -> list[Pair]:
+    """Registers of small numbers are added to each other while they cannot overflow."""
+    _, x, y = inst.operands
+    if inst.predicate != portable.DIFFERENCES or y != Number(y.type, 0):
+        return pairs
+    size = min(_LONGEST_RUN, ((1 << x.type.bits) - 1) // max(1, unsigned_range(x)[1]))
+    runs = (pairs[n : n + size] for n in range(0, len(pairs), size))
+    return [(build.tree(Value.__add__, [piece for piece, _ in run]), run[0][1]) for run in runs]
+
+
 @HANDLERS.on(portable.ACCUMULATE)
 def accumulate(inst: Instruction, fitter: Fitter) -> Result:
     """The pieces of the operands take turns at the pieces of the sums, to keep chains short."""
     layout = fitter.layouts.of(inst)
     totals = list(fitter.take(inst.operands[0], layout))
-    for n, pair in enumerate(factor_pieces(inst, fitter)):
+    for n, pair in enumerate(_small_terms_added(inst, factor_pieces(inst, fitter))):
         total = totals[n % len(totals)]
         totals[n % len(totals)] = fitter.emit(inst.remade(total.type, [total, *pair]))
     return Fitted(inst.type, layout, totals)

@@ -1,30 +1,34 @@
 """Gives the code under a mask of the first lanes two versions: for all lanes, and for fewer.
 
 A loop that folds its tail into its body then runs on plain accesses until its last step. In that
-step, long vectors pass through the stack, so that it costs one step and a copy of the live lanes.
+step, lane-wise work is done on the two `ends` of the live lanes. For other work, long vectors pass
+through the stack, so that it costs one step and a copy of the live lanes.
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 from lanefit.analysis.dead_code import remove_dead_code
 from lanefit.analysis.memory import accessed_value, pointer_of
 from lanefit.analysis.prefixes import Prefix, prefix_of
 from lanefit.ir import build, edit, traits
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, integer, void
+from lanefit.ir.types import floor_power_of_two, integer, void
 from lanefit.ir.values import Block, Instruction, Number, Value
-from lanefit.passes.fit import staging
+from lanefit.passes.fit import ends, staging
 from lanefit.passes.layout.webs import vector_types
+from lanefit.passes.loops.toolkit import Users
 from lanefit.passes.normalize import BASICS
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
 _MOST_REGISTERS_IN_PLACE = 2  # from there on, a test for each register costs more than the copy
 _MOST_MASKED_REGISTERS = 12  # likewise for masked accesses, which cost no mispredicted branch
+_LONGEST_BY_ENDS = 640  # instructions; each doubling of the length takes a copy of the work
 
 
 def version_tails(function: Function, target: Target) -> None:
-    additions: dict[Block, list[Block]] = {}
+    additions, find_users = dict[Block, list[Block]](), cache(function.users)
     for block in function.blocks if target.stages_accesses else ():
         masks = (
             staging.mask_of(inst)
@@ -32,7 +36,7 @@ def version_tails(function: Function, target: Target) -> None:
             if inst.op in staging.MASKED and staging.can_be_staged(inst, function, target)
         )
         if mask := next(filter(prefix_of, masks), None):
-            additions[block] = _Tail(function, target, mask).split(block)
+            additions[block] = _Tail(function, target, mask, find_users()).split(block)
     if additions:
         edit.insert_blocks(function, additions)
         edit.gather_stack_slots(function.blocks[0])
@@ -46,12 +50,12 @@ def _can_be_copied(inst: Instruction) -> bool:
 
 
 class _Tail:
-    def __init__(self, function: Function, target: Target, mask: Value) -> None:
+    def __init__(self, function: Function, target: Target, mask: Value, users: Users) -> None:
         prefix = prefix_of(mask)
         assert prefix
         self._function, self._target, self._mask = function, target, mask
         self._prefix: Prefix = prefix
-        self._length = prefix.length()
+        self._length, self._users = prefix.length(), users
 
     def _is_masked(self, inst: Instruction) -> bool:
         return (
@@ -88,17 +92,46 @@ class _Tail:
         whole, part, join = Block("whole"), Block("tail"), Block("joined")
         is_whole = build.compare("eq", self._length, self._prefix.count)
         edit.place(build.branch(is_whole, whole, part), block, stretch[-1])
-        copies = [self._copy(list(region), arm, is_whole=arm is whole) for arm in (whole, part)]
-        for arm in (whole, part):
+        blocks, arms = [whole, part], {whole: self._copy(list(region), whole, is_whole=True)}
+        work = ends.lanewise_work(list(region), self._mask, self._users)
+        if work and self._pays_by_ends(work):
+            arms |= self._by_ends(work, blocks)
+        else:
+            arms[part] = self._copy(list(region), part, is_whole=False)
+        for arm in arms:
             arm.append(build.jump(join))
         for inst in region:
-            if inst.type is not void:
-                edges = zip((each[inst] for each in copies), (whole, part), strict=True)
+            if inst.type is not void and all(inst in copies for copies in arms.values()):
+                edges = ((copies[inst], arm) for arm, copies in arms.items())
                 inst.replacement = join.append(build.phi(inst.type, *edges))
         for inst in rest:
             join.append(inst)
         join.take_over_from(block)
-        return [whole, part, join]
+        return [*blocks, join]
+
+    def _pays_by_ends(self, work: list[Instruction]) -> bool:
+        accesses, target = [inst for inst in work if inst.op in staging.MASKED], self._target
+        types = [accessed_value(each).type for each in accesses]
+        if not (accesses and all(map(self._is_masked, accesses))):
+            return False
+        registers = max(map(target.registers_for, types))
+        is_native = all(map(target.has, (each.op for each in accesses), types))
+        if self._function.is_optimized_for_size or (is_native and not self._is_long(accesses[0])):
+            return False
+        size = len(work) * (2 * registers + self._prefix.count.bit_length())
+        return registers <= target.registers and size <= _LONGEST_BY_ENDS
+
+    def _by_ends(self, work: list[Instruction], blocks: list[Block]) -> dict[Block, ends.Copies]:
+        """Continues the last of the blocks, and adds to them. Returns those that do the work."""
+        arms, lanes = {}, floor_power_of_two(self._prefix.count - 1)
+        while lanes:
+            test, enough, fewer = blocks[-1], Block("ends"), Block("fewer")
+            is_enough = build.compare("uge", self._length, lanes)
+            edit.place(build.branch(is_enough, enough, fewer), test, work[0])
+            arms[enough] = ends.place_ends(work, self._mask, lanes, self._length, enough)
+            blocks += enough, fewer
+            lanes //= 2
+        return arms | {blocks[-1]: ends.place_ends(work, self._mask, 0, self._length, blocks[-1])}
 
     def _copy(self, region: list[Instruction], arm: Block, *, is_whole: bool) -> dict[Value, Value]:
         copies: dict[Value, Value] = {}
@@ -112,7 +145,7 @@ class _Tail:
             ]
             steps: list[Value] = [copy]
             if self._is_masked(inst):
-                steps = list(self._plain(copy) if is_whole else self._partial(copy))
+                steps = [ends.unmasked(copy)] if is_whole else list(self._partial(copy))
             for step in steps:
                 copies[inst] = edit.place(step, arm, inst)
         return copies
@@ -127,14 +160,9 @@ class _Tail:
         limits = build.splat(build.resize(self._length, element.bits), count)
         return build.compare("slt", build.lane_indices(count, element), limits)
 
-    def _plain(self, access: Instruction) -> Iterator[Instruction]:
-        plain = access.remade(access.type, access.operands[: 2 if access.type is void else 1])
-        plain.op = "store" if access.type is void else "load"
-        yield build.aligned(plain, max(1, access.align))
-
     def _partial(self, access: Instruction) -> Iterator[Value]:
         type_, address = accessed_value(access).type, pointer_of(access)
-        if not self._is_long(access, type_):
+        if not self._is_long(access):
             yield access
             return
         slot = self._function.stack_slot(build.array_for(type_), self._target.register_bits // 8)
@@ -147,7 +175,8 @@ class _Tail:
                 build.load(type_, slot, slot.align), *access.operands[1:]
             )
 
-    def _is_long(self, access: Instruction, type_: Type) -> bool:
+    def _is_long(self, access: Instruction) -> bool:
+        type_ = accessed_value(access).type
         is_native = self._target.has(access.op, type_)
         most = _MOST_MASKED_REGISTERS if is_native else _MOST_REGISTERS_IN_PLACE
         return self._target.registers_for(type_) > most

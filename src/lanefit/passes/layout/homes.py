@@ -11,10 +11,11 @@ from lanefit.analysis.flow import Flow
 from lanefit.analysis.groups import Partition
 from lanefit.analysis.memory import access_of
 from lanefit.ir import build, edit
-from lanefit.ir.constants import lanes_of
+from lanefit.ir.constants import lanes_of, number
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, ceil_power_of_two, is_power_of_two
 from lanefit.ir.values import Block, Constant, Instruction, Number, Value
+from lanefit.passes.layout.destinations import work_in_destinations
 from lanefit.passes.layout.layout import Policy
 
 _SELECTS_WORTH_A_HOME = 12  # an insert without a home is a compare and a select for each piece
@@ -25,10 +26,13 @@ def give_homes(function: Function, policy: Policy) -> None:
     if homes.indexed:
         homes.run()
         remove_dead_code(function)
+        work_in_destinations(function, homes.slots)
 
 
 def safe_index(index: Value, count: int) -> Value:
     """An index that stays inside `count` lanes even when it is out of range or poison."""
+    if index.op == "and" and (mask := number(index.operands[1])) is not None and mask < count:
+        return build.resize(build.freeze(index.operands[0]), 32) & mask
     index = build.resize(build.freeze(index), 32)
     return index & count - 1 if is_power_of_two(count) else build.umin(index, count - 1)
 
@@ -53,6 +57,10 @@ class _IndexedVectors:
         self._after: dict[Value, list[Instruction]] = {}  # to be placed right after a definition
         self._holds: dict[Value, Value] = {}
         self._fresh_loads: list[Instruction] = []
+
+    @property
+    def slots(self) -> list[Value]:
+        return list(dict.fromkeys(self._home_of.values()))
 
     def _pieces(self, type_: Type) -> int:
         """0 for lanes that have no address of their own."""

@@ -14,7 +14,7 @@ from lanefit.analysis.memory import address_of
 from lanefit.ir import portable, traits
 from lanefit.ir.constants import number
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, i1
+from lanefit.ir.types import Type, ceil_power_of_two, i1
 from lanefit.ir.values import Constant, Instruction, Value
 from lanefit.passes.layout.channels import by_channel, find_structures
 from lanefit.passes.layout.layout import Layout, Order, Policy, scalars
@@ -27,7 +27,7 @@ _ALIGNED = (traits.READS | traits.WRITES) - {"load"} | {"phi"}
 class _Web:
     narrow_bits: int = 0  # 0 where each width is laid out by itself
     order: Order = Order.NATURAL
-    is_shuffled: bool = False  # its lanes move among themselves, which is cheapest in plain order
+    is_plain: bool = False  # a short odd vector is padded, and not two ends that overlap
 
 
 def vector_types(inst: Value) -> list[Type]:
@@ -47,6 +47,15 @@ def _lane_operands(inst: Instruction) -> list[Value]:
 
 def _takes_any_layout(value: Value) -> bool:
     return isinstance(value, Constant) or value.op in (portable.SPLAT, "load")
+
+
+def _is_cheapest_in_plain_order(inst: Instruction) -> bool:
+    """Lanes that move among themselves are, and so is the start of a longer load."""
+    if inst.op != "shufflevector":
+        return False
+    is_start = inst.indices == tuple(range(inst.type.count))
+    is_padded = is_start and inst.operands[0].type.count == ceil_power_of_two(inst.type.count)
+    return is_padded or not all(map(_takes_any_layout, inst.operands))
 
 
 class Layouts:
@@ -86,7 +95,7 @@ class Layouts:
         web = self._webs.get(self._partition.leader(value))
         if web and web.narrow_bits:
             return self.policy.widened(count, web.narrow_bits, bits, web.order)
-        if web and web.is_shuffled and count < self.policy.lanes_per_piece(bits):
+        if web and web.is_plain and count < self.policy.lanes_per_piece(bits):
             return self.policy.plain(count, bits)
         return self.policy.natural(count, bits)
 
@@ -133,10 +142,7 @@ class Layouts:
         widths = {inst: self._widths(inst) for inst in web}
         every_width = set().union(*widths.values())
         if len(every_width) < 2:
-            shuffled = (
-                each for inst in web if inst.op == "shufflevector" for each in inst.operands
-            )
-            return _Web(is_shuffled=any(not _takes_any_layout(each) for each in shuffled))
+            return _Web(is_plain=any(map(_is_cheapest_in_plain_order, web)))
         narrow = min(every_width)
         resizing = [inst for inst in web if len(widths[inst]) > 1]
         order = Order.NATURAL

@@ -16,6 +16,7 @@ from lanefit.passes.lift import (
     phis,
     reductions,
     scalars,
+    scans,
     stores,
     tables,
     totals,
@@ -26,7 +27,7 @@ from lanefit.passes.normalize import BASICS, blocks
 from lanefit.rules.rewriter import rewrite
 from lanefit.targets.target import Target
 
-_CHAINS = BASICS + chains.RULES + exchanges.RULES + tables.RULES + trees.RULES
+_CHAINS = BASICS + chains.RULES + exchanges.RULES + scans.RULES + tables.RULES + trees.RULES
 _LANEWISE = BASICS + forms.RULES + scalars.RULES + fields.RULES + idioms.RULES
 _AS_WRITTEN = _LANEWISE + reductions.RULES + dots.REDUCTIONS + dots.PICKS + transposed.RULES
 _SUMS = BASICS + forms.RULES + dots.SUMS

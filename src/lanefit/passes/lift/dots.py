@@ -59,6 +59,10 @@ def products_in(lanes: Value, target: Target) -> Products | None:
     inner = lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
     if inner.type.element is i1:
         return _flags(inner, target) if lanes.op == "zext" else None
+    if inner.op == "llvm.ctpop" and inner.type.bits in (16, 32, 64) and not target.mask_registers:
+        data = build.as_lanes(inner.operands[0], i8)  # wider counts are made of those of bytes
+        if target.has(portable.ACCUMULATE, i8, portable.DIFFERENCES):
+            return _naturals(build.call(inner.op, data.type, data), target)
     for bits in (8, 16):
         kinds = {
             kind

@@ -40,8 +40,6 @@ def _is_exchange(inst: Instruction, context: Rewriter) -> bool:
     one, other = inst.operands
     if not all(each.op in _BINARY and len(context.users(each)) == 1 for each in (one, other)):
         return False
-    if context.target.shuffles.block_bits and {one.op, other.op} & {"add", "sub", "fadd", "fsub"}:
-        return False  # LLVM would make slow horizontal sums of them
     same = one is not other and set(one.operands) == set(other.operands)
     return (
         same

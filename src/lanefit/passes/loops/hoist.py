@@ -1,5 +1,6 @@
 """Moves what a loop does not change out of it."""
 
+from lanefit.analysis.cost import is_part_of_its_user
 from lanefit.analysis.dependence import Writes
 from lanefit.analysis.flow import Flow, Loop
 from lanefit.analysis.memory import access_of
@@ -33,28 +34,27 @@ def _invariants(loop: Loop, function: Function, target: Target) -> dict[Instruct
     found: dict[Instruction, None] = {}
     always_runs = True  # on entering the loop; only then may something that can trap move
     for inst in instructions:
-        always_runs &= inst.block is loop.header and (
-            inst.op in traits.WRITES or not traits.may_write(inst)
-        )
+        access = access_of(inst, layout)
+        always_runs &= inst.block is loop.header and bool(not access or access.objects)
         if any(loop.defines(each) and each not in found for each in inst.operands):
             continue
-        if inst.op == "load":
-            access = access_of(inst, layout)
-            movable = always_runs and not (access and writes.may_change(access))
+        if access and not access.writes and (inst.op == "load" or inst.type.members()):
+            movable = always_runs and not writes.may_change(access)
         else:
             movable = traits.is_pure(inst) and (always_runs or not traits.may_trap(inst))
         # Across blocks LLVM keeps a mask in lanes of a width of its own choosing.
         is_mask = inst.type.count and inst.type.element is i1 and not target.mask_registers
         if movable and not is_mask:
             found[inst] = None
-    return found if target.extending_loads else _without_free_operands(found)
+    return _without_free_operands(found, target)
 
 
-def _without_free_operands(found: dict[Instruction, None]) -> dict[Instruction, None]:
-    """Where instructions widen half a register as they read it, LLVM must see that beside them."""
+def _without_free_operands(
+    found: dict[Instruction, None], target: Target
+) -> dict[Instruction, None]:
+    """LLVM only folds an operation into its user if it sees them side by side."""
     needed: set[Value] = set()
     for inst in reversed(found):
-        is_half = inst.op == "shufflevector" and inst.type.count < inst.operands[0].type.count
-        if inst in needed or not (is_half or (inst.type.count and inst.op in ("zext", "sext"))):
+        if inst in needed or not is_part_of_its_user(inst, target):
             needed.update((inst, *inst.operands))
     return {inst: None for inst in found if inst in needed}

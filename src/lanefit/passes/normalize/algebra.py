@@ -89,6 +89,15 @@ def extend_truncated(inst: Instruction, context: Rewriter) -> Value | None:
     return None
 
 
+@_RULES.on("sext")
+def mask_as_it_is(inst: Instruction, context: Rewriter) -> Value | None:
+    (mask,) = inst.operands
+    if not inst.type.count or mask.predicate != "slt" or number(mask.operands[1]) != 0:
+        return None
+    lanes = mask.operands[0]
+    return lanes if lanes.type is inst.type and fits_in(lanes, 1, signed=True) else None
+
+
 @_RULES.on("bitcast")
 def bitcast_chain(inst: Instruction, context: Rewriter) -> Value | None:
     (x,) = inst.operands

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from lanefit.analysis.memory import accessed_value, pointer_of
+from lanefit.analysis.memory import accessed_value, base_and_distance, pointer_of
 from lanefit.ir import build, edit, portable, traits
 from lanefit.ir.constants import lane_numbers, lanes_of, numbers, poison, real, vector_of
 from lanefit.ir.data_layout import alignment_at
@@ -112,15 +112,6 @@ def _sliced(inst: Instruction, grain: Period) -> list[tuple[Value, int]]:
     return [
         (value, lanes) for value, lanes in zip(inst.operands, grain.operands, strict=True) if lanes
     ][:1]
-
-
-def _base_and_distance(pointer: Value) -> tuple[Value, int]:
-    """A constant step is taken last, so that the rows of one array share a register."""
-    if isinstance(pointer, Instruction) and pointer.op == "getelementptr" and pointer.subject is i8:
-        base, step = pointer.operands[0], pointer.operands[-1]
-        if isinstance(step, Number):
-            return base, step.signed
-    return pointer, 0
 
 
 def _initial(fold: Instruction, lanes: int) -> Value:
@@ -256,7 +247,8 @@ class _Slice:
         type_, writes = accessed_value(whole).type, whole.op in traits.WRITES
         size = self._step * in_grain * self._function.data_layout.lane_bits(type_) // 8
         operands = list(operands)
-        base, distance = _base_and_distance(pointer_of(whole))
+        # A constant step is taken last, so that the rows of one array share a register.
+        base, distance = base_and_distance(pointer_of(whole))
         start = build.offset(self._operand(base, 0), self._index * size)
         operands[writes] = build.offset(start, distance)
         part = whole.remade(

@@ -22,6 +22,7 @@ from lanefit.ir import edit
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction
 from lanefit.passes.loops import toolkit
+from lanefit.passes.loops.padding import pad_accesses
 from lanefit.passes.normalize import BASICS, blocks
 from lanefit.passes.widen import rows, short_vectors
 from lanefit.passes.widen.body import UNLIMITED, Body
@@ -183,18 +184,20 @@ class Loops:
 
 
 def fuse_iterations(function: Function, target: Target) -> None:
-    """Widens the loops that have vectors already, in place."""
+    """Widens the loops that have vectors already, in place. The others may be padded."""
     if not target.fuses_loops or function.is_optimized_for_size:
         return
-    loops = Loops(function, target)
+    loops, declined = Loops(function, target), set[Block]()
     for loop in sorted(loops.flow.loops, key=lambda each: loops.flow.position[each.header]):
         if len(loop.blocks) == 1 and any(inst.type.count for inst in loop.header.instructions):
-            with suppress(DeclinedError):
+            try:
                 body = loops.read(loop, may_restart=False)
                 version = loops.version(body, short_vectors.plan_for(body))
                 stages = version.stages
                 loops.accept(version, Region(stages.blocks, stages.done, stages.scalars))
+            except DeclinedError:
+                declined.add(loop.header)
     loops.finish()
-    if loops.has_changed:
+    if pad_accesses(function, target, declined) or loops.has_changed:
         blocks.tidy_blocks(function)
         rewrite(function, target, BASICS)

@@ -125,7 +125,9 @@ def _unrolled(
     weight = sum(map(lane_bits, types)) / target.register_bits
     widest = max(map(lane_bits, types)) / target.register_bits
     most = _MOST_UNROLLED_ITERATIONS * types[0].count
-    while lanes * widest < 4 and 2 * lanes * weight <= _LONGEST_BODY and 2 * lanes <= most:
+    longest = max(_LONGEST_BODY, target.longest_unrolled_body // 2)
+    registers = max(4, target.slice_registers)
+    while lanes * widest < registers and 2 * lanes * weight <= longest and 2 * lanes <= most:
         lanes *= 2
     return lanes
 
@@ -164,6 +166,8 @@ def _whole_iterations(
     )
     iterations = max(vector_fill, scalar_fill)
     iterations = min(iterations, target.most_fused_iterations or iterations)
+    if any(_takes_many_patterns(inst, iterations, target) for inst in data):
+        return None
     apart = _LOOP_COST + sum(_cost_alone(inst, target) for inst in data)
     together = _LOOP_COST + sum(_cost_fused(inst, iterations, target) for inst in data)
     if (
@@ -177,6 +181,14 @@ def _whole_iterations(
     return Width(
         Fraction(iterations), pays and not (body.overwrites_input or body.carried or body.checks)
     )
+
+
+def _takes_many_patterns(inst: Instruction, iterations: int, target: Target) -> bool:
+    """Where iterations straddle registers, each register is shuffled by a constant of its own."""
+    if inst.op != "shufflevector" and inst.op not in traits.REDUCTIONS:
+        return False
+    odd = (x.type for x in (inst, *inst.operands) if not is_power_of_two(max(1, x.type.count)))
+    return any(2 * _registers(each, iterations, target) > target.registers for each in odd)
 
 
 def _side_by_side(

@@ -23,6 +23,7 @@ from lanefit.passes.select.common import (
 )
 from lanefit.rules.rewriter import Rewriter, Rules
 from lanefit.targets.neon import sums
+from lanefit.targets.neon.addresses import spare_additions
 from lanefit.targets.neon.intrinsics import call
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
@@ -141,6 +142,20 @@ def reverse_by_lookup(inst: Instruction, context: Rewriter) -> Value | None:
     return Instruction(portable.TABLE, inst.type, [build.freeze(x)], indices=inst.indices)
 
 
+@RULES.on("shufflevector")
+def fill_lanes_by_logic(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM would copy the register, and then insert the zeros or the ones."""
+    (x, filler), count = inst.operands, inst.type.count
+    if x.type is not inst.type or not inst.type.is_int or vector_bits(x) not in (64, 128):
+        return None
+    is_blend = all(lane in (n, -1) or lane >= count for n, lane in enumerate(inst.indices))
+    if not (is_blend and context.block.repeats and (number(filler) == 0 or is_all_ones(filler))):
+        return None
+    is_or = is_all_ones(filler)
+    mask = numbers(inst.type.element, (-((lane >= count) == is_or) for lane in inst.indices))
+    return build.freeze(x).combine("or" if is_or else "and", opaque(mask))
+
+
 def _bit_test(mask: Value, context: Rewriter) -> tuple[Value, bool] | None:
     """For a mask that says whether two vectors have bits in common: those bits, and if it is
     true where there are some.
@@ -185,7 +200,9 @@ def select_by_resized_mask(inst: Instruction, context: Rewriter) -> Value | None
 
 
 def _bit_by_bit(mask: Value, chosen: Value, otherwise: Value) -> Value:
-    x, y = (build.freeze(build.as_integers(each)) for each in (chosen, otherwise))
+    """LLVM would take three instructions where one side is 1."""
+    arms = (build.as_integers(each) for each in (chosen, otherwise))
+    x, y = (opaque(each) if number(each) == 1 else build.freeze(each) for each in arms)
     return build.bitcast(x & mask | y & ~mask, chosen.type)
 
 
@@ -387,10 +404,15 @@ def _tune_for_large_cores(function: Function, target: Target) -> None:
         function.suffix = module.with_attributes(function.suffix, {"tune-cpu": "neoverse-v2"})
 
 
+def _finish(function: Function, target: Target) -> None:
+    spare_additions(function)
+    _tune_for_large_cores(function, target)
+
+
 SELECTOR = Selector(
     policy=NeonPolicy,
     whole=WHOLE,
     handlers=HANDLERS + sums.HANDLERS,
-    finish=_tune_for_large_cores,
+    finish=_finish,
     pieces=SHARED + sums.RULES + RULES + common.WIDENING + vector_math.RULES,
 )

@@ -30,6 +30,7 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     longest_straight_code=160,
     timings=counted(r"call", r".*\.(div|rem)", free=r"local\.|end_"),
     packs_to_truncate=True,
+    widest_saturating=16,
     lookup_lanes={8: 256},
     lacks={**RARELY_NATIVE, "llvm.fma": (f32, f64), "sitofp": (i64,), "fptoui": (f64,)},
     native={

@@ -59,6 +59,7 @@ SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
     gathers_by_scalars=True,
     stages_accesses=True,
     splits_channels=True,
+    widest_saturating=16,
     longest_straight_code=160,
     packs_to_truncate=True,
     dot_saturates=True,

@@ -319,6 +319,16 @@ def keep_shuffle_after_operation(inst: Instruction, context: Rewriter) -> Value 
     return build.shuffle(opaque(x), inst.indices)
 
 
+@RULES.on("add", "sub", "fadd", "fsub")
+def keep_shared_shuffles(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM would make a horizontal sum and a difference, each of which shuffles anew."""
+    x, y = inst.operands
+    if not x.op == y.op == "shufflevector" or x.operands != y.operands or vector_bits(x) < 128:
+        return None
+    is_shared = context.is_shared(x) and context.is_shared(y) and x.type.bits >= 16
+    return inst.remade(inst.type, [opaque(x), y]) if is_shared else None
+
+
 @RULES.on(portable.LOOKUP)
 def lookup(inst: Instruction, context: Rewriter) -> Value | None:
     """Each instruction reads a part of the table, and the index's higher bits choose among them."""
