@@ -15,6 +15,7 @@ _SHUFFLES = ShuffleCosts(
     across_blocks={8: 1},
     two_sources={8: 3},
     blend={8: 3},
+    window={8: 1},
     butterflies=(*(Butterfly("zip", bits) for bits in (8, 16, 32, 64)), Butterfly("unzip", 32)),
     load=1.2,  # an engine adds the base of memory to each address
     insert=2.5,

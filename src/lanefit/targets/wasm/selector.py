@@ -2,14 +2,17 @@
 
 from lanefit.ir import build, portable
 from lanefit.ir.constants import lane_numbers, numbers
-from lanefit.ir.types import Type, i1, i16, integer, vector
+from lanefit.ir.function import Function
+from lanefit.ir.types import Type, i1, i8, i16, i32, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.select import common, fused
-from lanefit.passes.select.common import Selector, even_and_odd_bytes, in_registers
-from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.passes.select.common import Selector, even_and_odd_bytes, in_registers, vector_bits
+from lanefit.rules.rewriter import Rewriter, Rules, rewrite
+from lanefit.targets.shuffles import matches
+from lanefit.targets.target import Target
 from lanefit.targets.wasm.offsets import fold_offsets
 
-RULES = Rules()
+RULES, _LAST = Rules(), Rules()
 
 
 def _call(name: str, type_: Type, *operands: Value) -> Value:
@@ -67,6 +70,18 @@ def lookup(inst: Instruction, context: Rewriter) -> Value | None:
     return build.subvector(build.tree(Value.__or__, parts), 0, inst.type.count)
 
 
+@RULES.on("bitcast")
+def mask_bits(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM only finds this instruction right behind a comparison."""
+    (frozen,), count = inst.operands, inst.operands[0].type.count
+    if frozen.type.element is not i1 or inst.type.count or count not in (2, 4, 8, 16):
+        return None
+    mask = frozen.operands[0] if frozen.op == "freeze" else frozen
+    bits = max(8, min(128 // count, mask.operands[0].type.bits if mask.predicate else 128))
+    lanes = build.subvector(build.resize(mask, bits, signed=True), 0, 128 // bits)
+    return build.resize(build.call("llvm.wasm.bitmask", i32, build.freeze(lanes)), count)
+
+
 @RULES.on("shl", "lshr", "ashr")
 def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
     """Every lane shifts by the same amount here, so each bit of the amounts takes one step."""
@@ -88,6 +103,24 @@ def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
     return x
 
 
+@_LAST.on("shufflevector")
+def keep_to_one_source(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM names any register as the unused side, and an engine then shuffles two."""
+    x, size, lanes = inst.operands[0], inst.type.bits // 8, set(inst.indices) - {-1}
+    if size not in (1, 2) or x.type is not inst.type or vector_bits(x) != 128:
+        return None
+    if len(lanes) < 2 or max(lanes) >= x.type.count or matches(inst.indices, range(x.type.count)):
+        return None
+    data = build.as_lanes(build.freeze(x), i8)
+    places = (build.word(max(0, lane) * size + n) for lane in inst.indices for n in range(size))
+    return build.bitcast(build.call("llvm.wasm.shuffle", data.type, data, data, *places), inst.type)
+
+
+def _finish(function: Function, target: Target) -> None:
+    rewrite(function, target, _LAST)
+    fold_offsets(function, target)
+
+
 SELECTOR = Selector(
-    pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES, finish=fold_offsets
+    pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES, finish=_finish
 )
