@@ -14,14 +14,40 @@ _LEAST_DISTANCE = 24  # instructions; LLVM's own order may bring nearer uses tog
 _MOST_WRITES = 64  # that one load is checked against, which keeps the time linear
 
 
-def with_reloads(
-    order: Sequence[Instruction], accesses: Mapping[Instruction, Access | None], registers: int
-) -> list[Instruction]:
-    """When there are too many live vectors, the load that is next used last makes room."""
+def _uses(order: Sequence[Instruction]) -> dict[Value, list[int]]:
     uses: dict[Value, list[int]] = {}
     for position, inst in enumerate(order):
         for operand in inst.operands if inst.op != "#dbg" else ():
             uses.setdefault(operand, []).append(position)
+    return uses
+
+
+def spill_traffic(order: Sequence[Instruction], registers: int) -> int:
+    """The stores and loads that an order takes, if the vector that is next used last makes room."""
+    uses, held, traffic = _uses(order), dict[Value, int](), 0
+    made, stored = set[Value](), set[Value](inst for inst in order if inst.op == "load")
+    for position, inst in enumerate(order):
+        vectors = (x for x in (*inst.operands, inst) if isinstance(x, Instruction) and x.type.count)
+        for value in dict.fromkeys(vectors) if inst.op != "#dbg" else ():
+            traffic += value in made and value not in held
+            made.add(value)
+            later = uses.get(value, [])
+            if (following := bisect_right(later, position)) < len(later):
+                held[value] = later[following]
+            else:
+                held.pop(value, None)
+        while len(held) > registers:
+            del held[victim := max(held, key=held.__getitem__)]
+            traffic += victim not in stored
+            stored.add(victim)
+    return traffic
+
+
+def with_reloads(
+    order: Sequence[Instruction], accesses: Mapping[Instruction, Access | None], registers: int
+) -> list[Instruction]:
+    """When there are too many live vectors, the load that is next used last makes room."""
+    uses = _uses(order)
     writes = [n for n, inst in enumerate(order) if (each := accesses[inst]) and each.writes]
 
     def holds_until(load: Instruction, start: int, end: int) -> bool:

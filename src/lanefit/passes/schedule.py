@@ -16,7 +16,7 @@ from lanefit.analysis.memory import Access, access_of
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
-from lanefit.passes.reloads import with_reloads
+from lanefit.passes.reloads import spill_traffic, with_reloads
 from lanefit.targets.target import Target
 
 _MOST_WAITING_LOADS = 512
@@ -44,7 +44,7 @@ def schedule(function: Function, target: Target) -> None:
             order = _with_loads(order, loaded, function)
         elif room < 0:
             deep = _Scheduler(accesses, block, users, keeps_breadth=False).run()
-            order = min(order, deep, key=partial(_crowding, block=block, users=users))
+            order = min(order, deep, key=partial(spill_traffic, registers=target.registers - 2))
             if target.timings:
                 order = with_reloads(order, accesses, target.registers - 2)
         block.instructions[edit.first_free_position(block) :] = order
@@ -96,19 +96,13 @@ def _outlives(value: Value, block: Block, users: Users) -> bool:
     return any(user.block is not block or user.op == "phi" for user in users.get(value, ()))
 
 
-def _crowding(order: Sequence[Instruction], block: Block, users: Users) -> tuple[int, int]:
-    """A tie goes to the order in which more of the live vectors can be loaded again."""
-    return _most_alive(order, block, users), _most_alive(order, block, users, but="load")
-
-
-def _most_alive(order: Sequence[Instruction], block: Block, users: Users, but: str = "") -> int:
+def _most_alive(order: Sequence[Instruction], block: Block, users: Users) -> int:
     alive = {inst for inst in order if inst.type.count and _outlives(inst, block, users)}
     most = 0
     for inst in reversed(order):
         if inst.op != "#dbg":
             alive.discard(inst)
-            operands = (each for each in inst.operands if isinstance(each, Instruction))
-            alive.update(each for each in operands if each.type.count and each.op != but)
+            alive.update(x for x in inst.operands if isinstance(x, Instruction) and x.type.count)
             most = max(most, len(alive))
     return most
 

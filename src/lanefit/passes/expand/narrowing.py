@@ -3,6 +3,7 @@
 from lanefit.analysis.ranges import limits, signed_range, value_range
 from lanefit.ir import build, portable
 from lanefit.ir.constants import number
+from lanefit.ir.types import integer
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -117,7 +118,8 @@ def signs_in_own_lanes(inst: Instruction, context: Rewriter) -> Value | None:
     if min(bits, x.type.bits) < 8 or not (target.holds(inst.type) and target.holds(x.type)):
         return None
     if x.op == "load" and x.type.bits < bits:
-        x = build.resize(x, bits, signed=True)
+        copies = (lane for lane in range(x.type.count) for _ in range(bits // x.type.bits))
+        x = build.as_lanes(build.shuffle(x, copies), integer(bits))
     while x.type.bits > bits and target.has(portable.NARROW, x.type, "ss"):
         x = build.portable(portable.NARROW, x.type.with_bits(x.type.bits // 2), x, kind="ss")
     if x is test.operands[0]:

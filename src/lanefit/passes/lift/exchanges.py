@@ -98,13 +98,15 @@ def _in_cheap_order(
         return bases.index(lane[0]) * bases[0].type.count + lane[1]
 
     is_within_registers = all(position(x) // lanes == position(y) // lanes for x, y in pairs)
+    # Joining the two results of the step before puts lanes in one register that have met already.
+    are_alike = len(bases) == 2 and bases[0].type is bases[1].type
+    size = bases[0].type.count // lanes if are_alike and bases[0].type.count % lanes == 0 else 0
 
     def rank(pair: tuple[Lane, Lane]) -> tuple[int, ...]:
         register, lane = divmod(min(map(position, pair)), lanes)
-        return (
-            (register // 2, lane // block, register % 2, lane)
-            if is_within_registers
-            else (register, lane)
-        )
+        if not is_within_registers:
+            return register, lane
+        side, group = divmod(register, size) if size else divmod(register, 2)[::-1]
+        return group, lane // block, side, lane
 
     return sorted(pairs, key=rank)

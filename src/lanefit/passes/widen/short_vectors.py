@@ -187,6 +187,13 @@ def _takes_many_patterns(inst: Instruction, iterations: int, target: Target) -> 
     """Where iterations straddle registers, each register is shuffled by a constant of its own."""
     if inst.op != "shufflevector" and inst.op not in traits.REDUCTIONS:
         return False
+    if inst.op == "shufflevector" and max(inst.indices) < (count := inst.operands[0].type.count):
+        lanes = target.register_bits // lane_bits(inst.type)
+        fused = [n * count + max(0, lane) for n in range(iterations) for lane in inst.indices]
+        parts = (fused[n : n + lanes] for n in range(0, len(fused), lanes))
+        patterns = {tuple(x - min(part) // lanes * lanes for x in part) for part in parts}
+        if 4 * len(patterns) <= target.registers:
+            return False
     odd = (x.type for x in (inst, *inst.operands) if not is_power_of_two(max(1, x.type.count)))
     return any(2 * _registers(each, iterations, target) > target.registers for each in odd)
 

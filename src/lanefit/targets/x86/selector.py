@@ -247,6 +247,8 @@ def permute_in_one_step(inst: Instruction, context: Rewriter) -> Value | None:
     mask, low, high = _at_one_length(inst, lanes)
     if isinstance(y, Number) or target.shuffles.of(mask, bits) <= 1 or coarsened(mask):
         return None
+    if max(mask) == 0:  # a broadcast
+        return None
     indices = numbers(inst.type.element, (max(n, 0) for n in mask))
     return build.subvector(_by_registers(indices, [low, high], context), 0, inst.type.count)
 
