@@ -133,6 +133,14 @@ def division_by_constants(op, d, x, y):
     return y
 
 
+def division_by_long_constants(op, d, x, y):
+    for divisor in (1 << 15 | 1, 10**9, (1 << 31) - 1, 86_400 * 10**9, (1 << 31) - 1 << 32):
+        multiple = d.binary("sub", x, d.binary(f"{op[0]}rem", x, divisor))
+        for dividend in (x, multiple, d.binary("sub", multiple, 1), d.binary("add", multiple, 1)):
+            y = d.binary("add", d.binary("mul", y, 3), d.binary(op, dividend, divisor))
+    return y
+
+
 def division_of_21_bits(op, d, x, y):
     short = d.binary("ashr" if op[0] == "s" else "lshr", x, max(0, x.type.bits - 21))
     for divisor in (3, 7, 9, 127):
@@ -275,6 +283,7 @@ ON_SMALL_FLOATS += each(difference_from, [-0.0, 0.0])
 GROUPS = [
     *((e, f"x{e.bits} y{e.bits}", FOR_ALL_WIDTHS) for e in (i8, i16, i32, i64)),
     *((e, f"x{e.bits} y{e.bits}", THROUGH_WIDER_LANES) for e in (i8, i16, i32)),
+    (i64, "x64 y64", each(division_by_long_constants, "udiv sdiv")),
     *((e, f"x{e.bits} y{e.bits}", DOTS) for e in (i8, i16)),
     *((e, f"edges{e.bits}", FROM_FLOATS) for e in (f32, f64)),
     *((e, f"ties{e.bits}", each(conversion, "fptrunc", [half, bfloat])) for e in (f32, f64)),

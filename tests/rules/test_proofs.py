@@ -38,6 +38,7 @@ MODULES = {
 UNPROVED = {
     "expand.arithmetic.high_half_of_product",
     "expand.division.by_a_constant_in_floats",
+    "expand.division.by_a_long_constant",
     "expand.division.by_a_reciprocal",
     "expand.division.by_estimates",
     "expand.division.by_magnitudes",

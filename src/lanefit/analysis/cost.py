@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from lanefit.analysis.flow import Flow, Loop
 from lanefit.analysis.induction import fixed_trips
 from lanefit.analysis.memory import accessed_value
+from lanefit.analysis.ranges import fits_in
 from lanefit.ir import opcodes, traits
 from lanefit.ir.constants import number
 from lanefit.ir.data_layout import DataLayout
@@ -36,6 +37,7 @@ _LATENCIES = {
     **dict.fromkeys(("load", "llvm.fmuladd", "llvm.fma", "sitofp", "fptosi"), 4),
     **dict.fromkeys(("fdiv", "llvm.sqrt", *opcodes.DIVISIONS), 13),
 }
+_BY_A_CONSTANT = 1.3  # a division, as a high product and a shift
 _UNKNOWN_TRIPS = 8
 _MISPREDICTIONS = 1.5  # of a branch on data: 15 cycles, one time in ten
 
@@ -69,8 +71,9 @@ def throughput(inst: Instruction, target: Target) -> float:
         return LANE_MOVE * is_mask
     lanes = max(each.type.count for each in (inst, *inst.operands))
     if not lanes:
-        is_by_constant = inst.op in opcodes.DIVISIONS and isinstance(inst.operands[1], Number)
-        return 1.3 if is_by_constant else _SCALAR_COSTS.get(inst.op, SCALAR)
+        if inst.op in opcodes.DIVISIONS and isinstance(inst.operands[1], Number):
+            return _BY_A_CONSTANT + 2 * SCALAR * inst.op.startswith("s")  # the sign is added back
+        return _SCALAR_COSTS.get(inst.op, SCALAR)
     if inst.op in ("extractelement", "insertelement"):
         return LANE_MOVE
     if inst.op == "shufflevector":
@@ -95,6 +98,8 @@ def sequence_length(inst: Instruction, target: Target) -> float:
         return 12
     if inst.op in ("llvm.ctlz", "llvm.cttz", "llvm.ctpop", "llvm.bitreverse"):
         return 2 if target.mask_registers or not target.extending_loads else 10
+    if inst.op == "mul" and inst.type.bits == 64 and _multiplies_words(inst):
+        return 1
     if inst.op == "mul":
         return {8: 4, 32: 1.5, 64: 2 if target.has("sitofp", i64) else 4}.get(inst.type.bits, 1)
     is_uneven = inst.op in opcodes.SHIFTS and not isinstance(inst.operands[1], Number)
@@ -104,6 +109,10 @@ def sequence_length(inst: Instruction, target: Target) -> float:
         )
         return 1 if is_direct else 6
     return 1.5 if inst.op in ("zext", "sext", "trunc", "select") else 1
+
+
+def _multiplies_words(inst: Instruction) -> bool:
+    return all(fits_in(each, 32, signed=False) for each in inst.operands)
 
 
 def _shuffle(inst: Instruction, target: Target) -> float:

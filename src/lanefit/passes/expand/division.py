@@ -157,6 +157,35 @@ def by_a_constant_in_floats(inst: Instruction, context: Rewriter) -> Value | Non
     return _finish(inst, quotient)
 
 
+@RULES.on(*opcodes.DIVISIONS)
+def by_a_long_constant(inst: Instruction, context: Rewriter) -> Value | None:
+    """Without 64-bit conversions, the top 52 bits of the dividend are made a double's fraction.
+
+    With a divisor of over 15 bits, the bits left out and the roundings err by a quarter at most.
+    So the nearest integer is the quotient rounded down, or one more. The sign of the remainder tells
+    which, and its low word has that sign once enough twos are cancelled.
+    """
+    (x, y), signed = inst.operands, _is_signed(inst)
+    if inst.type.element is not i64 or not isinstance(y, Number) or y.signed < 1 << 15:
+        return None
+    twos = max(0, y.value.bit_length() - 31)
+    if y.value % (1 << twos) or context.target.has("sitofp", i64):
+        return None
+    if not (_is_ours(inst, context) and _may_use(f64, context)):
+        return None
+    if not _multiplies_well(inst.type, context):
+        return None
+    if signed:
+        x += ashr(x, 63) & y.value - 1  # so that rounding down goes toward zero
+    doubles = x.type.of(f64)
+    zero = real(doubles, 1.5 * 2.0**52)  # its last place is 1, for either sign of what is added
+    top_zero = zero if signed else real(doubles, 2.0**52)
+    top = build.bitcast(x >> 12 ^ build.as_integers(top_zero), doubles) - top_zero
+    nearest = build.as_integers(top * ((1 << 12) / y.value) + zero)
+    remainder = (x >> twos) - (nearest & 0xFFFFFFFF) * (y.value >> twos)
+    return _finish(inst, nearest - build.as_integers(zero) - (remainder << 32 >> 63))
+
+
 def _multiplier(divisor: int, largest: int, bits: int) -> tuple[int, int]:
     """The smallest shift s >= 0, and its m, with x // divisor == x * m >> bits + s up to `largest`.
 
