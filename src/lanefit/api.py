@@ -42,7 +42,7 @@ def legalize(
 def write_legalized(
     ir: IR, options: Options, *, bitcode: bool = False, print_after: str = ""
 ) -> bytes:
-    source, machine = Source.of(ir), Machine(options)
+    source, machine = Source.of(ir), Machine(options, is_final=False)
     with source.reporting():
         text, _ = _fitted(source, machine, must_fit=True, print_after=print_after)
         return client.write(text, bitcode=bitcode)

@@ -59,12 +59,12 @@ def build_module(
     llvm_machine = module.triple or client.host()[0], machine.target.cpu, machine.target.features
     module = read(client.simplify(str(module), *llvm_machine))
     has_vectors = any(each.mentions_vectors() for each in module.definitions())
-    widening = widen_loops(module, Machine(options), explains_all=remarks is not None)
+    widening = widen_loops(module, machine.anew(), explains_all=remarks is not None)
     if remarks is not None:
         remarks += widening.remarks
     text = client.optimize(str(module), *llvm_machine)
     if has_vectors or must_fit:
-        text = fit_module(read(text), Machine(options), observe, must_fit=must_fit)
+        text = fit_module(read(text), machine.anew(), observe, must_fit=must_fit)
     return widening.finish(text)
 
 

@@ -224,3 +224,23 @@ def test_streaming_mode_has_no_neon(target):
     }"""
     ir = ir_of(source, "--target=aarch64-linux-gnu", "-march=armv9-a+sme")
     assert not re.search(r"\bv\d+\.", assembly(ir, target))
+
+
+QUOTIENTS = """
+void divide(unsigned short *restrict out, const unsigned char *restrict in, long n) {
+  for (long i = 0; i < n; i++) out[i] = 1000u / (in[i] | 1);
+}"""
+
+
+@pytest.mark.parametrize("source", [ADD, QUOTIENTS])
+def test_sse4a_is_kept_out_of_avx_code(source):
+    ir = ir_of(source, "-march=znver3", "-fno-vectorize", "-fno-unroll-loops")
+    assert ',-sse4a"' in lanefit.legalize(ir, optimize=True)
+
+
+def test_sse4a_stays_where_it_is_needed_or_harmless():
+    own = "#include <ammintrin.h>\n" + ADD.replace(
+        "; }", "; _mm_stream_ss((float *)o, *(__m128 *)a); }"
+    )
+    for source, cpu in ((own, "znver3"), (ADD, "amdfam10"), (ADD, "bdver4")):
+        assert ',-sse4a"' not in lanefit.legalize(ir_of(source, f"-march={cpu}"))

@@ -63,6 +63,8 @@ CALL = "%y = call <24 x float> @same(<24 x float> %x)"
 def test_wide_vectors_travel_as_pieces(target):
     text = lanefit.legalize(PROGRAM, target)
     assert not re.search("<(11|40|9|20) x", text)
+    if "@llvm.x86." in text:  # the reference leaves these to the machine
+        require_host_runs(target)
     assert_same(PROGRAM, text)
 
 

@@ -37,6 +37,7 @@ _MACHINE_SPECIFIC = re.compile(
 )
 _TOUCHES_VECTORS = re.compile(r"<(?:vscale|\d+) x |[xyz]mm\d|\.(?:avx|neon\.|sve\.|sme\.|sisd\.)")
 _X86_LEVEL = re.compile(r"@llvm\.x86\.(sse2?|s?sse3|sse4[12]|avx2?)\.")
+_NEEDS_SSE4A = re.compile(r"@llvm\.x86\.sse4a\.|extrq|insertq|movnts[sd]|!nontemporal")
 _ACROSS_THE_WAVE = re.compile(
     r"@llvm\.amdgcn\.[\w.]*(?:lane|ballot|mbcnt|dpp|wave|permute|swizzle|wmma|[if]cmp)"
 )
@@ -66,6 +67,17 @@ def under_target(definition: Definition, own: Target, target: Target) -> tuple[s
     on = (f"+{name}" for name in extensions if name in wanted)
     cpu = own.cpu if specific else target.cpu or own.cpu
     return cpu, joined(own.features, *off, *on, target.features)
+
+
+def without_sse4a(definition: Definition, own: Target) -> str:
+    """Features that keep LLVM from shuffling with `extrq` and `insertq`, or nothing if it cannot.
+
+    The two have no VEX form. Among AVX code, one made a step seven times as slow on a Zen 3.
+    """
+    if "avx" not in own.extensions or _NEEDS_SSE4A.search(definition.text):
+        return ""
+    has = client.implied_features(own.triple, own.cpu, own.features, ("sse4a", "fma4"))
+    return joined(own.features, "-sse4a") if has == {"sse4a"} else ""  # FMA4 would go with it
 
 
 def has_soft_floats(definition: Definition, own: Target) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +17,7 @@ from lanefit.targets.target import Target
 
 VECTOR_LIBRARIES = ("builtin", "libmvec", "sleef")
 _OWN_EMITTERS = ("amdgpu", "spirv")
+_CALL = re.compile(r" (?:call|invoke) (?![^\n]*(?:@llvm\.|@lanefit\.| asm ))")
 _CODE_MODELS = {"2": "kernel", "3": "medium", "4": "large"}  # by the value of the module flag
 
 
@@ -32,13 +34,14 @@ class Options:
 
 
 class Machine:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, is_final: bool = True) -> None:
+        """It is final if no other tool optimizes the result."""
         if options.veclib not in ("", *VECTOR_LIBRARIES):
             known = ", ".join(VECTOR_LIBRARIES)
             raise UsageError(
                 f"unknown vector library '{options.veclib}'; the libraries are {known}"
             )
-        self.options = options
+        self.options, self.is_final = options, is_final
         self._named = options.target and registry.named(
             options.target, options.cpu, options.features
         )
@@ -50,6 +53,10 @@ class Machine:
     def default_triple(self) -> str:
         """For a module that has none. A generic target leaves it without."""
         return self._named.triple if self._named else client.host()[0]
+
+    def anew(self) -> Machine:
+        """The same machine, for another module."""
+        return Machine(self.options, is_final=self.is_final)
 
     def retarget(
         self, module: Module, is_fitted: Callable[[Definition], bool] = Definition.mentions_vectors
@@ -73,6 +80,8 @@ class Machine:
             )
         if self.target.triple:
             self._retarget_functions(module, is_fitted)
+            for definition in filter(is_fitted, module.definitions()):
+                self._drop_slow_features(definition)
         if self.target.family in _OWN_EMITTERS:
             self.unfitted = {unquoted(each.name): each.text for each in module.definitions()}
 
@@ -110,6 +119,13 @@ class Machine:
             body = self._reroute(definition, found.without(closed)) if found else definition
             if is_fitted(body) or new is not owns[definition]:
                 self._move(body, new)
+
+    def _drop_slow_features(self, definition: Definition) -> None:
+        """Not where a call may yet be inlined, which needs all the features of the callee."""
+        may_inline = not self.is_final and _CALL.search(definition.text)
+        own = None if may_inline else _own_target(definition)
+        if own and (fewer := features.without_sse4a(definition, own)):
+            definition.set_attributes({"target-features": fewer})
 
     def _asked_for(self, definition: Definition, own: Target) -> Target:
         """What the options make of a function that states its own machine."""

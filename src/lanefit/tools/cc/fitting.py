@@ -38,8 +38,7 @@ class Improvement:
     """A module from before LLVM's vectorizer, on its way to the code generator."""
 
     def __init__(self, text: str, options: Options, *, is_for_lto: bool = False) -> None:
-        self._is_for_lto = is_for_lto
-        self._options, self._module = options, Module(text)
+        self._machine, self._module = Machine(options, is_final=not is_for_lto), Module(text)
         self._is_moved = names_a_machine(vars(options))
         self._exempt = _mark_exempt_functions(self._module)
         # What LLVM's vectorizer makes later is already of the machine's size.
@@ -53,8 +52,8 @@ class Improvement:
         self.widening = Widening()
 
     def widen(self, *, explains_all: bool = True) -> None:
-        self.widening = widen_loops(self._module, Machine(self._options), explains_all=explains_all)
-        if self._is_for_lto:
+        self.widening = widen_loops(self._module, self._machine.anew(), explains_all=explains_all)
+        if not self._machine.is_final:
             self.widening.steps = list(map(link_time.protect_step, self.widening.steps))
 
     @property
@@ -65,7 +64,7 @@ class Improvement:
     def _moved(self, module: Module) -> str:
         """To the machine that the user named. Where functions are fitted, that moves them all."""
         if self._is_moved and not self.fitted_names:
-            Machine(self._options).retarget(module, lambda _: False)
+            self._machine.anew().retarget(module, lambda _: False)
         return str(module)
 
     def finish(self, optimized: str) -> str:
@@ -76,13 +75,13 @@ class Improvement:
             )
         module = Module(optimized)
         before = [_vocabulary(each.text) for each in module.definitions()]
-        machine = Machine(self._options)
+        machine = self._machine.anew()
         text = fit_module(module, machine, must_fit=False, is_fitted=self._is_fitted, forgives=True)
         module = Module(text)
         after = [_vocabulary(each.text) for each in module.definitions()]
         if after == before and not (self.widening.steps or self._is_moved):
             return ""
-        if self._is_for_lto:
+        if not self._machine.is_final:
             for definition in filter(self._is_fitted, module.definitions()):
                 link_time.protect_idioms(definition)
         return self.widening.finish(str(module))
