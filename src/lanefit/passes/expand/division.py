@@ -162,8 +162,8 @@ def by_a_long_constant(inst: Instruction, context: Rewriter) -> Value | None:
     """Without 64-bit conversions, the top 52 bits of the dividend are made a double's fraction.
 
     With a divisor of over 15 bits, the bits left out and the roundings err by a quarter at most.
-    So the nearest integer is the quotient rounded down, or one more. The sign of the remainder tells
-    which, and its low word has that sign once enough twos are cancelled.
+    So the nearest integer is the quotient rounded down, or one more. The sign of the remainder
+    tells which, and its low word has that sign once enough twos are cancelled.
     """
     (x, y), signed = inst.operands, _is_signed(inst)
     if inst.type.element is not i64 or not isinstance(y, Number) or y.signed < 1 << 15:
