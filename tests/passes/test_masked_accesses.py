@@ -106,6 +106,29 @@ def test_tails_and_scattered_masks_keep_their_meaning(target):
     assert {each.status for each in verdicts} == {Status.SAME}, verdicts
 
 
+def compression(count, element):
+    type_ = f"<{count} x {element}>"
+    return f"""define void @f{count}{element}(ptr %out, ptr %a, ptr %b) {{{data_mask(count)}
+  %x = load {type_}, ptr %a, align 1
+  %old = load {type_}, ptr %out, align 1
+  %y = call {type_} @llvm.experimental.vector.compress({type_} %x, <{count} x i1> %m, {type_} %old)
+  store {type_} %y, ptr %out, align 1
+  ret void
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    "target", ["sse4", "avx2", "avx512", "neon", "sve", "arm32", "rvv", "wasm", "hvx"]
+)
+def test_a_compressed_vector_ends_with_the_lanes_that_were_there(target):
+    require(target)
+    shapes = [(5, "i8"), (20, "i8"), (130, "i8"), (9, "i16"), (7, "i32"), (21, "float"), (6, "i64")]
+    ir = "".join(compression(*shape) for shape in shapes)
+    verdicts = verify(ir, target, cases=6, witness=False).verdicts
+    assert {each.status for each in verdicts} == {Status.SAME}, verdicts
+
+
 def lanewise_tail(count, bits):
     """No lane leaves but through the store, so the two ends of the live lanes will do."""
     return re.sub(

@@ -130,9 +130,10 @@ MASKED_LOAD, GATHER, EXPAND_LOAD = (
     define(f"llvm.masked.{name}", Trait.READS, address=ADDRESS, mask=MASK, otherwise=SAME)
     for name in ("load", "gather", "expandload")
 )
+ROOMY = "roomy"  # of a compressing store: it may spoil a register's worth of memory past its end
 MASKED_STORE, SCATTER, COMPRESS_STORE = (
-    define(f"llvm.masked.{name}", Trait.WRITES, value=ANY, address=ADDRESS, mask=MASK)
-    for name in ("store", "scatter", "compressstore")
+    define(f"llvm.masked.{name}", Trait.WRITES, kinds=kinds, value=ANY, address=ADDRESS, mask=MASK)
+    for name, kinds in (("store", ("",)), ("scatter", ("",)), ("compressstore", ("", ROOMY)))
 )
 
 

@@ -26,7 +26,7 @@ CONSTRAINED = "llvm.experimental.constrained."
 MASKED_LOAD, MASKED_STORE = operations.MASKED_LOAD, operations.MASKED_STORE
 GATHER, SCATTER = operations.GATHER, operations.SCATTER
 EXPAND_LOAD, COMPRESS_STORE = operations.EXPAND_LOAD, operations.COMPRESS_STORE
-COMPRESS = operations.COMPRESS
+COMPRESS, ROOMY = operations.COMPRESS, operations.ROOMY
 
 _LANEWISE = having(Trait.LANEWISE)
 _PURE = _LANEWISE | having(Trait.PURE)

@@ -16,6 +16,7 @@ from operator import attrgetter
 from lanefit import parallel
 from lanefit.errors import LanefitError
 from lanefit.ir import opcodes, traits
+from lanefit.ir.constants import is_undefined
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.types import Type, bfloat, half
@@ -115,6 +116,8 @@ def _may_go_wrong(inst: Instruction, target: Target) -> bool:
     if inst.op in ("extractelement", "insertelement"):  # LLVM can lose an index's bounds
         index = inst.operands[-1]
         return index.op == "extractelement" and index.operands[0].op in ("zext", "sext")
+    if inst.op == traits.COMPRESS:  # split, it keeps the old lanes by the mask, not by the count
+        return not is_undefined(inst.operands[2])
     if inst.op in traits.LIBRARY_MATH:
         return bool(target.vector_library)
     shortest = target.miscompiled.get(inst.op)

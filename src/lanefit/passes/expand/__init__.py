@@ -12,6 +12,7 @@ from lanefit.passes.expand import (
     assembled,
     bit_twiddling,
     booleans,
+    compression,
     conversions,
     division,
     gathers,
@@ -39,6 +40,7 @@ _OPERATIONS = (
     + division.RULES
     + gathers.RULES
     + lookups.RULES
+    + compression.RULES
     + narrowing.RULES
     + tiles.RULES
     + meanings.RULES

@@ -1,9 +1,9 @@
-"""Table lookups in the form that the target can do, and compression through the stack."""
+"""Table lookups in the form that the target can do."""
 
 from lanefit.analysis.ranges import unsigned_range
-from lanefit.ir import build, portable, traits
-from lanefit.ir.constants import is_undefined, numbers, poison
-from lanefit.ir.types import Type, i8, i32, integer, void
+from lanefit.ir import build, portable
+from lanefit.ir.constants import numbers
+from lanefit.ir.types import Type, i8, i32, integer
 from lanefit.ir.values import Instruction, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -112,37 +112,3 @@ def _in_byte_planes(indices: Value, table: Value) -> Value:
     size, data, places = table.type.bits // 8, build.as_lanes(table, i8), build.resize(indices, 8)
     planes = [lookup(places, build.every(data, size, n)) for n in range(size)]
     return build.as_lanes(build.interleave(*planes), table.type.element)
-
-
-@RULES.on(traits.COMPRESS)
-def compress_on_the_stack(inst: Instruction, context: Rewriter) -> Value | None:
-    value, mask, rest = inst.operands
-    type_, target = inst.type, context.target
-    one_instruction = target.has(traits.COMPRESS_STORE, type_) and target.mask_registers
-    if not type_.count or (
-        one_instruction and type_.count > 1 and target.fits(type_, type_.bits or 64)
-    ):
-        return None
-    layout = context.data_layout
-    if type_.count <= 4 or layout.lane_bits(type_) != 8 * layout.size(type_.element):
-        return _compress_by_selects(value, mask, rest)
-    slot = context.slot(build.array_for(type_))
-    if not is_undefined(rest):
-        context.emit(build.store(rest, slot, slot.align))
-    context.emit(
-        build.aligned(build.call(traits.COMPRESS_STORE, void, value, slot, mask), slot.align)
-    )
-    return build.load(type_, slot, slot.align)
-
-
-def _compress_by_selects(value: Value, mask: Value, rest: Value) -> Value:
-    """From the last lane to the first: a chosen lane pushes the others up by one."""
-    count = value.type.count
-    packed: Value = poison(value.type)
-    for lane in reversed(range(count)):
-        pushed = build.shuffle(value, (lane, *range(count, 2 * count - 1)), packed)
-        packed = build.select(build.extract(mask, lane), pushed, packed)
-    chosen = build.splat(build.portable(portable.COUNT_TRUE, integer(32), mask), count)
-    return build.select(
-        build.compare("ult", build.lane_indices(count, integer(32)), chosen), packed, rest
-    )

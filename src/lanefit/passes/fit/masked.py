@@ -37,6 +37,7 @@ def _piece_access(inst: Instruction, group: Group, operands: Sequence[Value], at
     piece.align = alignment_at(inst.align, at)
     if len(group) == 1:
         piece.op = portable.STORE_IF if inst.op in traits.WRITES else portable.LOAD_IF
+        piece.predicate = ""
     return piece
 
 

@@ -19,6 +19,7 @@ from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted
 from lanefit.passes.fit.staging import with_other_lanes
 from lanefit.passes.layout.layout import PADDING, Layout
+from lanefit.rules.rewriter import DONE
 
 HANDLERS = Handlers()
 _MOST_TABLE_LANES = 8  # a table has a row for every mask
@@ -33,7 +34,8 @@ def _layout(inst: Instruction, fitter: Fitter) -> Layout | None:
         return None
     lane_bits = max(type_.bits, target.register_bits // _MOST_TABLE_LANES)
     groups = fitter.policy.plain(type_.count, lane_bits).groups
-    padded = tuple((*group, PADDING) if len(group) == 1 else group for group in groups)
+    least = max(2, 64 // type_.bits)  # no target looks up fewer than eight bytes at once
+    padded = tuple((*group, *[PADDING] * (least - len(group))) for group in groups)
     return None if fitter.data_layout.big_endian else Layout(padded, type_.bits)
 
 
@@ -98,25 +100,34 @@ def compress_by_tables(inst: Instruction, fitter: Fitter) -> Result | None:
         return None
     value, cursor, mask = inst.operands
     pieces = _pieces(value, mask, layout, fitter.data_layout.index_type(cursor.type).bits, fitter)
+    if inst.predicate == traits.ROOMY:
+        _store_hastily(pieces, cursor, fitter)
+        return DONE
     hasty, careful = pieces[:-_CAREFUL_PIECES], pieces[-_CAREFUL_PIECES:]
-    room, element = fitter.emit(_total(careful)), value.type.element
+    room = fitter.emit(_total(careful))
     is_tight = fitter.emit(build.compare("ult", room, len(layout.groups[0])))
     if hasty:
         first = fitter.emit(
             build.select(is_tight, fitter.slot(build.array_for(value.type)), cursor)
         )
-        # An address on x86 scales its index. Elsewhere an add does, so bytes are counted.
-        scale = 1 if fitter.target.has(portable.COUNT_TRUE, i1) else element.bits // 8
-        done: Value = Number(room.type, 0)
-        for piece in hasty:
-            place = build.offset(first, done, element if scale == 1 else i8)
-            fitter.emit(build.store(piece.packed(), place, 1))
-            done = fitter.emit(done + piece.count * scale)
-        # Frozen, so that strength reduction does not add up all the counts again at each use.
-        size = build.freeze(done) * (element.bits // 8 // scale)
+        size = _store_hastily(hasty, first, fitter)
         fitter.emit(build.portable(portable.COPY_IF, void, first, cursor, size, is_tight))
         cursor = fitter.emit(build.offset(cursor, size))
     return _store_exactly(careful, cursor, room, fitter)
+
+
+def _store_hastily(pieces: Sequence[_Piece], address: Value, fitter: Fitter) -> Value:
+    """Stores whole registers, and gives the bytes that count."""
+    element = pieces[0].lanes.type.element
+    # An address on x86 scales its index. Elsewhere an add does, so bytes are counted.
+    scale = 1 if fitter.target.has(portable.COUNT_TRUE, i1) else element.bits // 8
+    done: Value = Number(pieces[0].count.type, 0)
+    for piece in pieces:
+        place = build.offset(address, done, element if scale == 1 else i8)
+        fitter.emit(build.store(piece.packed(), place, 1))
+        done = fitter.emit(done + piece.count * scale)
+    # Frozen, so that strength reduction does not add up all the counts again at each use.
+    return build.freeze(done) * (element.bits // 8 // scale)
 
 
 def _store_exactly(pieces: Sequence[_Piece], address: Value, room: Value, fitter: Fitter) -> Value:

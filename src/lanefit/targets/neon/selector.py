@@ -321,13 +321,23 @@ def _unpadded(x: Value) -> Value:
     )
 
 
+@SHARED.on("load")
+def short_load_as_word(inst: Instruction, context: Rewriter) -> Value | None:
+    """Other users gain from the wider lanes that LLVM loads it into."""
+    users = context.users(inst)
+    if not (_is_short(inst) and users and all(each.op == "shufflevector" for each in users)):
+        return None
+    return build.bitcast(build.load_part(inst, integer(vector_bits(inst))), inst.type)
+
+
 @SHARED.on("shufflevector")
-def short_loads_as_words(inst: Instruction, context: Rewriter) -> Value | None:
+def shuffle_words(inst: Instruction, context: Rewriter) -> Value | None:
     (first, *_), sources = inst.operands, []
     if not _is_short(first) or _is_short(inst):
         return None
     for source in map(_unpadded, inst.operands):
-        if source.op != "load" and not is_poison(source):
+        is_word = source.op == "bitcast" and not source.operands[0].type.count
+        if source.op != "load" and not is_word and not is_poison(source):
             return None
         word = build.bitcast(source, integer(vector_bits(source)))
         sources.append(

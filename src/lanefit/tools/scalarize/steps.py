@@ -1,9 +1,9 @@
 """Scalarizes one function."""
 
-from lanefit.ir import portable, traits
+from lanefit.ir import portable
 from lanefit.ir.function import Function
 from lanefit.ir.values import Instruction
-from lanefit.passes.expand import lane_by_lane, lookups
+from lanefit.passes.expand import compression, lane_by_lane, lookups
 from lanefit.passes.normalize import aggregates, blocks, matrices, predicated, shapes
 from lanefit.passes.select import partial
 from lanefit.rules.rewriter import Rules
@@ -21,7 +21,7 @@ _PLAIN_FORMS = (
 _PLAIN_ACCESSES = (
     aggregates.RULES.only(("load", "store"))
     + lane_by_lane.RULES.only(op for op in lane_by_lane.RULES.by_op if op != "llvm.fake.use")
-    + lookups.RULES.only([traits.COMPRESS])
+    + compression.RULES
 )
 _CONDITIONAL_ACCESSES = partial.RULES.only((portable.LOAD_IF, portable.STORE_IF))
 
