@@ -16,6 +16,7 @@ from lanefit.analysis.memory import Access, access_of
 from lanefit.ir import build, edit, opcodes, traits
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.early_stores import with_early_stores
 from lanefit.passes.reloads import spill_traffic, with_reloads
 from lanefit.targets.target import Target
 
@@ -47,6 +48,8 @@ def schedule(function: Function, target: Target) -> None:
             order = min(order, deep, key=partial(spill_traffic, registers=target.registers - 2))
             if target.timings:
                 order = with_reloads(order, accesses, target.registers - 2)
+        if target.timings:
+            order = with_early_stores(order, accesses)
         block.instructions[edit.first_free_position(block) :] = order
 
 
