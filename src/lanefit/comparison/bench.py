@@ -25,7 +25,7 @@ from lanefit.verifier.subject import Subject, choose_runner, read, time_limit
 from lanefit.verifier.suite import Progress
 from lanefit.verifier.trimming import trimmed
 
-_ROUNDS, _SAMPLES_A_ROUND, _SAMPLE_NANOSECONDS = 5, 6, 1_000_000
+_ROUNDS, _SAMPLES_A_ROUND, _SAMPLE_NANOSECONDS = 16, 3, 1_000_000
 _ENTRIES_A_SAMPLE = 20  # so that the noise of entering the program stays near 1% of a sample
 _BUILD_SECONDS = 120  # LLVM takes a minute over the widest kernels, and never ends on a few
 _MOST_REPEATS = 1 << 30
