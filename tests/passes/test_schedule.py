@@ -1,6 +1,8 @@
-"""Long chains on several registers stay side by side in the machine code."""
+"""Long chains stay side by side in the machine code, and stores lie among the loads."""
 
 import re
+
+import pytest
 
 import lanefit
 from lanefit.verifier import Status, verify
@@ -34,3 +36,19 @@ def test_many_constants_do_not_put_chains_one_after_another():
     assert len(set(results[40:44])) == 4
     fitted = lanefit.legalize(POLYNOMIAL, "avx2")
     assert verify(POLYNOMIAL, against=fitted, cases=2).verdicts[0].status is Status.SAME
+
+
+@pytest.mark.parametrize(
+    ("attribute", "order"), [("noalias", "llsllsllslls"), ("", "llllllllssss")]
+)
+def test_a_store_passes_only_the_loads_that_it_cannot_change(attribute, order):
+    ir = f"""define void @f(ptr {attribute} %out, ptr %a, ptr %b) {{
+      %x = load <16 x i32>, ptr %a, align 4
+      %y = load <16 x i32>, ptr %b, align 4
+      %product = mul <16 x i32> %x, %y
+      %sum = add <16 x i32> %product, %x
+      store <16 x i32> %sum, ptr %out, align 4
+      ret void
+    }}"""
+    accesses = re.findall(r"\b(load|store) <", lanefit.legalize(ir, "sse4"))
+    assert "".join(each[0] for each in accesses) == order

@@ -228,6 +228,21 @@ def less_its_least(destination):
     return vectorized(body, 72)
 
 
+def hadamard(lanes, bits):
+    """Each step pairs a lane with the one whose number differs in one bit."""
+    type_, lines, last = f"<{lanes} x i{bits}>", [], "%x"
+    for step in (1 << n for n in range(lanes.bit_length() - 1)):
+        kept = (n + lanes * bool(n & step) for n in range(lanes))
+        lines += [
+            f"%p{step} = {shuffled(last, last, type_, (n ^ step for n in range(lanes)))}",
+            f"%s{step} = add vW {last}, %p{step}",
+            f"%d{step} = sub vW %p{step}, {last}",
+            f"%h{step} = {shuffled(f'%s{step}', f'%d{step}', type_, kept)}",
+        ]
+        last = f"%h{step}"
+    return lanewise(lanes, bits, "\n".join([*lines, f"%r = add vW {last}, %y"]))
+
+
 QUOTIENTS = lanewise(6, 64, "%r = sdiv vW %x, #86400")
 SET_BITS = lanewise(
     100,
@@ -237,6 +252,7 @@ SET_BITS = lanewise(
     %r = insertelement vW %y, i32 %sum, i32 0""",
 )
 
+BITMAPS = [bitmap(*each) for each in ((4, 32), (8, 8), (48, 16), (71, 8))]
 PORTABLE = [
     *(structures(*shape) for shape in ((3, 4, 32), (3, 16, 8), (2, 8, 16), (4, 8, 32))),
     structures(3, 8, 32, strays=True),
@@ -257,6 +273,7 @@ PORTABLE = [
     neighbours(64, (2, 4, 6, 262)),
     SET_BITS,
     structures(3, 16, 32),
+    *(hadamard(*each) for each in ((64, 16), (32, 32), (128, 8))),
 ]
 ARM = [
     *(total(lanes, term) for lanes in (17, 81, 100) for term in (DISTANCE, MIXED_SIGNS)),
@@ -294,7 +311,8 @@ BODIES = {
     "avx2": PORTABLE,
     "neon": PORTABLE + ARM + ROTATIONS + NEON,
     "neon,+dotprod": ARM,
-    "arm32": PORTABLE[:2] + ARM + [bitmap(*each) for each in ((4, 32), (8, 8), (48, 16), (71, 8))],
+    "arm32": PORTABLE[:2] + ARM + BITMAPS,
+    "wasm": [*BITMAPS, bitmap(6, 64), REVERSAL],
     "rvv": [*ROTATIONS, transpose(16, 20), transpose(32, 16)],
 }
 
@@ -329,6 +347,7 @@ def test_each_gives_the_right_result(subject):
         ("avx2", total(64, NARROW_PRODUCT), "pmadd", "vpmullw"),
         ("avx512", bitmap_as_bytes(512), "kmovq", "vpinsrb"),
         ("wasm", lanewise(64, 8, "%r = add vW %x, %y"), r"v128.load\s+48", r"i32.const\s+48"),
+        ("wasm", bitmap(48, 16), "bitmask", r"i\d+x\d+.extract_lane"),
         ("arm32", bitmap(32, 32), "vpadd", r"vmov\.u8"),
         ("rvv", rotation(32, "fshl", 7), "vmacc", "vor"),
         ("rvv", transpose(32, 16), "vlse8", "vrgather"),
