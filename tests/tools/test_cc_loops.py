@@ -1,5 +1,6 @@
 """`lanefit cc` widens the same loops with every clang, and under link-time optimization."""
 
+import ctypes
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from running import lanefit_cli, require_host_runs, run, tool
 
@@ -114,6 +116,37 @@ def test_behind_ccache(tmp_path, monkeypatch):
         objects.add(Path("loops.o").read_bytes())
     assert len(objects) == 1
     assert "direct_cache_hit\t1" in run(tool("ccache"), "--print-stats")
+
+
+NIBBLES = """
+typedef unsigned char byte;
+typedef struct { byte scales[8], weights[128]; } Block;
+void unpack(const Block *restrict x, float *restrict y, int n) {
+  for (int i = 0; i < n; i++) {
+    const byte *q = x[i].weights;
+    for (int j = 0; j < 4; j++, q += 32) {
+      float scale = j < 2 ? x[i].scales[j + 2] : x[i].scales[j + 2] + x[i].scales[j];
+      for (int l = 0; l < 32; l++) *y++ = scale * (q[l] & 15) - 1;
+      for (int l = 0; l < 32; l++) *y++ = scale * (q[l] >> 4) - 1;
+    }
+  }
+}
+"""
+
+
+def test_a_short_loop_has_no_borders_and_its_rows_are_not_left_scalar():
+    require_host_runs("avx2")
+    Path("loops.c").write_text(NIBBLES)
+    flags = "-O3 -march=x86-64-v3 -shared -fPIC loops.c -o loops.so -Rpass=lanefit".split()
+    remarks = lanefit_cli("cc", tool("clang-22"), *flags).stderr
+    assert "loop widened" in remarks
+    assert "borders" not in remarks
+    blocks = np.frombuffer(DATA[: 7 * 136], np.uint8).reshape(7, 136)
+    out = np.zeros((7, 4, 2, 32), np.float32)
+    ctypes.CDLL(str(Path("loops.so").resolve())).unpack(blocks.ctypes, out.ctypes, 7)
+    scales = blocks[:, 2:6] + blocks[:, :4] * np.array([0, 0, 1, 1], np.float32)
+    weights = blocks[:, 8:].reshape(7, 4, 1, 32) >> np.array([[0], [4]]) & 15
+    assert np.array_equal(out, scales[..., None, None] * weights - 1)
 
 
 def test_an_attribute_turns_lanefit_off():

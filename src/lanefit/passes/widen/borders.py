@@ -7,7 +7,7 @@ limit of its loop. Each such guess is a bound on the steps, and the scalar loop 
 from __future__ import annotations
 
 from lanefit.analysis.evolution import Polynomial
-from lanefit.analysis.induction import MIRRORED
+from lanefit.analysis.induction import MIRRORED, fixed_trips
 from lanefit.analysis.memory import pointer_of
 from lanefit.ir import build, traits
 from lanefit.ir.constants import signed_number, zero
@@ -24,6 +24,8 @@ _KEEPS_LIMIT = ("zext", "sext", "trunc", "freeze", "add", *traits.INTEGER_EXTREM
 
 def assume_interior(body: Body) -> None:
     """Only where an address or the guard of an access depends on such a test."""
+    if 0 < fixed_trips(body.flat.loop, body.layout) <= 2 * (_WIDEST_BORDER + 1):
+        return  # it has no interior
     flat, interior = body.flat, _Interior(body)
     accesses = [x for x in flat.events if isinstance(x, Instruction) and not x.replacement]
     interior.simplify([pointer_of(each) for each in accesses])

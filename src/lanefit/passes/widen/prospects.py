@@ -6,7 +6,7 @@ import os
 import re
 
 from lanefit.analysis.evolution import ITERATION
-from lanefit.analysis.memory import accessed_value
+from lanefit.analysis.memory import accessed_value, base_and_distance
 from lanefit.ir import opcodes, portable, traits
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand import math
@@ -39,7 +39,7 @@ def check_prospects(body: Body, data: list[Instruction]) -> None:
         return
     if reason := _for_scalars(body, data) or _for_inner_loops(body):
         raise DeclinedError(reason)
-    if _is_plain(body, data) or _is_packed_already(body, data):
+    if not _is_beyond_llvm(body) and (_is_plain(body, data) or _is_packed_already(body, data)):
         raise DeclinedError("LLVM's vectorizer does it as well")
 
 
@@ -136,7 +136,21 @@ def _is_beyond_llvm(body: Body) -> bool:
     flat = body.flat
     has_stride = set(body.evolution.guesses.values()) - {1}  # LLVM only guesses at a stride of 1
     features = flat.nests, flat.doubts, flat.lifetimes, body.watched, body.tallies, has_stride
-    return body.restarts or any(features)
+    return body.restarts or any(features) or _has_tangled_rows(body)
+
+
+def _has_tangled_rows(body: Body) -> bool:
+    """LLVM forgets `restrict` for a pointer that an outer loop advances too, as in `*y++ = ...`.
+
+    A loop of a few iterations gets no test for overlap, so its rows stay scalar.
+    """
+    loads_a_row = any(x.op == "load" and x.type.count >= _LONG_ROW for x in body.windows)
+    stores_rows = min((accessed_value(x).type.count for x in body.stores), default=0) >= _LONG_ROW
+    if not (loads_a_row and stores_rows and body.most_trips() <= _FEW_TRIPS):
+        return False
+    pointers = (each for each in body.flat.loop.header.phis() if each.type.is_pointer)
+    starts = (base_and_distance(each.value_from(body.flat.entering))[0] for each in pointers)
+    return any(each.op == "phi" for each in starts)
 
 
 def llvm_may_vectorize(body: Body) -> bool:
@@ -153,8 +167,7 @@ def llvm_may_vectorize(body: Body) -> bool:
 def _is_plain(body: Body, data: list[Instruction]) -> bool:
     """Whole arrays in order, in lanes of one width, with operations that the machine has."""
     if (
-        _is_beyond_llvm(body)
-        or len(body.flat.loop.blocks) > 1
+        len(body.flat.loop.blocks) > 1
         or body.tables
         or body.premises
         or body.may_give_up
