@@ -172,6 +172,8 @@ class Policy:
         low, high = (
             tuple(n for k, n in enumerate(group) if k // run % 2 == side) for side in (0, 1)
         )
+        if order is Order.NATURAL and is_run(high):  # LLVM 22 can fail on extended padding
+            high = high[: self.piece_lanes(len(high) - high.count(PADDING), 2 * narrow_bits)]
         return low, high
 
     def deals(self, web: list[Instruction], resizing: list[Instruction], crossings: int) -> bool:
