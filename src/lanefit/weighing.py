@@ -41,7 +41,7 @@ _COUNTING = 0.65  # cycles of a scalar iteration that LLVM's unrolling saves
 _LEAST_LEAD = 1.13  # over LLVM's vector loop: about the error of the timings
 # LLVM goes on to unroll a loop of a fixed length, or one that it has only packed scalars in.
 _LEAST_LEAD_IF_UNROLLED = 1.5
-_CLEAR_LEAD = 2.0  # beyond this, no other form is tried
+_CLEAR_LEAD = 2.0  # beyond this, no other form is tried but a guess at coefficients
 _HOPELESS = 0.9  # nor below this gain over the scalar loop
 _LONG_ITERATION = 7  # cycles; a few of these in the scalar loop cost more than a narrow step
 _AN_ARGUMENT = 1.2  # cycles of each entry to the steps, which mostly spread it over a register
@@ -89,6 +89,10 @@ class Candidate:
     cycles: float  # an iteration, by the cost model
     stages: dict[int, float]  # the cycles of an iteration, by the width of each stage
     listed: float = 0  # an iteration as machine code, by the target's timings; 0 if not known
+
+    @property
+    def price(self) -> float:
+        return self.listed or self.cycles
 
 
 def widen_loop(loops: Loops, loop: Loop, name: str, attributes: str, remark: Remark) -> str:
@@ -147,8 +151,8 @@ class _Scales:
             raise DeclinedError("it would not be faster")
         if self._target.timings and prospects.llvm_may_vectorize(body):
             self.rival = self._price_rival(body)
-        best = None
-        for each in self._forms(body):
+        best, fewest = None, 1 + speculation.has_coefficients(body)
+        for tried, each in enumerate(self._forms(body), 1):
             is_long = self.scalar_cycles >= _LONG_ITERATION and self._loop not in self._loops.rows
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if best and candidate.cycles > _LEAST_LEAD * best.cycles:
@@ -156,17 +160,21 @@ class _Scales:
             if alone := candidate.fitted.alone:
                 triple = self._host.module.triple
                 candidate.listed = _price(alone, HEADER, triple, self._target) / candidate.width
-            if not best or (candidate.listed or candidate.cycles) < (best.listed or best.cycles):
+            # A guess can be wrong, so it must be worth giving up a clear lead for.
+            lead = _LEAST_LEAD if best and self._leads_clearly(best) else 1
+            if not best or lead * candidate.price < best.price:
                 best = candidate
             if self.scalar_cycles < _HOPELESS * best.cycles:
                 break
-            if self.rival and best.listed:
-                if self.rival > _CLEAR_LEAD * best.listed:
-                    break
-            elif self.scalar_cycles - _COUNTING > _CLEAR_LEAD * best.cycles:
+            if tried >= fewest and self._leads_clearly(best):
                 break
         assert best
         return best
+
+    def _leads_clearly(self, candidate: Candidate) -> bool:
+        if self.rival and candidate.listed:
+            return self.rival > _CLEAR_LEAD * candidate.listed
+        return self.scalar_cycles - _COUNTING > _CLEAR_LEAD * candidate.cycles
 
     def is_faster(self, candidate: Candidate) -> bool:
         body = candidate.version.body

@@ -13,6 +13,7 @@ from lanefit.ir.values import Constant, Value
 
 WIDTHS = (8, 16, 32, 64)
 CASTS = frozenset({"zext", "sext", "trunc", portable.ANY_EXTEND})
+_OF_SCALARS = (portable.SPLAT, portable.BUILD)
 _MOVES = frozenset({"select", "shufflevector", "insertelement", "freeze", portable.LOOKUP})
 # The low bits of their results need only the low bits of their operands.
 _BITWISE = traits.MODULAR | _MOVES | {"phi", "shl"}
@@ -115,7 +116,7 @@ def compare_behind(mask: Value) -> Value | None:
 
 def truncates_for_free(x: Value, bits: int, depth: int = 3) -> bool:
     """Whether the low bits can be computed without ever making the wide lanes."""
-    if isinstance(x, Constant) or x.op == portable.SPLAT or x.type.bits <= bits:
+    if isinstance(x, Constant) or x.op in _OF_SCALARS or x.type.bits <= bits:
         return True
     if x.op in ("zext", "sext"):
         return 1 < x.operands[0].type.bits <= bits  # a mask would have to be packed

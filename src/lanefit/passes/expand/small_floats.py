@@ -54,8 +54,9 @@ RULES = CARRIER.rules()
 
 @RULES.on(*(op for op in traits.READS | traits.WRITES if not op.startswith("lane.")))
 def access_as_integers(inst: Instruction, context: Rewriter) -> Value | None:
+    """A scalar too, since LLVM 22 fails on the sign bit of a bfloat that it loads as one."""
     small = accessed_value(inst).type
-    if not _is_small(small, context.target):
+    if not (_is_ours if inst.op == "load" else _is_small)(small, context.target):
         return None
     operands = [_recast(each, i16) if each.type is small else each for each in inst.operands]
     if inst.type is void:

@@ -80,6 +80,11 @@ def piece_type(element: Type, group: Group) -> Type:
     return vector(len(group), element) if len(group) > 1 else element
 
 
+def _dealt(group: Group, run: int) -> tuple[Group, Group]:
+    even, odd = (tuple(n for k, n in enumerate(group) if k // run % 2 == side) for side in (0, 1))
+    return even, odd
+
+
 def is_run(group: Group) -> bool:
     """Whether a group is consecutive lanes, then padding or nothing."""
     return all(lane in (group[0] + n, PADDING) for n, lane in enumerate(group)) and group[0] >= 0
@@ -153,12 +158,17 @@ class Policy:
         return Layout(((*range(half), *range(count - half, count)),), bits)
 
     @lru_cache(maxsize=1024)  # noqa: B019
-    def widened(self, count: int, narrow_bits: int, bits: int, order: Order) -> Layout:
-        """The natural layout of narrow lanes, with each piece split as its lanes grow."""
+    def widened(self, count: int, narrow_bits: int, bits: int, order: Order, run: int) -> Layout:
+        """The layout of narrow lanes, with each piece split as its lanes grow.
+
+        The narrow lanes are in order, or dealt between the halves of a piece in runs of `run`.
+        """
         if bits <= narrow_bits:
-            return self.natural(count, bits)
+            natural = self.natural(count, bits)
+            dealt = (sum(_dealt(group, run), ()) for group in natural.groups)
+            return Layout(tuple(dealt), bits) if run else natural
         groups: list[Group] = []
-        for group in self.widened(count, narrow_bits, bits // 2, order).groups:
+        for group in self.widened(count, narrow_bits, bits // 2, order, run).groups:
             if len(group) <= self.lanes_per_piece(bits):
                 groups.append(group)
             else:
@@ -169,9 +179,7 @@ class Policy:
     def halves(self, group: Group, narrow_bits: int, order: Order) -> tuple[Group, Group]:
         block = self.target.shuffles.block_bits // narrow_bits if order is Order.BLOCKS else 0
         run = 1 if order is Order.DEALT else min(block or len(group), len(group)) // 2
-        low, high = (
-            tuple(n for k, n in enumerate(group) if k // run % 2 == side) for side in (0, 1)
-        )
+        low, high = _dealt(group, run)
         if order is Order.NATURAL and is_run(high):  # LLVM 22 can fail on extended padding
             high = high[: self.piece_lanes(len(high) - high.count(PADDING), 2 * narrow_bits)]
         return low, high

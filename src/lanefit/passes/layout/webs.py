@@ -18,9 +18,8 @@ from lanefit.ir.types import Type, ceil_power_of_two, i1
 from lanefit.ir.values import Constant, Instruction, Value
 from lanefit.passes.layout.channels import by_channel, find_structures
 from lanefit.passes.layout.layout import Layout, Order, Policy, scalars
-
-_NARROWING = ("trunc", portable.NARROW, portable.HIGH_HALF)
-_ALIGNED = (traits.READS | traits.WRITES) - {"load"} | {"phi"}
+from lanefit.passes.layout.members import ALIGNED, NARROWING, lane_operands, takes_in_order
+from lanefit.passes.layout.runs import Crossings
 
 
 @dataclass
@@ -28,21 +27,13 @@ class _Web:
     narrow_bits: int = 0  # 0 where each width is laid out by itself
     order: Order = Order.NATURAL
     is_plain: bool = False  # a short odd vector is padded, and not two ends that overlap
+    run: int = 0  # the narrow lanes are dealt between the blocks in such runs; 0 if in order
 
 
 def vector_types(inst: Value) -> list[Type]:
     """The fixed vectors among an instruction's operands and results."""
     types = [each.type for each in inst.operands if each.type.count]
     return [*types, *inst.type.vectors()]
-
-
-def _lane_operands(inst: Instruction) -> list[Value]:
-    """The operands whose lanes line up with the instruction's own."""
-    if inst.op == portable.LOOKUP:
-        return inst.operands[:1]
-    if inst.op == "extractvalue" or inst.op in _ALIGNED or traits.is_lanewise(inst):
-        return [each for each in inst.operands if each.type.holds_vector]
-    return inst.operands[:1] if inst.op == "insertelement" else []
 
 
 def _takes_any_layout(value: Value) -> bool:
@@ -65,7 +56,7 @@ class Layouts:
         self._partition, self._masks = Partition(), Partition()
         members = [inst for inst in function.instructions() if vector_types(inst)]
         for inst in members:
-            for operand in _lane_operands(inst):
+            for operand in lane_operands(inst):
                 if not _takes_any_layout(operand):
                     self._partition.join(inst, operand)
         self._mask_bits = self._choose_mask_widths(members)
@@ -78,7 +69,7 @@ class Layouts:
     def of(self, value: Value) -> Layout:
         """The layout that a value, or an operation on lanes, is computed in."""
         types = vector_types(value) if isinstance(value, Instruction) else [value.type]
-        if not (isinstance(value, Instruction) and _lane_operands(value)):
+        if not (isinstance(value, Instruction) and lane_operands(value)):
             types = list(value.type.vectors())
         elif value.op == portable.LOOKUP:
             types = [value.type, value.operands[0].type]
@@ -94,7 +85,7 @@ class Layouts:
             return by_channel(count, structures, lanes, bits)
         web = self._webs.get(self._partition.leader(value))
         if web and web.narrow_bits:
-            return self.policy.widened(count, web.narrow_bits, bits, web.order)
+            return self.policy.widened(count, web.narrow_bits, bits, web.order, web.run)
         if web and web.is_plain and count < self.policy.lanes_per_piece(bits):
             return self.policy.plain(count, bits)
         return self.policy.natural(count, bits)
@@ -133,7 +124,7 @@ class Layouts:
         return {
             self.mask_bits(each) if each.type.element is i1 else self._lane_bits(each.type)
             for each in values
-            if each.type.count and (each is inst or _lane_operands(inst))
+            if each.type.count and (each is inst or lane_operands(inst))
         }
 
     def _choose(self, web: list[Instruction]) -> _Web:
@@ -141,18 +132,24 @@ class Layouts:
             return _Web()
         widths = {inst: self._widths(inst) for inst in web}
         every_width = set().union(*widths.values())
-        if len(every_width) < 2:
-            return _Web(is_plain=any(map(_is_cheapest_in_plain_order, web)))
-        narrow = min(every_width)
+        narrow = min(every_width, default=8)
         resizing = [inst for inst in web if len(widths[inst]) > 1]
-        order = Order.NATURAL
+        order, run, target = Order.NATURAL, 0, self.policy.target
         if all(inst.op in traits.RESIZING and i1 not in _elements(inst) for inst in resizing):
-            crossings = sum(self._crossings(inst, narrow) for inst in web)
-            order = self.policy.preferred_order(*self._gains(resizing, crossings))
-            if self.policy.deals(web, resizing, crossings):
-                order = Order.DEALT
+            if len(every_width) > 1:
+                order = self._order(web, resizing, narrow)
+            if order is not Order.DEALT and target.register_bits == 2 * target.shuffles.block_bits:
+                order, run = Crossings(web, self._users, target).best(order, narrow)
+        if len(every_width) < 2 and not run:
+            return _Web(is_plain=any(map(_is_cheapest_in_plain_order, web)))
         narrows = any(self._lane_bits(inst.type) < max(widths[inst]) for inst in resizing)
-        return _Web(narrow if narrows or order is not Order.NATURAL else 0, order)
+        return _Web(narrow if narrows or order is not Order.NATURAL else 0, order, run=run)
+
+    def _order(self, web: list[Instruction], resizing: list[Instruction], narrow: int) -> Order:
+        crossings = sum(self._crossings(inst, narrow) for inst in web)
+        if self.policy.deals(web, resizing, crossings):
+            return Order.DEALT
+        return self.policy.preferred_order(*self._gains(resizing, crossings))
 
     def _crossings(self, inst: Instruction, narrow: int) -> int:
         """How often wide lanes enter or leave the web here, where they must be in order."""
@@ -163,18 +160,13 @@ class Layouts:
             )
             return bool(value.type.count) and bits > narrow
 
-        if inst.op in _ALIGNED and inst.op != "phi":
+        if inst.op in ALIGNED and inst.op != "phi":
             return any(map(is_wide, (inst, *inst.operands)))
-        loads = sum(each.op == "load" and is_wide(each) for each in _lane_operands(inst))
+        loads = sum(each.op == "load" and is_wide(each) for each in lane_operands(inst))
         if not is_wide(inst):
             return loads
-        enters = not _lane_operands(inst)
-        leaves = any(
-            not _lane_operands(user)
-            and (user.op not in traits.REDUCTIONS or traits.is_ordered(user))
-            for user in self._users.get(inst, ())
-        )
-        return loads + enters + leaves
+        leaves = any(map(takes_in_order, self._users.get(inst, ())))
+        return loads + (not lane_operands(inst)) + leaves
 
     def _gains(self, resizing: list[Instruction], crossings: int) -> tuple[int, int]:
         ops = Counter(inst.op for inst in resizing)
@@ -184,7 +176,7 @@ class Layouts:
             if inst.op == portable.DOT
             for n in range(0, len(inst.operands) - 2, 4)
         ]
-        narrowings = sum(ops[op] for op in _NARROWING)
+        narrowings = sum(ops[op] for op in NARROWING)
         dealt = 2 * sum(1 if self._are_neighbours(*pair) else -1 for pair in pairs) - narrowings
         dealt += 2 * sum(map(self._is_moved_up, resizing))
         blocks = narrowings + 2 * len(pairs) - ops["sext"]

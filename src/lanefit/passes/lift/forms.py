@@ -279,11 +279,27 @@ def _from_frozen_lanes(x: Value, depth: int, known: dict[Value, Value | None]) -
 
 
 @RULES.on("trunc")
-def truncate_before_splatting(inst: Instruction, context: Rewriter) -> Value | None:
+def truncate_the_scalars(inst: Instruction, context: Rewriter) -> Value | None:
     (x,) = inst.operands
-    if x.op != portable.SPLAT:
+    if x.op != portable.SPLAT and (x.op != portable.BUILD or context.is_shared(x)):
         return None
-    return build.splat(build.resize(x.operands[0], inst.type.bits), inst.type.count)
+    return Instruction(x.op, inst.type, [build.resize(each, inst.type.bits) for each in x.operands])
+
+
+@RULES.on(portable.BUILD)
+def build_before_extending(inst: Instruction, context: Rewriter) -> Value | None:
+    """Narrow scalars go into their lanes straight from memory, and neighbours in one load."""
+    first = inst.operands[0]
+    if first.op not in ("zext", "sext") or not context.target.holds(
+        narrow := first.operands[0].type
+    ):
+        return None
+    if narrow.bits < 8 or any(
+        x.op != first.op or x.operands[0].type is not narrow for x in inst.operands
+    ):
+        return None
+    lanes = build.from_scalars([each.operands[0] for each in inst.operands])
+    return build.cast(first.op, lanes, inst.type.element)
 
 
 @RULES.on("select")

@@ -81,7 +81,9 @@ def product_with_a_fraction(inst: Instruction, context: Rewriter) -> Value | Non
     rounds = product.op == "add" and number(product.operands[1]) == 1 << shift - 1
     product = product.operands[0] if rounds else product
     factor = signed_number(product.operands[1]) if product.op == "mul" else None
-    if not factor or context.is_shared(product) or context.is_shared(inst.operands[0]):
+    if not factor or (rounds and context.is_shared(product)):
+        return None
+    if any(each.op not in ("lshr", "ashr") for each in context.users(inst.operands[0])):
         return None
     if fits_in(product, 16, signed=True) or fits_in(product, 16, signed=False):
         return None

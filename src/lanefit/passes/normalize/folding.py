@@ -4,7 +4,8 @@ import operator
 from collections.abc import Callable
 
 from lanefit.ir import opcodes
-from lanefit.ir.constants import is_poison, is_undefined, lanes_of, poison, vector_of
+from lanefit.ir.constants import is_poison, is_undefined, lanes_of, number, poison, vector_of
+from lanefit.ir.edit import is_detached
 from lanefit.ir.types import Type
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
@@ -60,6 +61,21 @@ def _evaluate(op: str, type_: Type, operands: tuple[Value, ...]) -> Constant | N
 @RULES.on("icmp", *_UNSIGNED, *_SIGNED)
 def fold_constants(inst: Instruction, context: Rewriter) -> Value | None:
     return folded(inst)
+
+
+def evaluated(value: Value) -> Number | None:
+    """The number that a short detached expression comes to, if it is made of numbers."""
+    if not isinstance(value, Instruction) or not is_detached(value):
+        return value if isinstance(value, Number) else None
+    operands: list[Value] = []
+    for each in map(evaluated, value.operands):
+        if not each:
+            return None
+        operands.append(each)
+    if value.op == "select":
+        return evaluated(operands[1] if number(operands[0]) else operands[2])
+    result = folded(value.remade(value.type, operands))
+    return result if isinstance(result, Number) else None
 
 
 def folded(inst: Instruction) -> Constant | None:

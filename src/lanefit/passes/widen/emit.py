@@ -17,6 +17,7 @@ from fractions import Fraction
 from functools import cache, reduce
 
 from lanefit.ir import build, edit
+from lanefit.ir.constants import number
 from lanefit.ir.types import ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import Junction
@@ -56,8 +57,8 @@ class Stages:
         ]
         self._finish = Junction("wide.done", start)
         block = self._prepare_memory(start)
-        for number, width in enumerate(plan.widths):
-            is_last = number == len(plan.widths) - 1
+        for stage, width in enumerate(plan.widths):
+            is_last = stage == len(plan.widths) - 1
             following = self._finish if is_last else Junction("stage", start)
             self._stage(width, block, start, following, is_sure=len(plan.widths) == 1)
             block, start = following.block, following.values
@@ -99,8 +100,11 @@ class Stages:
     @property
     def takes_all(self) -> bool:
         """Whether every iteration that was counted is done."""
-        is_sure = self._entry.may_repeat == TRUE and self.takes_some and not self._body.exits
-        return self._plan.repeats and is_sure
+        entry, plan = self._entry, self._plan
+        trips, last = number(entry.trips), plan.widths[-1]
+        is_even = trips is not None and not any(x % last for x in (Fraction(trips), *plan.widths))
+        has_no_rest = is_even or (plan.repeats and entry.may_repeat == TRUE)
+        return has_no_rest and self.takes_some and not self._body.exits
 
     @property
     def takes_some(self) -> bool:

@@ -13,6 +13,7 @@ from lanefit.analysis.ranges import limits
 from lanefit.ir import build, edit
 from lanefit.ir.types import Type, integer, ptr
 from lanefit.ir.values import Block, Instruction, Number, Symbol, Value
+from lanefit.passes.normalize.folding import evaluated
 from lanefit.passes.widen.body import Body, Bound, Check, Stream, can_hoist, span_of
 from lanefit.passes.widen.graph import TRUE, DeclinedError, is_inside, operands_first
 from lanefit.passes.widen.windows import LONGEST_STRIDE
@@ -97,12 +98,12 @@ class Entry:
     def count_trips(self, *, leaves_last: bool, is_clamped: bool) -> Value:
         """Returns how many iterations the bounds let the steps take from the scalar loop."""
         bounds = self.body.bounds
-        counts = [build.freeze(self._trips_within(each, leaves_last)) for each in bounds]
+        counts = [self._trips_within(each, leaves_last) for each in bounds]
+        counts = [evaluated(each) or build.freeze(each) for each in counts]
         self._final_counts = [x for x, bound in zip(counts, bounds, strict=True) if bound.is_final]
         if counts:
-            self.trips = self.place(reduce(build.umin, counts))
-        if counts and is_clamped:
-            self.trips = self.place(build.umin(self.trips, self.most_trips))
+            least = reduce(build.umin, [*counts, *[self.trips] * is_clamped])
+            self.trips = evaluated(least) or self.place(least)
         counted, self._block = self.trips, self.choose
         for stream in self.body.paged:
             self.trips = self.place(build.umin(self.trips, self._room_in_page(stream)))
@@ -130,7 +131,7 @@ class Entry:
                 if not can_hoist(each) or any(map(loop.defines, operands)):
                     return None
                 copies[each] = each.remade(each.type, operands)
-        counts = [copies[each] for each in self._final_counts]
+        counts = [copies.get(each, each) for each in self._final_counts]
         return reduce(build.umin, counts) if counts else None
 
     def _room_in_page(self, stream: Stream) -> Value:

@@ -6,6 +6,8 @@ of the steps, by arithmetic on intervals, and LLVM's version of the loop runs if
 
 from __future__ import annotations
 
+from itertools import permutations
+
 from lanefit.analysis.ranges import fits_in, limits, signed_range
 from lanefit.ir import build, opcodes
 from lanefit.ir.constants import number, signed_number
@@ -20,6 +22,16 @@ _SHORT = 16
 def guess_ranges(body: Body) -> bool:
     """Returns whether anything was guessed."""
     return _Guesser(body).run()
+
+
+def has_coefficients(body: Body) -> bool:
+    """Whether narrow lanes are multiplied by an unknown number, where a guess gains the most."""
+    products = (each for each in body.data() if each.op == "mul" and not each.type.count)
+    return any(
+        body.is_invariant(x) and not isinstance(x, Constant) and _narrowest(y) < each.type.bits
+        for each in products
+        for x, y in permutations(each.operands)
+    )
 
 
 def _narrowest(value: Value) -> int:
@@ -94,7 +106,9 @@ class _Guesser:
         bits = max(bits, _SHORT) if is_product else inst.type.bits // 2
         users = self._users.get(inst, ())
         # A high product needs both factors unsigned, and the shift after it says so.
-        is_high = any(each.op == "lshr" and number(each.operands[1]) == bits for each in users)
+        is_high = any(
+            each.op == "lshr" and (number(each.operands[1]) or 0) >= bits for each in users
+        )
         signed = not (is_product and is_high and signed_range(lanes)[0] >= 0)
         if (is_product or inst.type.bits == 64) and not fits_in(coefficient, bits, signed=signed):
             key = coefficient, bits, signed
