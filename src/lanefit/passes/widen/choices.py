@@ -15,10 +15,10 @@ from lanefit.ir.types import f32, f64, i1, i16, integer
 from lanefit.ir.values import Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
+from lanefit.passes.widen.conditions import is_same_condition
 from lanefit.passes.widen.exits import alternatives
 from lanefit.passes.widen.folds import reduced
 from lanefit.passes.widen.graph import TRUE, both, negation, sources
-from lanefit.passes.widen.windows import is_same_condition
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step

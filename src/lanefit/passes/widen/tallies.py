@@ -16,8 +16,8 @@ from lanefit.ir.constants import zero
 from lanefit.ir.types import ptr
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Tally
+from lanefit.passes.widen.conditions import is_same_condition
 from lanefit.passes.widen.graph import ALWAYS, Exit, Guard, sources
-from lanefit.passes.widen.windows import is_same_condition
 
 _MOST_BINS = 8  # of a histogram; each takes a comparison and an addition
 

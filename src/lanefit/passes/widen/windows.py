@@ -17,6 +17,7 @@ from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.types import Type, i8, i32, integer, vector
 from lanefit.ir.values import Value
 from lanefit.passes.widen.body import Access, Body, Stream, Window, span_of
+from lanefit.passes.widen.conditions import is_same_condition
 from lanefit.passes.widen.graph import ALWAYS, DeclinedError, either
 from lanefit.passes.widen.overlays import overlaid
 
@@ -126,13 +127,6 @@ def _at_cursor(body: Body, stream: Stream) -> None:
             raise DeclinedError("an exit guards a load at a cursor")
         body.windows[access.inst] = Window(stream, access.span.start, moves, not is_in_step)
         body.stores += [access.inst] * access.writes
-
-
-def is_same_condition(x: Value, y: Value) -> bool:
-    if x == y:
-        return True
-    is_alike = x.op in ("select", "xor") and x.op == y.op
-    return is_alike and all(map(is_same_condition, x.operands, y.operands))
 
 
 def _stands_alone(access: Access) -> bool:
