@@ -134,7 +134,7 @@ class _Scales:
         self._loops, self._loop, self._name, self._attributes = loops, loop, name, attributes
         self._target, self._host = loops.target, loops.function
         self.scalar_cycles = cost.iteration_cost(
-            loop, loops.flow, self._host.data_layout, self._target, loops.detours(loop)
+            loop, loops.flow, self._host.data_layout, self._target, rare=loops.detours(loop)
         )
         self.rival = 0.0  # what LLVM's vector loop costs as machine code; 0 if it is not asked
         self._their_width = 0  # the iterations of that loop's step
@@ -236,9 +236,10 @@ class _Scales:
         return Candidate(version, outlined, fitted, width, stages[width], stages)
 
     def _fit(self, function: Function, headers: list[Block]) -> _Fitted:
-        step = _Step(headers, is_listed=bool(self.rival))
+        trips = cost.inner_trips(self._loop, self._loops.flow, self._host.data_layout)
+        step = _Step(headers, trips, is_listed=bool(self.rival))
         function.forget_names()
-        key = self._target, bool(self.rival), *function.module.parts, function.fingerprint()
+        key = self._target, bool(self.rival), trips, *function.module.parts, function.fingerprint()
         if not (fitted := _recent.get(key)):
             fit_function(function, self._target, step, skips={"fuse"})
             if len(_recent) >= _MOST_REMEMBERED:
@@ -302,8 +303,8 @@ def _loop_in(listing: str, header: str) -> list[str]:
 class _Step:
     """Observes the cost of each stage's step, once that is fitted and before it is unrolled."""
 
-    def __init__(self, headers: list[Block], *, is_listed: bool) -> None:
-        self._headers, self._is_listed = headers, is_listed
+    def __init__(self, headers: list[Block], inner_trips: int, *, is_listed: bool) -> None:
+        self._headers, self._inner_trips, self._is_listed = headers, inner_trips, is_listed
         self.cycles = [float("inf")] * len(headers)
         self.alone = ""
 
@@ -313,7 +314,9 @@ class _Step:
         flow = Flow(function)
         for loop in (each for each in flow.loops if each.header in self._headers):
             stage = self._headers.index(loop.header)
-            self.cycles[stage] = cost.iteration_cost(loop, flow, function.data_layout, target)
+            self.cycles[stage] = cost.iteration_cost(
+                loop, flow, function.data_layout, target, unknown_trips=self._inner_trips
+            )
             if self._is_listed and not stage and len(loop.blocks) == 1:
                 self.alone = _as_module(loop, flow, function)
 

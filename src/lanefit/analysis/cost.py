@@ -162,15 +162,27 @@ def recurrence(loop: Loop) -> float:
     return max(chains)
 
 
+def inner_trips(loop: Loop, flow: Flow, layout: DataLayout) -> int:
+    """What to assume for the inner loops of its wide form, whose counters are harder to read."""
+    inner = (each for each in flow.loops if each.parent is loop)
+    return max([_UNKNOWN_TRIPS, *(fixed_trips(each, layout) for each in inner)])
+
+
 def iteration_cost(
-    loop: Loop, flow: Flow, layout: DataLayout, target: Target, rare: Collection[Block] = ()
+    loop: Loop,
+    flow: Flow,
+    layout: DataLayout,
+    target: Target,
+    *,
+    rare: Collection[Block] = (),
+    unknown_trips: int = _UNKNOWN_TRIPS,
 ) -> float:
     """Each side of a branch is taken to be as likely, unless it leaves or is marked as rare."""
     children = {each.header: each for each in flow.loops if each.parent is loop}
     weights, total, loaded = {loop.header: 1.0}, 0.0, _loaded_values(loop)
     for block in (each for each in loop.blocks if each in weights):
         if child := children.get(block):
-            trips = fixed_trips(child, layout) or _UNKNOWN_TRIPS
+            trips = fixed_trips(child, layout) or unknown_trips
             cycles = trips * iteration_cost(child, flow, layout, target)
             onward = [each for _, each in child.exits() if each in loop]
         else:
