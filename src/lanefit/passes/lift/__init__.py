@@ -20,7 +20,6 @@ from lanefit.passes.lift import (
     stores,
     tables,
     totals,
-    transposed,
     trees,
 )
 from lanefit.passes.normalize import BASICS, blocks
@@ -29,7 +28,7 @@ from lanefit.targets.target import Target
 
 _CHAINS = BASICS + chains.RULES + exchanges.RULES + scans.RULES + tables.RULES + trees.RULES
 _LANEWISE = BASICS + forms.RULES + scalars.RULES + fields.RULES + idioms.RULES
-_AS_WRITTEN = _LANEWISE + reductions.RULES + dots.REDUCTIONS + dots.PICKS + transposed.RULES
+_AS_WRITTEN = _LANEWISE + reductions.RULES + dots.REDUCTIONS + dots.PICKS
 _SUMS = BASICS + forms.RULES + dots.SUMS
 # Narrowing can reveal an idiom, whose result can then be narrowed in turn.
 _ROUNDS_OF_NARROWING = 2

@@ -5,10 +5,12 @@ from itertools import accumulate
 from operator import add
 
 from lanefit.analysis.widths import narrow_view
-from lanefit.ir import build, portable
+from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import is_all_ones, lane_numbers, number
-from lanefit.ir.types import i1, i8, i16, i32, integer
+from lanefit.ir.reducer import Reducer
+from lanefit.ir.types import i1, i8, i16, i32, integer, is_power_of_two
 from lanefit.ir.values import Instruction, Value
+from lanefit.passes.expand.rows import totals_side_by_side
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
@@ -83,6 +85,20 @@ def least_chosen_constant(inst: Instruction, context: Rewriter) -> Value | None:
     if not (is_all_ones(otherwise) and lane_numbers(chosen) and lanes.type.bits > 1):
         return None
     return ~build.reduce("umax", build.select(mask, ~chosen, 0))
+
+
+@RULES.on(portable.BUILD)
+def reduce_side_by_side(inst: Instruction, context: Rewriter) -> Value | None:
+    first, *others = inst.operands
+    if not others or first.op not in traits.REDUCTIONS or not first.type.is_int or first.type is i1:
+        return None
+    if any(x.op != first.op or x.operands[0].type is not first.operands[0].type for x in others):
+        return None
+    rows = [each.operands[0] for each in inst.operands]
+    if not is_power_of_two((count := rows[0].type.count) * len(rows)):
+        return None
+    assert isinstance(first, Instruction)
+    return totals_side_by_side(Reducer(first), rows, count, context.target)
 
 
 @RULES.on("icmp")

@@ -179,17 +179,22 @@ class _Packer:
         for group in groups.values():
             is_long = len(group) >= _FEWEST_TERMS
             packed = self.pack(tuple(sorted(group, key=self._places))).value if is_long else None
+            if packed and root.type is i1:
+                packed = _as_lanes(op, packed)
             if packed and not self._body.is_invariant(packed):
                 vectors.setdefault(len(group), []).append(packed)
             else:
                 parts += group
-        if not vectors or root.type is i1:
+        if not vectors:
             return None
 
         def combine(x: Value, y: Value) -> Value:
             return combined(op, flags, x, y)
 
         for alike in vectors.values():
+            if root.type is i1:
+                parts += (build.compare("slt", reduced(op, flags, each), 0) for each in alike)
+                continue
             lanes = self._joined(alike) if op == "add" else build.tree(combine, alike)
             parts.append(self._as_bits(op, lanes) or reduced(op, flags, lanes))
             inputs = operands_first([lanes], self._body.inputs)
@@ -208,6 +213,8 @@ class _Packer:
         """Whether what they load fills a register; for a dot product, half of one will do."""
         inputs = list(operands_first([terms], self._body.inputs))
         bits = min((each.type.bits or 64 for each in inputs if each.op == "load"), default=8)
+        if bits >= terms.type.bits or any(each.type.element is i1 for each in inputs[-2:]):
+            return False
         bits *= 2 if any(each.op == "mul" for each in inputs) else 1
         return terms.type.count >= max(_BLOCK, self._body.target.register_bits // bits)
 
@@ -387,6 +394,11 @@ class _Packer:
         return _Pack(
             Instruction(wanted.op, type_, operands, flags=kept, predicate=wanted.predicate), cost
         )
+
+
+def _as_lanes(op: str, mask: Value) -> Value | None:
+    """Tests are combined as bytes, to which they would be narrowed anyway."""
+    return build.resize(mask, 8, signed=True) if op in ("and", "or", "xor") else None
 
 
 def _as_product(form: _Form) -> _Form:

@@ -30,6 +30,7 @@ _MOST_STATE = 8  # registers that a loop carries, which is half of what x86 has
 _LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
 _MOST_ROWS = 4  # of a block, few of which have less
+_ROWS_TOGETHER = 8
 _SHORT_TABLE = 64  # entries; a few lanes of a longer one are cheaper to look up one by one
 _SHORT_LOOP = 8  # iterations that the narrow stage takes at once
 _BLOCK_WIDTHS = 32, 16, 8, 4  # the usual lengths of short rows; two of them get a stage
@@ -155,6 +156,9 @@ def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> 
     # Scalars that would not pack must fill a register too, however much a step then moves.
     scalars = sum(not inst.type.count for inst in data if inst.op != "extractelement")
     most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)
+    # A row that is reduced is soon one register, and several rows share their last shuffles.
+    if any(each.op in traits.REDUCTIONS and each not in body.apart for each in data):
+        most_traffic = max(most_traffic, min(3 * _MOST_TRAFFIC, _ROWS_TOGETHER * traffic))
     width = max(_width_for_nests(body) if body.flat.nests else width, body.period)
     within_a_page = (PAGE // 4 // abs(each.stride) for each in body.paged if each.stride)
     most = _MOST_ROWS if any(each.pitch for each in body.streams) else 128

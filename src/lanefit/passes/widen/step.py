@@ -17,6 +17,7 @@ from lanefit.ir.constants import number, numbers
 from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.expand.rows import totals_of_rows
 from lanefit.passes.normalize.shapes import picks_of
 from lanefit.passes.widen import accesses, columns, gathers, nests
 from lanefit.passes.widen.body import is_safe_division
@@ -299,8 +300,4 @@ class Step:
         if self.width == 1:
             scalars = (build.extract(each, 0) for each in start)
             return build.from_scalars([inst.remade(inst.type, [*scalars, lanes])])
-        # Neighbours are paired, since the halves of `lanes` belong to different iterations.
-        while count % 2 == 0 and not reducer.is_ordered:
-            lanes = reducer.combine(build.every(lanes, 2), build.every(lanes, 2, 1))
-            count //= 2
-        return reducer.total([*start, *(build.every(lanes, count, n) for n in range(count))])
+        return totals_of_rows(reducer, start, lanes, count, self.body.target)

@@ -1,0 +1,104 @@
+"""Several reductions, each wanted in one lane of a vector, share their shuffles.
+
+Each round combines the lanes of two vectors in pairs, and so halves the number of vectors.
+"""
+
+from collections.abc import Sequence
+
+from lanefit.analysis.cost import lane_bits
+from lanefit.ir import build
+from lanefit.ir.reducer import Reducer
+from lanefit.ir.types import is_power_of_two
+from lanefit.ir.values import Value
+from lanefit.targets.target import Target
+
+_BLOCK_BITS = 128  # runs of this length move about as cheaply as whole registers
+
+
+def totals_of_rows(
+    reducer: Reducer, start: Sequence[Value], lanes: Value, count: int, target: Target
+) -> Value:
+    """Of rows of `count` lanes that lie end to end."""
+    is_regular = is_power_of_two(lanes.type.count // count) and lanes.type.bits >= 8
+    paired = _neighbours_in_a_dot(lanes) if reducer.op == "add" else 1
+    while count % 2 == 0 and not reducer.is_ordered:
+        is_short = is_power_of_two(count) and lanes.type.bits < 32
+        is_even = is_short or count * lanes.type.bits % _BLOCK_BITS == 0
+        if paired < 2 and is_regular and is_even:
+            return reducer.total([*start, _in_registers(reducer, lanes, count, target)])
+        lanes, count, paired = reducer.total(_dealt(lanes, 2)), count // 2, paired // 2
+    return reducer.total([*start, *_dealt(lanes, count)])
+
+
+def _neighbours_in_a_dot(lanes: Value) -> int:
+    """How many neighbours are best added first, as they are made wider."""
+    factors = lanes.operands if lanes.op == "mul" else [lanes]
+    narrow = [each.operands[0].type.bits for each in factors if each.op in ("zext", "sext")]
+    return min(32, lanes.type.bits) // max(narrow) if narrow and max(narrow) >= 8 else 1
+
+
+def _dealt(lanes: Value, ways: int, run: int = 1) -> list[Value]:
+    """Runs of lanes go to each of several vectors in turn."""
+    places = range(lanes.type.count)
+    return [build.shuffle(lanes, (n for n in places if n // run % ways == k)) for k in range(ways)]
+
+
+def _in_registers(reducer: Reducer, lanes: Value, count: int, target: Target) -> Value:
+    register = target.register_bits // lane_bits(lanes.type)
+    run = min(count & -count, register)
+    lanes = reducer.total(_dealt(lanes, count // run, run))
+    size = min(register, lanes.type.count)
+    parts = [build.subvector(lanes, n, size) for n in range(0, lanes.type.count, size)]
+    return totals_side_by_side(reducer, parts, run, target)
+
+
+def totals_side_by_side(reducer: Reducer, parts: list[Value], count: int, target: Target) -> Value:
+    """Of rows of `count` lanes, one or more in each part. All these numbers are powers of two."""
+    lanes, bits = parts[0].type.count, parts[0].type.bits
+    block = min(lanes, max(2, target.shuffles.block_bits // bits or lanes))
+    takes_neighbours = not target.extending_loads  # such machines add them in one instruction
+    rows = [n // count for n in range(lanes * len(parts))]
+    owners = [rows[n : n + lanes] for n in range(0, len(rows), lanes)]  # the row of each lane
+    while len(set(first := owners[0])) < (lanes := len(first)):
+        is_paired, span = len(parts) > 1, first.index(first[0], 1)
+        if is_paired and not takes_neighbours and first[block // 2] == first[0]:
+            low, span = _interleaved(lanes, span, block), block // 2
+        else:
+            if not takes_neighbours:  # longer runs are cheaper to move, as far as a block goes
+                near = range(block if is_paired and span < block else lanes)
+                span = max(n for n in near if is_power_of_two(n) and first[n] == first[0])
+            low = _lower_lanes(lanes, span, block, is_paired=is_paired)
+        pairs = [(n, n + is_paired) for n in range(0, len(parts), 2)]
+        parts = [
+            reducer.combine(
+                build.shuffle(parts[a], low, parts[b]),
+                build.shuffle(parts[a], (n + span for n in low), parts[b]),
+            )
+            for a, b in pairs
+        ]
+        owners = [[(owners[a] + owners[b])[n] for n in low] for a, b in pairs]
+    places = [owner for each in owners for owner in each]
+    return build.permute(parts, map(places.index, range(len(places))))
+
+
+def _interleaved(count: int, unit: int, block: int) -> list[int]:
+    """The lower half of each block of two vectors, `unit` lanes from each in turn."""
+    return [
+        source + start + lane
+        for first in range(0, count, block)
+        for start in range(first, first + block // 2, unit)
+        for source in (0, count)
+        for lane in range(unit)
+    ]
+
+
+def _lower_lanes(count: int, span: int, block: int, *, is_paired: bool) -> list[int]:
+    """The lanes whose partner is `span` further on. They stay within blocks while they can."""
+    size = min(count, block if span < block else 2 * span)
+    return [
+        source + lane
+        for start in range(0, count, size)
+        for source in ((0, count) if is_paired else (0,))
+        for lane in range(start, start + size)
+        if not lane & span
+    ]
