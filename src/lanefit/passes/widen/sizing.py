@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from math import gcd
+from math import ceil, gcd
 
 from lanefit.analysis.cost import fitted_bits, lane_bits
 from lanefit.analysis.memory import accessed_value
@@ -158,7 +158,7 @@ def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> 
     most_traffic = _MOST_TRAFFIC * (3 if scalars > _MANY_SCALARS and width <= 16 else 1)
     # A row that is reduced is soon one register, and several rows share their last shuffles.
     if any(each.op in traits.REDUCTIONS and each not in body.apart for each in data):
-        most_traffic = max(most_traffic, min(3 * _MOST_TRAFFIC, _ROWS_TOGETHER * traffic))
+        most_traffic = max(most_traffic, min(3 * _MOST_TRAFFIC, ceil(_ROWS_TOGETHER * traffic)))
     width = max(_width_for_nests(body) if body.flat.nests else width, body.period)
     within_a_page = (PAGE // 4 // abs(each.stride) for each in body.paged if each.stride)
     most = _MOST_ROWS if any(each.pitch for each in body.streams) else 128

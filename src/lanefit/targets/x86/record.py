@@ -32,7 +32,7 @@ _SSE4_SHUFFLES = replace(_SSE2_SHUFFLES, in_block={8: 1}, blend={16: 0.7, 8: 1},
 _AVX2_SHUFFLES = replace(
     _SSE4_SHUFFLES,
     load=0.75,  # a wide window often straddles two cache lines
-    across_blocks={32: 1, 8: 4.3},
+    across_blocks={128: 1, 32: 1.25, 8: 4.3},  # Zen 2 and 3 move whole blocks fastest
     two_sources={128: 1.3},
     join_load=0.3,
     window={8: 2.3},

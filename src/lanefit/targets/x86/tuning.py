@@ -22,6 +22,7 @@ _ODD_LOAD = (
     rf"-?(?!({_ALIGNED})\()\d+\(%(?!rsp)"
 )
 _ACROSS_BLOCKS = r"v(pmov[sz]x|perm(?!il)|(insert|extract)[if]128)[^(]*%ymm[^(]*$"
+_PERMUTED_LOAD = r"vperm(q|d|p[sd])\s.*\(.*%ymm"
 # As on Skylake, which has one unit for shuffles.
 TIMINGS = Timings(
     width=4,
@@ -33,6 +34,7 @@ TIMINGS = Timings(
         (r"v?(div|sqrt)", "divide", 4),
         (r"v?p?(gather|scatter)", "load", 5),
         (rf"{_ODD_LOAD}.*%[yz]mm", STALL, 0.25),  # it is likely to cross a cache line
+        (_PERMUTED_LOAD, STALL, 1),  # two cycles on Zen 3
         (_ACROSS_BLOCKS, STALL, 0.5),  # up to Zen 3, that takes twice as long as within one
         (r"bs[fr]", STALL, 3),  # microcoded up to Zen 4
         (r"lea", "load", 0),
