@@ -167,14 +167,22 @@ class Policy:
             natural = self.natural(count, bits)
             dealt = (sum(_dealt(group, run), ()) for group in natural.groups)
             return Layout(tuple(dealt), bits) if run else natural
+        split = self.split(self.widened(count, narrow_bits, bits // 2, order, run), order)
+        natural = self.natural(count, bits)
+        return natural if split.groups == natural.groups else split
+
+    @lru_cache(maxsize=1024)  # noqa: B019
+    def split(self, layout: Layout, order: Order) -> Layout:
+        """The layout of the same lanes at twice the width."""
         groups: list[Group] = []
-        for group in self.widened(count, narrow_bits, bits // 2, order, run).groups:
-            if len(group) <= self.lanes_per_piece(bits):
+        for group in layout.groups:
+            if len(group) <= self.lanes_per_piece(2 * layout.bits):
                 groups.append(group)
             else:
-                groups += (half for half in self.halves(group, bits // 2, order) if max(half) >= 0)
-        natural = self.natural(count, bits)
-        return natural if tuple(groups) == natural.groups else Layout(tuple(groups), bits)
+                groups += (
+                    half for half in self.halves(group, layout.bits, order) if max(half) >= 0
+                )
+        return Layout(tuple(groups), 2 * layout.bits)
 
     def halves(self, group: Group, narrow_bits: int, order: Order) -> tuple[Group, Group]:
         block = self.target.shuffles.block_bits // narrow_bits if order is Order.BLOCKS else 0

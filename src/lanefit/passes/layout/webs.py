@@ -28,6 +28,7 @@ class _Web:
     order: Order = Order.NATURAL
     is_plain: bool = False  # a short odd vector is padded, and not two ends that overlap
     run: int = 0  # the narrow lanes are dealt between the blocks in such runs; 0 if in order
+    deals_words: bool = False  # whatever the order, 64-bit lanes are the even words, then the odd
 
 
 def vector_types(inst: Value) -> list[Type]:
@@ -84,6 +85,8 @@ class Layouts:
             lanes = min(structures, self.policy.lanes_per_piece(bits))
             return by_channel(count, structures, lanes, bits)
         web = self._webs.get(self._partition.leader(value))
+        if web and web.deals_words and bits == 64:
+            return self.policy.split(self.at(value, count, 32), Order.DEALT)
         if web and web.narrow_bits:
             return self.policy.widened(count, web.narrow_bits, bits, web.order, web.run)
         if web and web.is_plain and count < self.policy.lanes_per_piece(bits):
@@ -96,7 +99,8 @@ class Layouts:
     def order(self, value: Value) -> Order:
         if self.is_by_channel(value):
             return Order.NATURAL
-        return self._webs.get(self._partition.leader(value), _Web()).order
+        web = self._webs.get(self._partition.leader(value), _Web())
+        return Order.DEALT if web.deals_words and value.type.bits == 64 else web.order
 
     def mask_bits(self, mask: Value) -> int:
         """The width of the lanes that a mask is kept in, or that its register stands for."""
@@ -131,19 +135,40 @@ class Layouts:
         if not all(self.policy.holds(type_) for inst in web for type_ in vector_types(inst)):
             return _Web()
         widths = {inst: self._widths(inst) for inst in web}
+        resizing = [inst for inst in web if len(widths[inst]) > 1]
+        is_free = all(x.op in traits.RESIZING and i1 not in _elements(x) for x in resizing)
+        if deals_words := is_free and self._multiplies_words(web, resizing):
+            widths = {inst: {min(32, bits) for bits in widths[inst]} for inst in web}
+            resizing = [inst for inst in resizing if len(widths[inst]) > 1]
         every_width = set().union(*widths.values())
         narrow = min(every_width, default=8)
-        resizing = [inst for inst in web if len(widths[inst]) > 1]
         order, run, target = Order.NATURAL, 0, self.policy.target
-        if all(inst.op in traits.RESIZING and i1 not in _elements(inst) for inst in resizing):
-            if len(every_width) > 1:
-                order = self._order(web, resizing, narrow)
-            if order is not Order.DEALT and target.register_bits == 2 * target.shuffles.block_bits:
-                order, run = Crossings(web, self._users, target).best(order, narrow)
+        if is_free and resizing:
+            order = self._order(web, resizing, narrow)
+        has_two_blocks = target.register_bits == 2 * target.shuffles.block_bits
+        if is_free and has_two_blocks and order is not Order.DEALT and not deals_words:
+            order, run = Crossings(web, self._users, target).best(order, narrow)
         if len(every_width) < 2 and not run:
-            return _Web(is_plain=any(map(_is_cheapest_in_plain_order, web)))
+            is_plain = any(map(_is_cheapest_in_plain_order, web))
+            return _Web(is_plain=is_plain, deals_words=deals_words)
         narrows = any(self._lane_bits(inst.type) < max(widths[inst]) for inst in resizing)
-        return _Web(narrow if narrows or order is not Order.NATURAL else 0, order, run=run)
+        narrow = narrow if narrows or order is not Order.NATURAL else 0
+        return _Web(narrow, order, run=run, deals_words=deals_words)
+
+    def _multiplies_words(self, web: list[Instruction], resizing: list[Instruction]) -> bool:
+        """Long products are made of even words as they lie. No long lane may need its place."""
+        target = self.policy.target
+        factors = (x for x in resizing if x.op in ("zext", "sext") and x.type.bits == 64)
+        return (
+            bool(target.shuffles.block_bits)
+            and any(
+                x.operands[0].type.bits == 32
+                and target.registers_for(x.type) > 1
+                and {user.op for user in self._users.get(x, ())} == {"mul"}
+                for x in factors
+            )
+            and not any(self._crossings(inst, 32) for inst in web)
+        )
 
     def _order(self, web: list[Instruction], resizing: list[Instruction], narrow: int) -> Order:
         crossings = sum(self._crossings(inst, narrow) for inst in web)
