@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Literal
@@ -121,7 +121,14 @@ class ShuffleCosts:
         first = tuple(lane if lane < lanes else -1 for lane in mask)
         second = tuple(lane if lane >= lanes else -1 for lane in mask)
         apart = self.of(first, bits) + self.of(second, bits) + _cost_at(self.blend, bits)
-        return min(apart, _cost_at(self.two_sources, bits))
+        return min(apart, _cost_at(self.two_sources, bits), *self._after_unzipping(mask, bits))
+
+    def _after_unzipping(self, mask: Mask, bits: int) -> Iterator[float]:
+        """One step within blocks may bring all the lanes into one register."""
+        steps = tuple(each for each in self.butterflies if each.kind == "unzip")
+        for pattern, _ in _patterns(steps, len(mask), bits) if self.block_bits else ():
+            if set(mask) <= {-1, *pattern}:
+                yield 1 + self.of(tuple(n if n < 0 else pattern.index(n) for n in mask), bits)
 
 
 def _cost_at(costs: Costs, bits: int) -> float:

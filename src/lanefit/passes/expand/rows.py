@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from lanefit.analysis.cost import lane_bits
 from lanefit.ir import build
 from lanefit.ir.reducer import Reducer
-from lanefit.ir.types import is_power_of_two
+from lanefit.ir.types import ceil_power_of_two, is_power_of_two
 from lanefit.ir.values import Value
 from lanefit.targets.target import Target
 
@@ -19,6 +19,15 @@ def totals_of_rows(
     reducer: Reducer, start: Sequence[Value], lanes: Value, count: int, target: Target
 ) -> Value:
     """Of rows of `count` lanes that lie end to end."""
+    if reducer.op == "add" and (bits := _bits_of_a_total(lanes, count)) < lanes.type.bits:
+        totals = totals_of_rows(
+            reducer,
+            (),
+            build.resize(lanes.operands[0], bits, signed=lanes.op == "sext"),
+            count,
+            target,
+        )
+        return build.cast(lanes.op, totals, lanes.type.element)
     is_regular = is_power_of_two(lanes.type.count // count) and lanes.type.bits >= 8
     paired = _neighbours_in_a_dot(lanes) if reducer.op == "add" else 1
     while count % 2 == 0 and not reducer.is_ordered:
@@ -28,6 +37,13 @@ def totals_of_rows(
             return reducer.total([*start, _in_registers(reducer, lanes, count, target)])
         lanes, count, paired = reducer.total(_dealt(lanes, 2)), count // 2, paired // 2
     return reducer.total([*start, *_dealt(lanes, count)])
+
+
+def _bits_of_a_total(lanes: Value, count: int) -> int:
+    """The registers are cut here, so the lanes cannot be left for a later step to narrow."""
+    if lanes.op not in ("zext", "sext"):
+        return lanes.type.bits
+    return max(8, ceil_power_of_two(lanes.operands[0].type.bits + (count - 1).bit_length()))
 
 
 def _neighbours_in_a_dot(lanes: Value) -> int:

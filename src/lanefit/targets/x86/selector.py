@@ -322,13 +322,15 @@ def keep_shuffle_after_operation(inst: Instruction, context: Rewriter) -> Value 
 
 
 @RULES.on("add", "sub", "fadd", "fsub")
-def keep_shared_shuffles(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM would make a horizontal sum and a difference, each of which shuffles anew."""
+def avoid_horizontal_sums(inst: Instruction, context: Rewriter) -> Value | None:
+    """Each of them shuffles anew, and Zen takes longer for one than for its three parts."""
     x, y = inst.operands
     if not x.op == y.op == "shufflevector" or x.operands != y.operands or vector_bits(x) < 128:
         return None
     is_shared = context.is_shared(x) and context.is_shared(y) and x.type.bits >= 16
-    return inst.remade(inst.type, [opaque(x), y]) if is_shared else None
+    are_neighbours = {m ^ n for m, n in zip(x.indices, y.indices, strict=True)} == {1}
+    is_unzip = are_neighbours and x.type.bits >= 32 and not is_poison(x.operands[1])
+    return inst.remade(inst.type, [opaque(x), y]) if is_shared or is_unzip else None
 
 
 @RULES.on(portable.LOOKUP)
