@@ -40,6 +40,7 @@ _LATENCIES = {
 _BY_A_CONSTANT = 1.3  # a division, as a high product and a shift
 _UNKNOWN_TRIPS = 8
 _MISPREDICTIONS = 1.5  # of a branch on data: 15 cycles, one time in ten
+_UNFORESEEN_END = 7  # of an inner loop whose length depends on data: likewise, every other time
 
 
 def lane_bits(type_: Type) -> int:
@@ -185,6 +186,8 @@ def iteration_cost(
             trips = fixed_trips(child, layout) or unknown_trips
             cycles = trips * iteration_cost(child, flow, layout, target)
             onward = [each for _, each in child.exits() if each in loop]
+            if any(each.terminator.operands[0] in loaded for each, _ in child.exits()):
+                cycles += _UNFORESEEN_END
         else:
             cycles = sum(throughput(inst, target) for inst in block.instructions)
             onward = [each for each in _likely_successors(block, loop, flow) if each not in rare]

@@ -177,7 +177,8 @@ class _Packer:
             groups.setdefault(self._shape(term), []).append(term)
         parts, vectors = list[Value](), dict[int, list[Value]]()
         for group in groups.values():
-            is_long = len(group) >= _FEWEST_TERMS
+            # Terms that read no row are cheapest with a vector of iterations for each.
+            is_long = len(group) >= _FEWEST_TERMS and any(map(self._reads.get, group))
             packed = self.pack(tuple(sorted(group, key=self._places))).value if is_long else None
             if packed and root.type is i1:
                 packed = _as_lanes(op, packed)
