@@ -485,6 +485,46 @@ KINDS = [
             ("a[i] & 128 >> c ? 255 : 0", "(a[i] >> c & 1) * 85 + 3", "(s8)(a[i] << c) >> 6")
         )
     ),
+    *(
+        (
+            f"a load of stride {count * size}",
+            program(
+                f"row_{name}",
+                f"EACH {{ {total} s = 0; for (int c = 0; c < {count}; c++) "
+                f"{{ {element} x = a[{count} * i + c]; {fold}; }} o[i] = s; }}",
+                f"{total} {element}",
+                stride=count,
+            ),
+        )
+        for name, total, element, size, count, fold in (
+            ("greatest", "u8", "u8", 1, 32, "s = x > s ? x : s"),
+            ("least", "s16", "s16", 2, 24, "s = x < s ? x : s"),
+            ("parity", "u32", "u32", 4, 12, "s ^= x"),
+            ("signed_sum", "s32", "s8", 1, 8, "s += x"),
+            ("count", "u32", "u8", 1, 16, "s += x > 2"),
+            ("any", "u8", "u16", 2, 16, "s |= x == 1"),
+        )
+    ),
+    (
+        "a compressing store",
+        program(
+            "three_tests",
+            "int m = 0; EACH if (a[i] > 1 && a[i] != b[i] && b[i] & 3) o[m++] = i; r = m;",
+            "u32",
+        ),
+    ),
+    *(
+        ("widened", program(f"bit_set_{word}", f"EACH if ({test}) r += b[i];", f"u8 {word} u16"))
+        for word, test in (
+            ("u8", "a[i >> 3] >> (i & 7) & 1"),
+            ("u32", "a[i >> 5] >> (i & 31) & 1"),
+            ("u64", "a[i / 64] & 1ull << i % 64"),
+        )
+    ),
+    (
+        "widened",
+        program("long_product", "EACH o[i] = (s64)a[i] * b[i] + (1 << 30) >> 31;", "s8 s32 s32"),
+    ),
     ("a load of stride 2", program("halved", "for (int x = 0; x < n; x += 2) o[x >> 1] = a[x];")),
     ("a test for overlap", program("overlap", "EACH o[i] = (a[i] + a[i + 1] + b[i]) / 3;")),
 ]
@@ -514,5 +554,6 @@ def test_the_kinds_that_need_wide_pointers():
 def test_loops_that_gain_much_are_widened_unasked():
     names = "hash", "constant_table", "guarded_division", "compression", "place", "search"
     names += "local_palette", "either_array", "end_in_a_field", "equal_keys"
+    names += "row_greatest", "row_any", "three_tests", "long_product"
     found = results_of([each for each in PROGRAMS if each.name in names], is_eager=False)
     assert {(each.verdict.status, each.widened) for each in found.values()} == {(Status.SAME, 1)}

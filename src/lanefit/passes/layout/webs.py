@@ -116,6 +116,8 @@ class Layouts:
                     self._masks.join(inst, operand)
         votes: dict[Value, Counter[int]] = {}
         for inst in members:
+            if inst.op == "bitcast" and inst.type.element is i1:  # bits suit every width
+                continue
             if widths := [self._lane_bits(t) for t in vector_types(inst) if t.element is not i1]:
                 for mask in (inst, *inst.operands):
                     if mask.type.count and mask.type.element is i1:

@@ -7,7 +7,8 @@ from functools import reduce
 
 from lanefit.analysis.ranges import unsigned_range
 from lanefit.ir import build
-from lanefit.ir.constants import number
+from lanefit.ir.constants import lane_numbers, number
+from lanefit.ir.types import i8, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
@@ -38,6 +39,27 @@ def field_from_its_parts(inst: Instruction, context: Rewriter) -> Value | None:
     if not moved:
         return None
     return build.resize(reduce(Value.__or__, moved) & mask, inst.type.bits)
+
+
+@RULES.on("icmp")
+def mask_from_its_bits(inst: Instruction, context: Rewriter) -> Value | None:
+    """Each lane tests the next bit of some bytes. The mask can then be made at any width."""
+    tested, count = inst.operands[0], inst.type.count
+    if inst.predicate not in ("eq", "ne") or number(inst.operands[1]) != 0 or tested.op != "and":
+        return None
+    if count < 16 or count % 8 or context.data_layout.big_endian:
+        return None
+    for lanes, bits in (tested.operands, tested.operands[::-1]):
+        copies = lanes.operands[0] if lanes.op in ("zext", "sext") else lanes
+        if (
+            copies.op == "shufflevector"
+            and copies.operands[0].type is vector(count // 8, i8)
+            and copies.indices == tuple(n // 8 for n in range(count))
+            and list(lane_numbers(bits) or ()) == [1 << n % 8 for n in range(count)]
+        ):
+            mask = build.bitcast(build.freeze(copies.operands[0]), inst.type)
+            return mask if inst.predicate == "ne" else ~mask
+    return None
 
 
 def _parts_of(word: Value) -> list[Part] | None:

@@ -23,6 +23,7 @@ from lanefit.passes.widen import (
     streams,
     tallies,
 )
+from lanefit.passes.widen.bitsets import read_by_bytes
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exact_sums import read_exact_sum
@@ -59,6 +60,7 @@ def read_body(function: Function, target: Target, flat: Flat, users: Users) -> B
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
     cycles.find_cycles(body)
+    read_by_bytes(body, users)
     choose_among_loaded(body)
     split_by_index(body)
     if not flat.has_columns:

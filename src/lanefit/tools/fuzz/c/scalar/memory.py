@@ -40,7 +40,7 @@ def channels(loop: Loop) -> str:
 def block(loop: Loop) -> str:
     """A short inner loop, which the compiler or the widener unrolls."""
     d = loop.draft
-    size = d.one_of(3, 4, 5, 8, 8, 16, 32)
+    size = d.one_of(3, 4, 5, 8, 8, 12, 16, 16, 24, 32)
     x = loop.integer_of("a", loop.at("a", "c", d.one_of(size, size, 1, 2)))
     y = loop.integer_of("b", d.one_of("b[c]", loop.at("b", "c", size)))
     term = d.one_of(d.integer([x, y, Expression("c", 5)], 2), f"(s8){x} * (s8){y}")
@@ -51,6 +51,7 @@ def block(loop: Loop) -> str:
         term = d.one_of(record, f"(u8){record} * {sign}", f"(u8){record} * (s8){x} * {sign}")
     if d.chance(0.3):
         return f"{each} {loop.at('o', 'c', size)} = {term};"
+    narrow = d.one_of("u8", "s8", "s16", "s32")
     fold = d.one_of(
         *[f"s += {term};"] * 3,
         f"s ^= {term};",
@@ -58,6 +59,9 @@ def block(loop: Loop) -> str:
         f"s += {x} > 2 ? 1u << c : 0;",
         f"s = s << 1 | ({x} & 1);",
         f"if ((u32){term} > s) s = {term};",
+        f"s += {d.one_of(x, f'{x} > {y}', f'-({x} == 2)')};",
+        f"s {d.one_of('|=', '^=', '&=')} {x} != {d.one_of(y, 0, 255)};",
+        f"if (({narrow}){x} {d.one_of('<', '>')} ({narrow})s) s = ({narrow}){x};",
     )
     use = f"{loop.at('o')} = s;" if d.chance(0.6) else f"{loop.variable('u32', 0)} += s;"
     return f"{{ u32 s = {d.one_of(0, 0, 128)}; {each} {fold} {use} }}"
@@ -187,6 +191,29 @@ def bits_apart(loop: Loop) -> str:
         f"(s8)((u8){x} << {place}) >> {d.one_of(7, 7, 6)}",
     )
     return f"for (int c = 0; c < 8; c++) {loop.at('o', 'c', 8)} = {bit};"
+
+
+def bit_of_a_set(loop: Loop) -> str:
+    """In a near miss, it is another bit than the counter's own, or more than one."""
+    d, array = loop.draft, "t" if loop.draft.has_floats else "b"
+    bits = 8 * size_of(d.types[array])
+    one, place = "1ull" if bits > 32 else "1u", d.one_of("i", "i", "i", "(i + k)", "(unsigned)i")
+    word = d.one_of(f"{array}[{place} / {bits}]", f"{array}[{place} >> {bits.bit_length() - 1}]")
+    shift = d.one_of(*[f"({place} & {bits - 1})"] * 6, f"(~i & {bits - 1})", f"({place} & 7)")
+    bit = d.one_of(
+        f"!!({word} & {one} << {shift})", f"({word} >> {shift} & {d.one_of(1, 1, 1, 3)})"
+    )
+    chosen = of_type(f"(u8)({bit} ? {loop.load()} : 3)", "u8")
+    return d.one_of(use(loop, d.one_of(chosen, Expression(bit, 2))), f"if ({bit}) {store(loop)}")
+
+
+def long_product(loop: Loop) -> str:
+    d = loop.draft
+    word, long = d.one_of(("s32", "s64"), ("u32", "u64"))
+    x, y = (f"({long})({word})((u32){loop.load()} * 0x9e3779b9u)" for _ in range(2))
+    product = f"({x} * {d.one_of(y, y, f'({long})({word})(k * 123456789)', 40503)})"
+    scaled = f"(u32)({product} + {d.one_of(0, 1 << 30)} >> {d.one_of(16, 31, 32, 40)})"
+    return use(loop, d.one_of(of_type(scaled, "u32"), of_type(f"(u64){product}", "u64")))
 
 
 def lookup(loop: Loop) -> str:
@@ -364,5 +391,5 @@ STATEMENTS = (
     *(guarded_load, guarded_load, division, compress, compress, expand, row_of_a_block),
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
     *(pixel_in_two_ways, chosen_place, chosen_place, bits_apart, same_bytes, checked),
-    *(place_in_a_row, place_in_a_row, local_array),
+    *(place_in_a_row, place_in_a_row, local_array, bit_of_a_set, long_product),
 )
