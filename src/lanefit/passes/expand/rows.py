@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from lanefit.analysis.cost import lane_bits
 from lanefit.ir import build
 from lanefit.ir.reducer import Reducer
-from lanefit.ir.types import ceil_power_of_two, is_power_of_two
+from lanefit.ir.types import ceil_power_of_two, i8, i16, i32, is_power_of_two
 from lanefit.ir.values import Value
 from lanefit.targets.target import Target
 
+_WIDEST_REGISTER = 512  # bits; in longer ones, runs move no more cheaply than single lanes
 _BLOCK_BITS = 128  # runs of this length move about as cheaply as whole registers
 
 
@@ -28,13 +29,15 @@ def totals_of_rows(
             target,
         )
         return build.cast(lanes.op, totals, lanes.type.element)
-    is_regular = is_power_of_two(lanes.type.count // count) and lanes.type.bits >= 8
-    paired = _neighbours_in_a_dot(lanes) if reducer.op == "add" else 1
+    bits, paired = lanes.type.bits, _neighbours_in_a_dot(lanes) if reducer.op == "add" else 1
+    is_regular = is_power_of_two(lanes.type.count // count) and bits >= 8
+    is_regular &= target.register_bits <= _WIDEST_REGISTER
     while count % 2 == 0 and not reducer.is_ordered:
-        is_short = is_power_of_two(count) and lanes.type.bits < 32
-        is_even = is_short or count * lanes.type.bits % _BLOCK_BITS == 0
-        if paired < 2 and is_regular and is_even:
+        if paired < 2 and is_regular and count * bits % _BLOCK_BITS == 0:
             return reducer.total([*start, _in_registers(reducer, lanes, count, target)])
+        is_a_word = count * bits in (32, 64) and lanes.type.element in (i8, i16)
+        if paired < 2 and is_a_word and target.packs_to_truncate:
+            return _in_words(reducer, lanes, count)
         lanes, count, paired = reducer.total(_dealt(lanes, 2)), count // 2, paired // 2
     return reducer.total([*start, *_dealt(lanes, count)])
 
@@ -59,6 +62,17 @@ def _dealt(lanes: Value, ways: int, run: int = 1) -> list[Value]:
     return [build.shuffle(lanes, (n for n in places if n // run % ways == k)) for k in range(ways)]
 
 
+def _in_words(reducer: Reducer, lanes: Value, count: int) -> Value:
+    """Where narrow lanes are dear to part, those of one word meet by shifts."""
+    bits = lanes.type.bits
+    if count * bits > 32:
+        lanes = reducer.total(_dealt(lanes, 2, count // 2))
+    for shift in range(16, bits - 1, -8):
+        moved = build.bitcast(build.as_lanes(lanes, i32) >> shift, lanes.type)
+        lanes = reducer.combine(lanes, moved)
+    return build.resize(build.as_lanes(lanes, i32), bits)
+
+
 def _in_registers(reducer: Reducer, lanes: Value, count: int, target: Target) -> Value:
     register = target.register_bits // lane_bits(lanes.type)
     run = min(count & -count, register)
@@ -72,7 +86,7 @@ def totals_side_by_side(reducer: Reducer, parts: list[Value], count: int, target
     """Of rows of `count` lanes, one or more in each part. All these numbers are powers of two."""
     lanes, bits = parts[0].type.count, parts[0].type.bits
     block = min(lanes, max(2, target.shuffles.block_bits // bits or lanes))
-    takes_neighbours = not target.extending_loads  # such machines add them in one instruction
+    takes_neighbours = not target.shuffles.block_bits  # without blocks, one step parts any lanes
     rows = [n // count for n in range(lanes * len(parts))]
     owners = [rows[n : n + lanes] for n in range(0, len(rows), lanes)]  # the row of each lane
     while len(set(first := owners[0])) < (lanes := len(first)):
@@ -80,9 +94,8 @@ def totals_side_by_side(reducer: Reducer, parts: list[Value], count: int, target
         if is_paired and not takes_neighbours and first[block // 2] == first[0]:
             low, span = _interleaved(lanes, span, block), block // 2
         else:
-            if not takes_neighbours:  # longer runs are cheaper to move, as far as a block goes
-                near = range(block if is_paired and span < block else lanes)
-                span = max(n for n in near if is_power_of_two(n) and first[n] == first[0])
+            if not (is_paired or takes_neighbours):  # longer runs are cheaper to move
+                span = max(n for n in range(lanes) if is_power_of_two(n) and first[n] == first[0])
             low = _lower_lanes(lanes, span, block, is_paired=is_paired)
         pairs = [(n, n + is_paired) for n in range(0, len(parts), 2)]
         parts = [
