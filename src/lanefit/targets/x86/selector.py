@@ -310,13 +310,14 @@ def bytes_without_vbmi(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("shufflevector")
 def keep_shuffle_after_operation(inst: Instruction, context: Rewriter) -> Value | None:
-    """LLVM would move it onto both operands, and then repeat the shuffles that they share."""
+    """LLVM would move it onto both operands, where it repeats or tangles their own shuffles."""
     x, y = inst.operands
     if not is_poison(y) or x.type is not inst.type or vector_bits(x) < 128 or x.type.bits < 8:
         return None
     if x.op not in opcodes.BINARY | traits.INTEGER_EXTREMES:
         return None
-    if not any(each.op == inst.op and context.is_shared(each) for each in x.operands):
+    shuffles = (each for each in x.operands if each.op == inst.op)
+    if not any(context.is_shared(each) or not is_poison(each.operands[1]) for each in shuffles):
         return None
     return build.shuffle(opaque(x), inst.indices)
 
