@@ -253,6 +253,8 @@ class _Scales:
         module.add(function)
         text = _vectorized(str(module), module.triple, self._target)
         if body.flat.is_unrolled and _VECTOR_HEADER in text:
+            if packs.packs_into_bits(self._loops.read(self._loop, may_restart=True)):
+                return 0
             raise DeclinedError("its inner loop is better widened by itself")
         self._their_width = _iterations_a_step(text, self._attributes)
         return _price_vectorized(text, module.triple, self._target, self._their_width)

@@ -506,6 +506,16 @@ KINDS = [
         )
     ),
     (
+        "a load of stride 64",
+        program(
+            "word_of_tests",
+            "EACH { u64 m = 0; for (int c = 0; c < 64; c++) m |= (u64)(a[64 * i + c] > 2) << c;"
+            " o[i] = m; }",
+            "u64",
+            stride=64,
+        ),
+    ),
+    (
         "a compressing store",
         program(
             "three_tests",
@@ -554,6 +564,6 @@ def test_the_kinds_that_need_wide_pointers():
 def test_loops_that_gain_much_are_widened_unasked():
     names = "hash", "constant_table", "guarded_division", "compression", "place", "search"
     names += "local_palette", "either_array", "end_in_a_field", "equal_keys"
-    names += "row_greatest", "row_any", "three_tests", "long_product"
+    names += "row_greatest", "row_any", "three_tests", "long_product", "word_of_tests"
     found = results_of([each for each in PROGRAMS if each.name in names], is_eager=False)
     assert {(each.verdict.status, each.widened) for each in found.values()} == {(Status.SAME, 1)}

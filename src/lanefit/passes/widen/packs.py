@@ -60,6 +60,12 @@ def would_pack(body: Body) -> bool:
     return any(_Packer(body).pack(each).value.op != portable.BUILD for each in short)
 
 
+def packs_into_bits(body: Body) -> bool:
+    """Whether tests become the bits of a word, for which LLVM's vectorizer takes a lane each."""
+    pack_scalars(body)
+    return any(x.op == "bitcast" and x.operands[0].type.element is i1 for x in body.data())
+
+
 def pack_scalars(body: Body) -> bool:
     respell_bit_tests(body.data())
     data = body.data()
@@ -175,6 +181,11 @@ class _Packer:
         groups: dict[int, list[Value]] = {}
         for term in terms:
             groups.setdefault(self._shape(term), []).append(term)
+        for group in [each for each in groups.values() if len(each) >= _FEWEST_TERMS - 1]:
+            # The first of `x[k] << k` has lost its shift, and is given a neutral one when packed.
+            shifted = group[0].operands[0].resolved() if group[0].op == "shl" else None
+            if shifted and len(groups.get(shape := self._shape(shifted), ())) == 1:
+                group += groups.pop(shape)
         parts, vectors = list[Value](), dict[int, list[Value]]()
         for group in groups.values():
             # Terms that read no row are cheapest with a vector of iterations for each.
@@ -253,11 +264,19 @@ class _Packer:
     def _as_bits(self, op: str, lanes: Value) -> Value | None:
         """A sum of powers of two, each under its own test, is the bits of a mask."""
         count = lanes.type.count
-        if op not in ("add", "or") or lanes.op != "select" or count not in (8, 16, 32, 64):
+        if op not in ("add", "or") or count not in (8, 16, 32, 64):
             return None
-        mask, weights, otherwise = lanes.operands
+        if lanes.op == "select" and number(lanes.operands[2]) == 0:
+            mask, places = lanes.operands[0], list(lane_numbers(lanes.operands[1]) or ())
+        elif lanes.op == "shl" and fits_in(flags := lanes.operands[0], 1, signed=False):
+            is_choice = flags.op == "select" and [*map(number, flags.operands[1:])] == [1, 0]
+            mask = flags.operands[0] if is_choice else build.compare("ne", flags, 0)
+            amounts = lane_numbers(lanes.operands[1]) or ()
+            places = [1 << n for n in amounts if n < lanes.type.bits]
+        else:
+            return None
         powers = [1 << n for n in range(count)]
-        if sorted(places := lane_numbers(weights) or []) != powers or number(otherwise) != 0:
+        if sorted(places) != powers:
             return None
         order = map(places.index, powers[:: -1 if self._body.layout.big_endian else 1])
         return build.resize(

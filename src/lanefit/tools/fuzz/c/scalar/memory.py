@@ -57,6 +57,7 @@ def block(loop: Loop) -> str:
         f"s ^= {term};",
         f"s |= (u32)({x} > {y}) << c;",
         f"s += {x} > 2 ? 1u << c : 0;",
+        f"s |= ((u32){x} & {d.one_of(1, 1, 3)}) << {d.one_of('c', f'({size - 1} - c)')};",
         f"s = s << 1 | ({x} & 1);",
         f"if ((u32){term} > s) s = {term};",
         f"s += {d.one_of(x, f'{x} > {y}', f'-({x} == 2)')};",
