@@ -185,7 +185,7 @@ class _Packer:
             # The first of `x[k] << k` has lost its shift, and is given a neutral one when packed.
             shifted = group[0].operands[0].resolved() if group[0].op == "shl" else None
             if shifted and len(groups.get(shape := self._shape(shifted), ())) == 1:
-                group += groups.pop(shape)
+                group.extend(groups.pop(shape))
         parts, vectors = list[Value](), dict[int, list[Value]]()
         for group in groups.values():
             # Terms that read no row are cheapest with a vector of iterations for each.
