@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.memory import steps_of
+from lanefit.analysis.cost import lane_bits
 from lanefit.analysis.ranges import signed_range
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import number, signed_number
@@ -13,7 +14,7 @@ from lanefit.ir.types import Type, ceil_power_of_two, i1, i32, integer, is_power
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.graph import DeclinedError, both, negation, sources
+from lanefit.passes.widen.graph import DeclinedError, both, negation, sources, tests_in
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry
@@ -162,10 +163,18 @@ class Reduction(Fold):
             low, high = signed_range(self.term)
             largest = max(1, -low, high)
             if low >= 0 and high <= 3:
-                self._bits, self._largest = 8, largest
+                if (bits := self._bits_of_a_count()) < self._bits:
+                    self._bits, self._largest = bits, largest
             elif self._bits > 32 and largest * _FEWEST_ITERATIONS < 1 << 31:
                 self._bits, self._largest = 32, largest
             self.term = build.resize(self.term, self._bits)
+
+    def _bits_of_a_count(self) -> int:
+        """A lone test is counted in its own lanes. Several are cheaper to combine as bytes."""
+        if not self.step or len(tests_in([self.moves])) > 1:
+            return 8
+        loaded = (lane_bits(each.type) for each in sources([self.moves]) if each.op == "load")
+        return min(32, max(loaded, default=8))
 
     def inputs(self) -> list[Value]:
         return [self._lanes_of_term()]
@@ -184,8 +193,8 @@ class Reduction(Fold):
     def most_iterations(self, width: int) -> int:
         if not self._largest:
             return UNLIMITED
-        if self._bits == 8:
-            return 255 // self._largest * width
+        if self._bits < 32:
+            return ((1 << self._bits) - 1) // self._largest * width
         return min(UNLIMITED - 1, ((1 << 31) - 1) // self._largest)
 
     def enter(self, scalar: Value, width: int) -> Value:
