@@ -46,12 +46,14 @@ class Crossings:
 
     def best(self, order: Order, narrow: int) -> tuple[Order, int]:
         """An order that is clearly better than the given one, or that one; and its run, or 0."""
-        if not self._ports or not all(map(_is_regular, self._ports)):
+        odd = [each for each in self._ports if not _is_regular(each)]
+        self._ports = list(filter(_is_regular, self._ports))
+        # Without runs, narrow lanes are in order either way, however they are loaded.
+        if not self._ports or not all(x.is_loaded and x.value.type.bits == narrow for x in odd):
             return order, 0
         lanes = min(self._ports[0].value.type.count // 2, self._block // narrow)
-        runs = sorted(
-            {run for port in self._ports if 0 < (run := self._block // port.pitch) < lanes}
-        )
+        fitting = {self._block // port.pitch for port in self._ports if not odd}
+        runs = sorted(run for run in fitting if 0 < run < lanes)
         costs = {(Order.BLOCKS, run): self._in_blocks(run or lanes) for run in (0, *runs)}
         costs[Order.NATURAL, 0] = self._in_natural_order()
         costs[order, 0] -= _LEAST_SAVING
