@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from lanefit.analysis.memory import steps_of
 from lanefit.analysis.cost import lane_bits
+from lanefit.analysis.memory import steps_of
 from lanefit.analysis.ranges import signed_range
 from lanefit.ir import build, portable, traits
 from lanefit.ir.constants import number, signed_number
