@@ -21,13 +21,8 @@ def totals_of_rows(
 ) -> Value:
     """Of rows of `count` lanes that lie end to end."""
     if reducer.op == "add" and (bits := _bits_of_a_total(lanes, count)) < lanes.type.bits:
-        totals = totals_of_rows(
-            reducer,
-            (),
-            build.resize(lanes.operands[0], bits, signed=lanes.op == "sext"),
-            count,
-            target,
-        )
+        terms = build.resize(lanes.operands[0], bits, signed=lanes.op == "sext")
+        totals = totals_of_rows(reducer, (), terms, count, target)
         return build.cast(lanes.op, totals, lanes.type.element)
     bits, paired = lanes.type.bits, _neighbours_in_a_dot(lanes) if reducer.op == "add" else 1
     is_regular = is_power_of_two(lanes.type.count // count) and bits >= 8

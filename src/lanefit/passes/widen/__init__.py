@@ -8,7 +8,7 @@ lane. Each part of the loop is said in its plain vector form, and the later step
 `flatten` makes a `graph` of the blocks: without `detours`, with inner loops as `nests` or
 unrolled, and with a whole round of `phases`. `reading` sorts that graph into exits and `borders`,
 `streams` of memory and their `windows`, `tables` and `gathers`, and the values that are `carried`.
-Before that, `scratch` arrays and `fields` become values, and `forks` plain accesses.
+Before that, `scratch` arrays and `fields` become values, and `forks` and `bitsets` plain accesses.
 The `gate` tests all `rows` of an outer loop at once; an inner loop may store down `columns`.
 """
 
