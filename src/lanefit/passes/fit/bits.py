@@ -11,6 +11,7 @@ from lanefit.passes.fit import masks
 from lanefit.passes.fit.fitter import Fitter
 from lanefit.passes.fit.lanes import BitField, Fitted
 from lanefit.passes.layout.layout import Layout, piece_type, scalars
+from lanefit.targets.target import Target
 
 _WORD = 64  # bits
 
@@ -25,9 +26,9 @@ def _assembled(parts: Iterable[tuple[int, Value]], start: int, width: int) -> Va
     return build.tree(Value.__or__, fields)
 
 
-def _from_words(parts: list[tuple[int, Value]], start: int, width: int) -> Value:
+def _from_words(target: Target, parts: list[tuple[int, Value]], start: int, width: int) -> Value:
     """LLVM would take a long integer apart byte by byte to make a vector of it."""
-    if width <= _WORD or width % _WORD:
+    if width <= _WORD or width % _WORD or not target.fits(vector(width // _WORD, i64), _WORD):
         return _assembled(parts, start, width)
     words: Value = poison(vector(width // _WORD, i64))
     for lane in range(width // _WORD):
@@ -50,7 +51,7 @@ def bits_of(fitter: Fitter, value: Value, *, frozen: bool = False) -> BitField:
     if known := fitter.fitted(value).bits:
         return known
     if type_.element is i1 and freezes(fitter, value):
-        return partial(_from_words, list(masks.bit_runs(fitter, value)))
+        return partial(_from_words, fitter.target, list(masks.bit_runs(fitter, value)))
 
     def field(start: int, width: int) -> Value:
         bits, total = type_.bits, type_.count * type_.bits
