@@ -22,8 +22,8 @@ from lanefit.rules.rewriter import Rules
 MODULES = {
     "normalize.algebra": "bitcast_chain extract_from_constant join_byte_offsets",
     "normalize.folding": "",
-    "lift.forms": "choose_before_converting",
-    "lift.fields": "",
+    "lift.forms": "choose_before_converting build_before_extending",
+    "lift.fields": "mask_from_its_bits",
     "lift.idioms": "",
     "lift.scalars": "clamp_before_converting",
     "expand.arithmetic": "member_of_pair count_in_lanes",

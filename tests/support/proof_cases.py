@@ -177,7 +177,7 @@ prove(
 )
 prove(forms, "freeze_before_extending", each(_frozen, "shl lshr sub llvm.smin", SIGNS))
 prove(forms, "subtract_the_bias", each(_biased, (4, 8)), WIDTHS[1:])
-prove(forms, "truncate_before_splatting", [lambda x, *_: half(uniform(x))])
+prove(forms, "truncate_the_scalars", [lambda x, *_: half(uniform(x))])
 prove(
     forms,
     "remainder_from_quotient",

@@ -118,6 +118,10 @@ def _may_go_wrong(inst: Instruction, target: Target) -> bool:
         return index.op == "extractelement" and index.operands[0].op in ("zext", "sext")
     if inst.op == traits.COMPRESS:  # split, it keeps the old lanes by the mask, not by the count
         return not is_undefined(inst.operands[2])
+    if inst.op.endswith((".frexp", ".ldexp")):  # LLVM takes any exponent for the library's int
+        types = (type_ for each in (inst, *inst.operands) for type_ in each.type.vectors())
+        if any(each.is_int and each.bits != 32 for each in types):
+            return True
     if inst.op in traits.LIBRARY_MATH:
         return bool(target.vector_library)
     shortest = target.miscompiled.get(inst.op)

@@ -33,7 +33,7 @@ class ExactPolicy(Policy):
     def plain(self, count: int, bits: int) -> Layout:  # type: ignore[override]
         return _exact_layout(self, count, bits)
 
-    def widened(self, count: int, narrow_bits: int, bits: int, order: Order) -> Layout:  # type: ignore[override]
+    def widened(self, count: int, narrow_bits: int, bits: int, order: Order, run: int) -> Layout:  # type: ignore[override]
         return self.plain(count, bits)
 
 
