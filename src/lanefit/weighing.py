@@ -20,7 +20,7 @@ from lanefit.ir.values import Block
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
 from lanefit.llvm.trial import blocks_of
-from lanefit.passes.widen import Loops, packs, pixels, prospects, sizing, speculation, words
+from lanefit.passes.widen import Loops, packs, pixels, prospects, sizing, skips, speculation, words
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.gate import Savings
 from lanefit.passes.widen.graph import DeclinedError
@@ -144,9 +144,9 @@ class _Scales:
         prospects.check_prospects(body, body.data())
         if prospects.WIDENS_ALL:  # so that tests meet every form
             forms = list(self._forms(body))
-            return self._fitted(
-                forms[crc32(self._host.name.encode()) % len(forms)], serves_short_loops=True
-            )
+            body = forms[crc32(self._host.name.encode()) % len(forms)]
+            body.may_skip = True
+            return self._fitted(body, serves_short_loops=True)
         if _LEAST_GAIN_WITH_GATHERS * prospects.gathering_cycles(body) > self.scalar_cycles:
             raise DeclinedError("it would not be faster")
         if self._target.timings and prospects.llvm_may_vectorize(body):
@@ -154,6 +154,7 @@ class _Scales:
         best, fewest = None, 1 + speculation.has_coefficients(body)
         for tried, each in enumerate(self._forms(body), 1):
             is_long = self.scalar_cycles >= _LONG_ITERATION and self._loop not in self._loops.rows
+            each.may_skip = not self.rival  # else the steps must be one block, to be listed
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if best and candidate.cycles > _LEAST_LEAD * best.cycles:
                 continue
@@ -169,7 +170,16 @@ class _Scales:
             if tried >= fewest and self._leads_clearly(best):
                 break
         assert best
-        return best
+        return self._with_skips(best)
+
+    def _with_skips(self, candidate: Candidate) -> Candidate:
+        """LLVM's masked stores take as long when no lane is set, so a tie is worth taking."""
+        body = candidate.version.body
+        is_a_tie = 0 < candidate.listed <= _LEAST_LEAD * self.rival
+        if not (is_a_tie and skips.has_slow_store(body)):
+            return candidate
+        body.may_skip = True
+        return self._fitted(body, serves_short_loops=True)
 
     def _leads_clearly(self, candidate: Candidate) -> bool:
         if self.rival and candidate.listed:
@@ -235,8 +245,12 @@ class _Scales:
         width = widths[0]
         return Candidate(version, outlined, fitted, width, stages[width], stages)
 
+    @cached_property
+    def _inner_trips(self) -> int:
+        return cost.inner_trips(self._loop, self._loops.flow, self._host.data_layout)
+
     def _fit(self, function: Function, headers: list[Block]) -> _Fitted:
-        trips = cost.inner_trips(self._loop, self._loops.flow, self._host.data_layout)
+        trips = self._inner_trips
         step = _Step(headers, trips, is_listed=bool(self.rival))
         function.forget_names()
         key = self._target, bool(self.rival), trips, *function.module.parts, function.fingerprint()

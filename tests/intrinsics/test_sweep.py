@@ -110,6 +110,21 @@ def test_a_strict_conversion_to_bfloat_rounds_once():
     assert list((got.astype("u4") << 16).view("f4")) == [2.0**60, above, -above, 3]
 
 
+def test_ldexp_takes_long_exponents_whole():
+    data = np.array([[1.5, 1.5], [0, 0]])
+    data[1].view("i8")[:] = 1 << 32, -(1 << 32)
+    ir = """define void @f(ptr %p) {
+      %x = load <2 x double>, ptr %p, align 1
+      %q = getelementptr i8, ptr %p, i64 16
+      %e = load <2 x i64>, ptr %q, align 1
+      %r = call <2 x double> @llvm.ldexp(<2 x double> %x, <2 x i64> %e)
+      store <2 x double> %r, ptr %p, align 1
+      ret void
+    }"""
+    lanefit.jit(ir).f(data.view("u1"))
+    assert list(data[0]) == [math.inf, 0]
+
+
 def test_frexp_fills_long_exponents():
     pair, x = "{ <4 x double>, <4 x i64> }", np.array([[0.1, 8, -0.03, 1e300]])
     fractions, exponents = applied("@llvm.frexp(V %x0)", pair, "double", x, np.zeros((2, 4)))

@@ -86,6 +86,8 @@ def throughput(inst: Instruction, target: Target) -> float:
         return 0.5 if inst.op == "load" else 1
     if inst.op in traits.READS or inst.op in traits.WRITES:
         is_native = target.has(inst.op, accessed_value(inst).type)
+        if inst.op == traits.MASKED_STORE and is_native and not target.mask_registers:
+            return 12  # as on Zen 3; Skylake takes one
         return lanes * 0.8 if inst.op == traits.GATHER or not is_native else 2
     if inst.op in traits.GENERIC_LANEWISE and not target.has(inst.op, inst.operands[0].type):
         by_lanes = inst.op in opcodes.DIVISIONS or inst.op in traits.LIBRARY_MATH

@@ -23,6 +23,7 @@ from lanefit.ir.types import Type, bfloat, half
 from lanefit.ir.values import Constant, Instruction
 from lanefit.ir.writer import write_function
 from lanefit.llvm import client
+from lanefit.passes.normalize import unselectable
 from lanefit.targets.target import Target
 from lanefit.targets.timings import Timings
 
@@ -88,7 +89,8 @@ def _can_be_left(function: Function, target: Target) -> bool:
         if _may_go_wrong(inst, target) or _is_sure_to_lose(inst, target):
             return False
         registers += max(1, *(target.registers_for(each) / target.register_group for each in types))
-    return target.timings is not None and 0 < registers <= _MOST_REGISTERS
+    is_priced = target.timings is not None and 0 < registers <= _MOST_REGISTERS
+    return is_priced and not unselectable.is_needed_by(function, target)
 
 
 def _is_ordinary(type_: Type, inst: Instruction, target: Target) -> bool:
@@ -118,10 +120,6 @@ def _may_go_wrong(inst: Instruction, target: Target) -> bool:
         return index.op == "extractelement" and index.operands[0].op in ("zext", "sext")
     if inst.op == traits.COMPRESS:  # split, it keeps the old lanes by the mask, not by the count
         return not is_undefined(inst.operands[2])
-    if inst.op.endswith((".frexp", ".ldexp")):  # LLVM takes any exponent for the library's int
-        types = (type_ for each in (inst, *inst.operands) for type_ in each.type.vectors())
-        if any(each.is_int and each.bits != 32 for each in types):
-            return True
     if inst.op in traits.LIBRARY_MATH:
         return bool(target.vector_library)
     shortest = target.miscompiled.get(inst.op)

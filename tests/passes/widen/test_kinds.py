@@ -81,6 +81,32 @@ KINDS = [
         program("place_alone", "int m = 0; EACH if (a[i] < a[m]) m = i; r = m;", **_FLOATS),
     ),
     ("a last value", program("last_value", "EACH if (a[i] == 2) r = i;")),
+    ("a last value", program("last_place", "EACH if (a[i] % 32 == 2) r = 3 * i + k;", "u8 u32")),
+    (
+        "the next of the best",
+        program(
+            "two_best",
+            "u8 x = 0, y = 0; EACH if (a[i] > x) y = x, x = a[i], r = i;"
+            " else if (a[i] > y) y = a[i]; r = r << 16 | x << 8 | y;",
+        ),
+    ),
+    (
+        "the next of the best",
+        program("ties", "u8 x = 0; EACH if (a[i] > x) x = a[i], r = 1; else r += a[i] == x;"),
+    ),
+    ("widened", program("set_of_words", "EACH if (a[i] > 3) o[i / 64] |= 1ull << i % 64;", "u64")),
+    (
+        "a lookup",
+        program("class_of_bytes", "EACH o[i] = b[a[i] / 32] >> a[i] % 32 & 1;", "u8 u8 u32"),
+    ),
+    (
+        "a masked store",
+        program("seldom_stored", "EACH if (a[i] == 9) o[i] = b[i] * b[i] / (b[i] | 1);", "u32"),
+    ),
+    (
+        "borders",
+        program("none_yet", "int last = -1; EACH { u8 x = a[i]; o[i] = x != last; last = x; }"),
+    ),
     ("a scan", program("scan", "u16 s = k; EACH o[i] = s += a[i];", "u16 u16")),
     ("a scan", program("masked_scan", "u32 s = k; EACH o[i] = s = (s & 255) + a[i];", "u16 u8")),
     ("a polynomial", program("hash", "u32 h = k; EACH h = h * 31 + a[i]; r = h;")),

@@ -31,6 +31,11 @@ char last(const char *a, const char *b, long n) {
 """
 PROGRAMS = [
     program(
+        "dear_value_that_is_stored_but_never_kept",
+        "EACH { *o = b[i] / (a[i] | 1); o += a[i] == 0x12345; }",
+        "u32 u32 u32",
+    ),
+    program(
         "guard_that_only_a_load_two_loops_down_uses",
         "for (long row = 0; row <= k; row++) { u64 v = 0; for (int i = 0; i < n; i++) { u32 s = 0;"
         " for (long c = 0; c < (i & 7); c++) if (a[row + i] & 1) s += a[row + n - i + c];"

@@ -42,12 +42,13 @@ class Crossings:
     ) -> None:
         self._web, self._users, self._target = web, users, target
         self._block = target.shuffles.block_bits
-        self._ports = [port for inst in web for port in self._ports_of(inst)]
+        ports = [port for inst in web for port in self._ports_of(inst)]
+        self._ports = list(filter(_is_regular, ports))
+        self._odd_ports = [each for each in ports if not _is_regular(each)]
 
     def best(self, order: Order, narrow: int) -> tuple[Order, int]:
         """An order that is clearly better than the given one, or that one; and its run, or 0."""
-        odd = [each for each in self._ports if not _is_regular(each)]
-        self._ports = list(filter(_is_regular, self._ports))
+        odd = self._odd_ports
         # Without runs, narrow lanes are in order either way, however they are loaded.
         if not self._ports or not all(x.is_loaded and x.value.type.bits == narrow for x in odd):
             return order, 0

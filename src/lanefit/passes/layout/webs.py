@@ -144,18 +144,22 @@ class Layouts:
             resizing = [inst for inst in resizing if len(widths[inst]) > 1]
         every_width = set().union(*widths.values())
         narrow = min(every_width, default=8)
-        order, run, target = Order.NATURAL, 0, self.policy.target
-        if is_free and resizing:
-            order = self._order(web, resizing, narrow)
-        has_two_blocks = target.register_bits == 2 * target.shuffles.block_bits
-        if is_free and has_two_blocks and order is not Order.DEALT and not deals_words:
-            order, run = Crossings(web, self._users, target).best(order, narrow)
+        order = self._order(web, resizing, narrow) if is_free and resizing else Order.NATURAL
+        may_deal = is_free and not deals_words
+        order, run = self._in_runs(web, order, narrow) if may_deal else (order, 0)
         if len(every_width) < 2 and not run:
             is_plain = any(map(_is_cheapest_in_plain_order, web))
             return _Web(is_plain=is_plain, deals_words=deals_words)
         narrows = any(self._lane_bits(inst.type) < max(widths[inst]) for inst in resizing)
         narrow = narrow if narrows or order is not Order.NATURAL else 0
         return _Web(narrow, order, run=run, deals_words=deals_words)
+
+    def _in_runs(self, web: list[Instruction], order: Order, narrow: int) -> tuple[Order, int]:
+        """Only a register of two blocks has runs to deal between them."""
+        target = self.policy.target
+        if target.register_bits != 2 * target.shuffles.block_bits or order is Order.DEALT:
+            return order, 0
+        return Crossings(web, self._users, target).best(order, narrow)
 
     def _multiplies_words(self, web: list[Instruction], resizing: list[Instruction]) -> bool:
         """Long products are made of even words as they lie. No long lane may need its place."""

@@ -4,9 +4,11 @@ import math
 
 from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import real
+from lanefit.ir.function import Function
 from lanefit.ir.types import bfloat, f32, f64, half, i1, i32, metadata, struct
 from lanefit.ir.values import Instruction, Number, Symbol, Value
 from lanefit.rules.rewriter import Rewriter, Rules
+from lanefit.targets.target import Target
 
 RULES = Rules()
 _USUAL = (half, bfloat, f32, f64)
@@ -17,6 +19,20 @@ _STRICT_ARITHMETIC = (
     " minnum fcmp fcmps"
 ).split()
 _STRICT_OTHERS = "maximum minimum fpext fptrunc fptosi fptoui sitofp uitofp".split()
+
+
+class _DryRun(Rewriter):
+    def emit(self, value: Value) -> Value:
+        return value
+
+
+def is_needed_by(function: Function, target: Target) -> bool:
+    """Whether a rule applies. LLVM alone then gives up on the function, or gets it wrong."""
+    calls = [inst for inst in function.instructions() if inst.op in RULES.by_op]
+    if not calls:
+        return False
+    context = _DryRun(function, target, RULES)
+    return any(rule(inst, context) for inst in calls for rule in RULES.by_op[inst.op])
 
 
 def _strict(name: str) -> str:

@@ -6,9 +6,9 @@ lane. Each part of the loop is said in its plain vector form, and the later step
     flatten -> reading -> prospects -> packs -> sizing -> entry, emit -> gate, splice
 
 `flatten` makes a `graph` of the blocks: without `detours`, with inner loops as `nests` or
-unrolled, and with a whole round of `phases`. `reading` sorts that graph into exits and `borders`,
-`streams` of memory and their `windows`, `tables` and `gathers`, and the values that are `carried`.
-Before that, `scratch` arrays and `fields` become values, and `forks` and `bitsets` plain accesses.
+unrolled, `bitsets` as bytes, and with a whole round of `phases`. `reading` sorts that graph into
+exits and `borders`, `streams` of memory and their `windows`, `tables` and `gathers`, and the values
+that are `carried`. Before that, `scratch` arrays and `fields` become values, and `forks` accesses.
 The `gate` tests all `rows` of an outer loop at once; an inner loop may store down `columns`.
 """
 
@@ -25,6 +25,7 @@ from lanefit.passes.loops import toolkit
 from lanefit.passes.loops.padding import pad_accesses
 from lanefit.passes.normalize import BASICS, blocks
 from lanefit.passes.widen import rows, short_vectors
+from lanefit.passes.widen.bitsets import StandIns, by_bytes
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.columns import goes_down_columns
 from lanefit.passes.widen.detours import find_detours
@@ -153,14 +154,18 @@ class Loops:
     def _in_rounds(self, loop: Loop) -> Body | None:
         """Only from its first iteration on is it known whose turn it is."""
         is_plain = self._inner[loop] or loop in self._latches
-        if not is_plain and (turns := round_length(loop, self.function.data_layout)) > 1:
+        layout = self.function.data_layout
+        if not is_plain and (turns := round_length(loop, layout, self._stand_ins(loop))) > 1:
             with suppress(DeclinedError):
                 body = self._read_from(loop, self._one_edge(loop, from_inside=False), turns)
                 return None if body.restarts else body
         return None
 
+    def _stand_ins(self, loop: Loop) -> StandIns:
+        return {} if self._inner[loop] else by_bytes(loop, self.function.data_layout, self._users)
+
     def _read_from(self, loop: Loop, entering: Block, turns: int = 1) -> Body:
-        flat = Flat(loop, entering, self.detours(loop), turns)
+        flat = Flat(loop, entering, self.detours(loop), turns, self._stand_ins(loop))
         flatten(self.function.module, flat, self._inner[loop])
         return read_body(self.function, self.target, flat, self._users)
 

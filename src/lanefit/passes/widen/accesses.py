@@ -15,6 +15,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Stream, Window
 from lanefit.passes.widen.graph import DeclinedError
 from lanefit.passes.widen.records import in_lane
+from lanefit.passes.widen.skips import by_its_mask
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -189,9 +190,11 @@ def _store(store: Instruction, window: Window, step: Step) -> Value:
         if mask or has_gaps:
             enabled = mask or Number(vector(len(places), i1), 1)
             mask = build.shuffle(enabled, order, zero(enabled.type))
-    if mask:
-        return _like(store, traits.MASKED_STORE, [lanes, address, mask], window, step)
-    return _like(store, "store", [lanes, address], window, step)
+    plain = _like(store, "store", [lanes, address], window, step)
+    if not mask:
+        return plain
+    masked = _like(store, traits.MASKED_STORE, [lanes, address, mask], window, step)
+    return masked if has_gaps else by_its_mask(store, plain, masked, step)
 
 
 def _constant_mask(guard: Value | None, count: int) -> list[bool] | None:

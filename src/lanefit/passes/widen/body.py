@@ -171,6 +171,8 @@ class Body:
         self.has_borders = False  # its first iterations are unlike the others
         self.needs_a_whole_iteration = False  # which shows that what the entry loads is there
         self.fills_gaps = False  # a step reads up to where the iteration after it does
+        self.is_ranking = False  # a step gives up where an element would change the best ones
+        self.may_skip = False  # a step may branch around its guarded stores
 
     def is_invariant(self, value: Value) -> bool:
         known = self._is_invariant
@@ -268,8 +270,13 @@ class Body:
         """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
         starts_late = self.has_borders or self.needs_a_whole_iteration
         starts_late |= self.evolution.starts_out_of_step
-        pauses = self.exits or self.paged or self.flat.avoided
+        pauses = self.exits or self.paged or self.backs_off
         return starts_late or bool(pauses) or self.flat.entering in self.flat.loop
+
+    @property
+    def backs_off(self) -> bool:
+        """Whether the scalar loop takes over for longer each time that the steps have not paid."""
+        return self.is_ranking or bool(self.flat.avoided)
 
     @property
     def may_give_up(self) -> bool:

@@ -14,8 +14,9 @@ from lanefit.ir.constants import signed_number, zero
 from lanefit.ir.types import i1
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.widen.body import Body, Bound
+from lanefit.passes.widen.conditions import truth_of
 from lanefit.passes.widen.exits import bound_while
-from lanefit.passes.widen.graph import ALWAYS, Exit, sources, truth_of
+from lanefit.passes.widen.graph import ALWAYS, Exit, sources
 
 _WIDEST_BORDER = 7  # iterations; the scalar loop does eight before the first step
 _SHORTEST_ROW = 64  # a constant limit; a shorter loop is mostly border

@@ -54,7 +54,7 @@ class Choice(Carried):
         super().__init__(body, phi)
         self.value, self.entered, self.contest = value, entered, contest
         self.opposite: Contest | None = None  # which no winner of this one can win too
-        self._is_linear = body.is_invariant(value) or (
+        self.is_linear = body.is_invariant(value) or (
             not phi.type.is_float
             and phi.type.bits <= body.evolution.index_type.bits
             and body.evolution.step(body.evolution.of(value)) is not None
@@ -64,10 +64,10 @@ class Choice(Carried):
 
     def inputs(self) -> list[Value]:
         contested = [self.contest.candidate] if self.contest else []
-        return [self.entered, *contested, *[self.value] * (not self._is_linear)]
+        return [self.entered, *contested, *[self.value] * (not self.is_linear)]
 
     def settle(self) -> None:
-        if self._is_linear and not self.body.is_invariant(self.value):
+        if self.is_linear and not self.body.is_invariant(self.value):
             self.body.rely_on(self.body.evolution.of(self.value))
         contest = self.contest
         self.rule_out_opposite()
@@ -90,7 +90,7 @@ class Choice(Carried):
     def advance(self, step: Step) -> Value:
         entered, contest, state = step.lanes(self.entered), self.contest, step.states[self.phi]
         if not contest:
-            found = build.reduce("or", entered)
+            found = _any(entered, step)
             return build.select(found, self._at(step, entered, last=True), state)
         key = Contest, contest.best  # all who are held against one phi have the same winners
         extreme, winners = step.once(key, lambda: _extreme(contest, entered, step))
@@ -107,7 +107,7 @@ class Choice(Carried):
         if self.body.is_invariant(self.value):
             return step.entry.first(self.value)
         lane = set_lane(mask, step, last=last)
-        if not self._is_linear:  # LLVM would index the stack with poison, and without a bound
+        if not self.is_linear:  # LLVM would index the stack with poison, and without a bound
             return build.extract(step.lanes(self.value), build.freeze(lane))
         polynomial = self.body.evolution.of(self.value)
         return step.entry.at(polynomial, self.phi.type, step.position + lane)
@@ -129,13 +129,26 @@ def _extreme(contest: Contest, entered: Value, step: Step) -> tuple[Value, Value
     return extreme, build.select(entered, is_equal, 0)
 
 
+def _as_word(mask: Value, step: Step) -> Value | None:
+    count, body = mask.type.count, step.body
+    if count > 64 or body.target.register_bits > 512 or body.layout.big_endian:
+        return None
+    return build.resize(build.bitcast(mask, integer(count)), 32 if count <= 32 else 64)
+
+
+def _any(mask: Value, step: Step) -> Value:
+    """For a mask whose set lane is asked for too, so that both use one word."""
+    word = _as_word(mask, step)
+    return build.compare("ne", word, 0) if word else build.reduce("or", mask)
+
+
 def set_lane(mask: Value, step: Step, *, last: bool) -> Value:
     """The number of the first or last lane that is set, as wide as an address."""
     count, bits = mask.type.count, step.position.type.bits
-    if count <= 64 and step.body.target.register_bits <= 512 and not step.body.layout.big_endian:
-        word = build.resize(build.bitcast(mask, integer(count)), 32 if count <= 32 else 64)
+    if word := _as_word(mask, step):
+        # An exclusive or would make `bsr` of the count, which AMD's cores run in microcode.
         zeros = build.call("llvm.ctlz" if last else "llvm.cttz", word.type, word, Number(i1, 1))
-        return build.resize(zeros ^ word.type.bits - 1 if last else zeros, bits)
+        return build.resize(Number(word.type, word.type.bits - 1) - zeros if last else zeros, bits)
     places = build.select(mask, build.lane_indices(count, i16), 0 if last else -1)
     return build.resize(build.reduce("umax" if last else "umin", places), bits)
 
@@ -155,9 +168,9 @@ def read_choice(body: Body, phi: Value) -> Choice | None:
             tests.append((build.compare(predicate, value, phi), False))
         else:
             return None
-    if not tests or _uses_state(body, value):
+    if not tests or uses_state(body, value):
         return None
-    contested = [test for test in tests if _uses_state(body, test[0])]
+    contested = [test for test in tests if uses_state(body, test[0])]
     passed = (
         negation(x) if fails_if else x for x, fails_if in tests if (x, fails_if) not in contested
     )
@@ -185,7 +198,7 @@ def _contests(
     return None, None
 
 
-def _uses_state(body: Body, value: Value) -> bool:
+def uses_state(body: Body, value: Value) -> bool:
     phis = (each for each in sources([value]) if each in body.flat.phis)
     return any(each not in body.evolution.counters for each in phis)
 
@@ -197,7 +210,7 @@ def _contest(body: Body, test: Value, fails_if: bool) -> Contest | None:
     candidate, best = (each.resolved() for each in test.operands)
     if candidate in body.flat.phis:
         candidate, best, relation = best, candidate, MIRRORED[relation]
-    if best not in body.flat.phis or _uses_state(body, candidate):
+    if best not in body.flat.phis or uses_state(body, candidate):
         return None
     if fails_if:
         relation = INVERSE[relation]

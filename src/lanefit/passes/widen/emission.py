@@ -16,6 +16,7 @@ from lanefit.ir import build
 from lanefit.ir.types import i1
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
+from lanefit.passes.widen.conditions import tests_in, truth_of
 from lanefit.passes.widen.folds import Fold
 from lanefit.passes.widen.graph import (
     Exit,
@@ -23,8 +24,6 @@ from lanefit.passes.widen.graph import (
     either,
     operands_first,
     sources,
-    tests_in,
-    truth_of,
     with_values,
 )
 

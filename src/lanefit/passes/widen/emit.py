@@ -27,6 +27,7 @@ from lanefit.passes.widen.body import UNLIMITED, Table, Tally
 from lanefit.passes.widen.choices import set_lane
 from lanefit.passes.widen.entry import Entry, all_of, hidden, in_one_page
 from lanefit.passes.widen.graph import ALWAYS, TRUE, operands_first
+from lanefit.passes.widen.skips import if_any_stores
 from lanefit.passes.widen.step import Step
 
 
@@ -253,17 +254,18 @@ class Stages:
         self._test_exits(step)
         if body.columns:
             columns.run_in_order(step)
-        for store in body.stores:  # every load comes before the first store
-            for value in body.inputs(store):
-                step.lanes(value)
         advanced = [
             step.place(each)
             for each in (entered[0] + size, *(k.advance(step) for k in self.carried))
         ]
         if step.doubts:
             step.leave_if(build.reduce("or", build.freeze(reduce(Value.__or__, step.doubts))))
-        for store in body.stores:
-            step.lanes(store)
+        with if_any_stores(step):
+            for store in body.stores:  # every load comes before the first store
+                for value in body.inputs(store):
+                    step.lanes(value)
+            for store in body.stores:
+                step.lanes(store)
         if not stop:
             return step.block, [step.place(each) for each in scalar_state(advanced)]
         left = self._block("leave")

@@ -10,7 +10,7 @@ from lanefit.analysis.induction import fixed_trips
 from lanefit.ir import build, opcodes, traits
 from lanefit.ir.constants import is_undefined, number, zero
 from lanefit.ir.module import Module
-from lanefit.ir.types import Type, i1, i8, i32, i64
+from lanefit.ir.types import Type, i1, i8, i32, i64, void
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import NOTES
 from lanefit.passes.normalize.folding import folded
@@ -135,6 +135,8 @@ class _Flattener:
                 raise DeclinedError(reason)
             if inst is block.terminator:
                 self._branch(block, guard)
+            elif inst in self._flat.stand_ins:
+                self._stand_in(inst, guard)
             elif inst.op != "phi":
                 self._copy(inst, guard)
             else:
@@ -175,6 +177,15 @@ class _Flattener:
                 self.access(copy, inst, guard)
             elif traits.may_trap(inst):
                 self._pin(copy, guard)
+
+    def _stand_in(self, inst: Instruction, guard: Guard) -> None:
+        copies = self._flat.copies
+        for each in self._flat.stand_ins[inst]:
+            self._copy(each, guard)
+            if each.op in _ACCESSES:
+                self._flat.originals[copies[each]] = inst
+        if inst.type is not void:
+            copies[inst] = copies[each] if each.type is inst.type else zero(inst.type)
 
     def _move_memory(self, inst: Instruction, operands: list[Value], guard: Guard) -> None:
         """A structure is copied in words, and anything shorter in bytes."""

@@ -14,7 +14,8 @@ from lanefit.ir.types import Type, ceil_power_of_two, i1, i32, integer, is_power
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.graph import DeclinedError, both, negation, sources, tests_in
+from lanefit.passes.widen.conditions import tests_in
+from lanefit.passes.widen.graph import DeclinedError, both, negation, sources
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry

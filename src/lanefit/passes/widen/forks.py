@@ -44,7 +44,7 @@ def split_by_pointer(body: Body) -> None:
 
 
 def split_by_index(body: Body) -> None:
-    """As in `pixel[4 * i + (x & 3)]`."""
+    """As in `pixel[4 * i + (x & 3)]`, or in `out[(x < 0 ? n : 0) + i]`."""
     evolution = body.evolution
     equals = cache(lambda index, case: build.compare("eq", index, case))
 
@@ -56,10 +56,13 @@ def split_by_index(body: Body) -> None:
         index = index.operands[0].resolved() if index.op in ("zext", "sext") else index
         if not index.type.is_int or index.op == "phi":
             return None
+        test, *cases = [each.resolved() for each in index.operands] or [index]
+        if index.op == "select" and all(map(body.is_invariant, cases)):
+            return _Fork(index, cases, [test])
         low, high = signed_range(index)
         if not 0 < high - low < _MOST_PLACES:
             return None
-        cases: list[Value] = [Number(index.type, each) for each in range(low, high + 1)]
+        cases = [Number(index.type, each) for each in range(low, high + 1)]
         return _Fork(index, cases, [equals(index, each) for each in cases[:-1]])
 
     _split(body, fork_in)

@@ -163,6 +163,7 @@ class Flat:
     entering: Block
     avoided: Collection[Block]  # left to the scalar loop
     turns: int  # iterations of the loop that make one here
+    stand_ins: dict[Value, list[Instruction]]  # what is done instead of an instruction
     own_phis: list[Value] = field(default_factory=list)  # the header's, in its order; no shadows
     phis: dict[Value, tuple[Value, Value]] = field(default_factory=dict)  # first, next
     copies: dict[Value, Value] = field(default_factory=dict)
@@ -209,37 +210,6 @@ def with_values(roots: Sequence[Value], given: dict[Value, Value]) -> list[Value
             chosen = copy.operands[1 if number(copy.operands[0]) else 2] if is_known else copy
             copies[value] = folded(copy) or chosen
     return [copies.get(each.resolved(), each.resolved()) for each in roots]
-
-
-def _terms(condition: Value) -> list[Value]:
-    """The operands of a logical operation on single bits."""
-    is_logic = condition.op in ("and", "or", "xor", "select") and condition.type is i1
-    return [each.resolved() for each in condition.operands] if is_logic else []
-
-
-def tests_in(conditions: Iterable[Value]) -> list[Value]:
-    """The bits that these conditions are logical functions of."""
-    values = operands_first((each.resolved() for each in conditions), _terms)
-    return [each for each in values if not (_terms(each) or isinstance(each, Number))]
-
-
-def truth_of(condition: Value, known: Callable[[Value], bool | None]) -> bool | None:
-    """A condition's value, if what is known of its tests settles it."""
-    truths: dict[Value, bool | None] = {}
-    for value in operands_first([condition.resolved()], _terms):
-        x, *others = [truths[each] for each in _terms(value)] or [None]
-        if not others:
-            truth = bool(value.value) if isinstance(value, Number) else known(value)
-        elif value.op == "select":
-            truth = others[not x] if x is not None or others[0] == others[1] else None
-        elif value.op == "xor":
-            truth = None if None in (x, *others) else x != others[0]
-        elif (settling := value.op == "or") in (x, *others):
-            truth = settling
-        else:
-            truth = None if None in (x, *others) else not settling
-        truths[value] = truth
-    return truths[condition.resolved()]
 
 
 def operands_first(

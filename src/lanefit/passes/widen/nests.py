@@ -18,10 +18,11 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.loops.toolkit import Junction
 from lanefit.passes.widen import gathers
 from lanefit.passes.widen.body import Body, is_safe_division
+from lanefit.passes.widen.conditions import tests_in
 from lanefit.passes.widen.entry import all_of
 from lanefit.passes.widen.exits import alternatives
 from lanefit.passes.widen.folds import folded_term
-from lanefit.passes.widen.graph import ALWAYS, RESULT, TRUE, Nest, operands_first, sources, tests_in
+from lanefit.passes.widen.graph import ALWAYS, RESULT, TRUE, Nest, operands_first, sources
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step

@@ -8,6 +8,7 @@ the lanes of one vector. Its cost is the bytes that must be shuffled to have it.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -165,29 +166,9 @@ class _Packer:
 
     def total(self, root: Instruction, users: dict[Value, list[Value]]) -> Value | None:
         """A long sum, with the terms that are alike as one reduction."""
-        op, terms, stack = _op(root), list[Value](), [root.resolved()]
-        flags = ("reassoc",) if root.type.is_float else ()
-        while stack:
-            value = stack.pop()
-            is_free = not flags or not {"reassoc", "fast"}.isdisjoint(value.flags)
-            is_same = _op(value) == op or value.op == op
-            is_own = value is root or (
-                len(users.get(value, ())) == 1 and value not in self._body.carried
-            )
-            if is_same and is_free and is_own and not self._body.is_invariant(value):
-                stack += [each.resolved() for each in value.operands]
-            else:
-                terms.append(value)
-        groups: dict[int, list[Value]] = {}
-        for term in terms:
-            groups.setdefault(self._shape(term), []).append(term)
-        for group in [each for each in groups.values() if len(each) >= _FEWEST_TERMS - 1]:
-            # The first of `x[k] << k` has lost its shift, and is given a neutral one when packed.
-            shifted = group[0].operands[0].resolved() if group[0].op == "shl" else None
-            if shifted and len(groups.get(shape := self._shape(shifted), ())) == 1:
-                group.extend(groups.pop(shape))
+        op, flags = _op(root), ("reassoc",) if root.type.is_float else ()
         parts, vectors = list[Value](), dict[int, list[Value]]()
-        for group in groups.values():
+        for group in self._alike(self._terms(root, users)):
             # Terms that read no row are cheapest with a vector of iterations for each.
             is_long = len(group) >= _FEWEST_TERMS and any(map(self._reads.get, group))
             packed = self.pack(tuple(sorted(group, key=self._places))).value if is_long else None
@@ -199,33 +180,57 @@ class _Packer:
                 parts += group
         if not vectors:
             return None
-
-        def combine(x: Value, y: Value) -> Value:
-            return combined(op, flags, x, y)
-
         for alike in vectors.values():
             if root.type is i1:
                 parts += (build.compare("slt", reduced(op, flags, each), 0) for each in alike)
-                continue
-            lanes = self._joined(alike) if op == "add" else build.tree(combine, alike)
-            parts.append(self._as_bits(op, lanes) or reduced(op, flags, lanes))
-            inputs = operands_first([lanes], self._body.inputs)
-            is_block = (
-                parts[-1].op == REDUCTION_OF["add"]
-                and self._is_a_block(lanes)
-                and not self._body.restarts
-                and self._body.period == 1
+            else:
+                parts.append(self._reduction(op, flags, alike))
+        return build.tree(partial(combined, op, flags), parts)
+
+    def _terms(self, root: Instruction, users: dict[Value, list[Value]]) -> list[Value]:
+        op, terms, stack = _op(root), list[Value](), [root.resolved()]
+        while stack:
+            value = stack.pop()
+            is_free = not root.type.is_float or not {"reassoc", "fast"}.isdisjoint(value.flags)
+            is_same = _op(value) == op or value.op == op
+            is_own = value is root or (
+                len(users.get(value, ())) == 1 and value not in self._body.carried
             )
-            of_the_step = {*self._body.carried, *self._body.watched, *self._body.flat.nests}
-            if is_block and of_the_step.isdisjoint(inputs):
-                self._body.apart.add(parts[-1])
-        return build.tree(combine, parts)
+            if is_same and is_free and is_own and not self._body.is_invariant(value):
+                stack += [each.resolved() for each in value.operands]
+            else:
+                terms.append(value)
+        return terms
+
+    def _alike(self, terms: list[Value]) -> list[list[Value]]:
+        groups: dict[int, list[Value]] = {}
+        for term in terms:
+            groups.setdefault(self._shape(term), []).append(term)
+        for group in [each for each in groups.values() if len(each) >= _FEWEST_TERMS - 1]:
+            # The first of `x[k] << k` has lost its shift, and is given a neutral one when packed.
+            shifted = group[0].operands[0].resolved() if group[0].op == "shl" else None
+            if shifted and len(groups.get(shape := self._shape(shifted), ())) == 1:
+                group.extend(groups.pop(shape))
+        return list(groups.values())
+
+    def _reduction(self, op: str, flags: tuple[str, ...], alike: list[Value]) -> Value:
+        """Of vectors of one length. The sum of a block is noted as one that is done by itself."""
+        body, combine = self._body, partial(combined, op, flags)
+        lanes = self._joined(alike) if op == "add" else build.tree(combine, alike)
+        total = self._as_bits(op, lanes) or reduced(op, flags, lanes)
+        is_block = total.op == REDUCTION_OF["add"] and self._is_a_block(lanes)
+        of_the_step = {*body.carried, *body.watched, *body.flat.nests}
+        is_apart = is_block and not body.restarts and body.period == 1
+        if is_apart and of_the_step.isdisjoint(operands_first([lanes], body.inputs)):
+            body.apart.add(total)
+        return total
 
     def _is_a_block(self, terms: Value) -> bool:
         """Whether what they load fills a register; for a dot product, half of one will do."""
         inputs = list(operands_first([terms], self._body.inputs))
         bits = min((each.type.bits or 64 for each in inputs if each.op == "load"), default=8)
-        if bits >= terms.type.bits or any(each.type.element is i1 for each in inputs[-2:]):
+        is_a_count = any(each.type.element is i1 for each in self._body.inputs(terms))
+        if bits >= terms.type.bits or is_a_count:
             return False
         bits *= 2 if any(each.op == "mul" for each in inputs) else 1
         return terms.type.count >= max(_BLOCK, self._body.target.register_bits // bits)

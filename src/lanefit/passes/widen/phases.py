@@ -16,6 +16,7 @@ from lanefit.ir.constants import number, signed_number
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.types import i1, is_power_of_two, ptr
 from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.passes.widen.bitsets import StandIns
 from lanefit.passes.widen.graph import Flat
 
 _LONGEST_ROUND, _LONGEST_WRITTEN_OUT = 12, 400  # iterations; instructions
@@ -78,11 +79,12 @@ def _factor(inst: Value) -> int:
     return by if by and by < _LARGEST_FACTOR else 0
 
 
-def round_length(loop: Loop, layout: DataLayout) -> int:
+def round_length(loop: Loop, layout: DataLayout, stand_ins: StandIns) -> int:
     """1 unless the turns keep the loop from being widened as it is."""
     phis = loop.header.phis()
     steps: dict[Value, int] = {x: 1 for x in phis if _counts_up(x, loop, layout) is not None}
-    instructions = [inst for block in loop.blocks for inst in block.instructions]
+    own = (inst for block in loop.blocks for inst in block.instructions)
+    instructions = [each for inst in own for each in stand_ins.get(inst, [inst])]
     lengths = [length for each in phis if (length := ring_length(each, loop))]
     slow, cyclic, is_needed = set[Value](), set[Value](), bool(lengths)
     for inst in instructions:

@@ -7,6 +7,7 @@ from lanefit.ir.function import Function
 from lanefit.ir.types import i1
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.loops.toolkit import Users
+from lanefit.passes.normalize.folding import evaluated
 from lanefit.passes.widen import (
     borders,
     choices,
@@ -16,20 +17,21 @@ from lanefit.passes.widen import (
     extremes,
     flags,
     folds,
+    last_places,
     nests,
     periods,
+    rankings,
     recurrences,
     running,
     streams,
     tallies,
 )
-from lanefit.passes.widen.bitsets import read_by_bytes
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.exact_sums import read_exact_sum
 from lanefit.passes.widen.fields import promote_fields
 from lanefit.passes.widen.forks import split_by_index, split_by_pointer
-from lanefit.passes.widen.graph import DeclinedError, Flat, operands_first, sources
+from lanefit.passes.widen.graph import FALSE, DeclinedError, Flat, operands_first, sources
 from lanefit.passes.widen.pointers import take_as_integers
 from lanefit.passes.widen.polynomials import read_horner
 from lanefit.passes.widen.rereads import choose_among_loaded
@@ -60,7 +62,6 @@ def read_body(function: Function, target: Target, flat: Flat, users: Users) -> B
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
     cycles.find_cycles(body)
-    read_by_bytes(body, users)
     choose_among_loaded(body)
     split_by_index(body)
     if not flat.has_columns:
@@ -93,6 +94,8 @@ def read_body(function: Function, target: Target, flat: Flat, users: Users) -> B
     for value in operands_first(body.tests if body.exits else (), body.inputs):
         if value in body.flat.guards and value.op[0] == "s" and not is_safe_division(value):
             raise DeclinedError("an exit depends on a signed division")
+    # A first value that stands for "none yet" may fail a test that each later one passes.
+    body.has_borders |= FALSE in map(evaluated, body.requirements)
     return body
 
 
@@ -104,6 +107,19 @@ def _read_phis(body: Body) -> None:
     while found := next(filter(None, (recurrences.reload(body, phi) for phi in waiting)), None):
         carried[found.phi] = found
         waiting.remove(found.phi)
+    serial, uses = _sort_phis(body, waiting)
+    if serial and (still := rankings.hold_still(body, waiting, serial)):
+        serial, uses = _sort_phis(body, [each for each in waiting if each not in still])
+    if serial:
+        between = (each for phi in serial for each in uses[phi] if each not in serial)
+        if not set(serial).isdisjoint(operands_first(between, uses.__getitem__)):
+            raise DeclinedError("each iteration needs the result of the one before")
+        recurrences.run_serially(body, serial)
+
+
+def _sort_phis(body: Body, waiting: list[Value]) -> tuple[list[Value], dict[Value, list[Value]]]:
+    """Returns those of no known kind, and for each phi those that its next value depends on."""
+    flat, carried = body.flat, body.carried
     chosen = {phi: each for phi in waiting if (each := choices.read_choice(body, phi))}
     chosen = {phi: each for phi, each in chosen.items() if choices.is_decided(each, chosen)}
     placed = {c.contest.best for c in chosen.values() if c.contest and c.contest.best is not c.phi}
@@ -124,11 +140,7 @@ def _read_phis(body: Body) -> None:
             carried[phi] = kind
         else:
             serial.append(phi)
-    if serial:
-        between = (each for phi in serial for each in uses[phi] if each not in serial)
-        if not set(serial).isdisjoint(operands_first(between, uses.__getitem__)):
-            raise DeclinedError("each iteration needs the result of the one before")
-        recurrences.run_serially(body, serial)
+    return serial, uses
 
 
 def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> Carried | None:
@@ -145,6 +157,8 @@ def _settle_phis(body: Body) -> None:
     for phi, kind in list(body.carried.items()):
         if phi in used and not kind.has_lanes:
             body.carried[phi] = body.carried[kind.following.resolved()] = running.with_lanes(kind)
+        elif isinstance(kind, choices.Choice) and last_places.fits_in_lanes(kind):
+            body.carried[phi] = last_places.LastPlace(kind)
         if not isinstance(kind, folds.Fold):
             continue
         if phi in cursors or phi.type.is_pointer:

@@ -128,6 +128,7 @@ def describe(body: Body) -> str:
     parts += ["stores down columns"] * bool(body.columns)
     parts += ["a division"] * any(each.op in opcodes.DIVISIONS for each in body.data())
     parts += [each.description for each in body.carried.values() if each.description]
+    parts += ["a search for the next of the best"] * body.is_ranking
     parts += ["a detour" if body.flat.avoided else "an early exit"] * bool(body.exits)
     parts += ["borders"] * body.has_borders
     parts += ["a test for overlap"] * bool(body.checks or body.watched)

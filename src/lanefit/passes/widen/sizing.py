@@ -11,7 +11,7 @@ from lanefit.ir import portable, traits
 from lanefit.ir.types import floor_power_of_two, i1, i64
 from lanefit.ir.values import Instruction
 from lanefit.passes.expand import math
-from lanefit.passes.widen import choices, extremes, folds
+from lanefit.passes.widen import choices, extremes, folds, skips
 from lanefit.passes.widen.body import UNLIMITED, Body
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
@@ -25,7 +25,8 @@ _LEAST_TRAFFIC = 4  # likewise; with less, the loop's own instructions take a te
 _WIDEST_UNROLLED = 64  # iterations; a longer step would leave too many loops to the scalar one
 _LONGEST_FILLED = 8  # bytes of stride
 _SHORT_STEP = 48  # registers; a copy of such a step costs little code
-_STAGED_LANES = 64  # a word of mask bits, over which one mispredicted branch is spread
+_WORD_OF_LANES = 64  # as mask bits; a staged store spreads one mispredicted branch over them
+_TESTED_LANES = 32  # likewise where the store is only slow
 _MOST_STATE = 8  # registers that a loop carries, which is half of what x86 has
 _LONG_BODY = 64  # values; a longer one has too many alive to fill a register with each channel
 _MANY_SCALARS = 48
@@ -41,7 +42,9 @@ def plan_for(
 ) -> Plan:
     """A second, narrow stage serves if it leaves nothing over, or LLVM's version is much worse."""
     is_staged, kinds, trips = _is_staged(body, data), body.carried.values(), body.most_trips()
-    width = _width(body, data, least=_STAGED_LANES if is_staged else 1, is_row=is_row)
+    is_tested = body.may_skip and skips.has_slow_store(body)
+    least = _WORD_OF_LANES if is_staged else _TESTED_LANES if is_tested else 1
+    width = _width(body, data, least=least, is_row=is_row)
     is_search = bool(body.exits) and not (body.stores or body.carried)
     is_once = body.period > 1 or body.overwrites_input or bool(body.doubts or body.flat.doubts)
     is_once |= bool(body.exits or body.paged) and not is_search
@@ -129,7 +132,7 @@ def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> 
     kinds = list(body.carried.values())
     # Each of these has a cost for a step, or a latency, that more lanes spread.
     if any(isinstance(each, choices.Choice) for each in kinds):
-        width *= 4
+        width = 4 * width if register > 512 else min(4 * width, max(width, _WORD_OF_LANES))
     chained = [
         k
         for k in kinds

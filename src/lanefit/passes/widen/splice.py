@@ -203,7 +203,7 @@ class Version:
         refused = edit.place_at(build.select(is_roomy, many, across), entry.choose, -1)
         counts = {latch: fewer, entry.count: many, entry.choose: refused}
         left.incoming = header.instructions[1].incoming
-        if self.body.flat.avoided:
+        if self.body.backs_off:
             counts[resume] = self._back_off(resume, done)
             # A detour may move a bound, as when it makes a vector grow.
             counts[entry.count] = Number(entry.index_type, _FEWEST_BETWEEN_DETOURS)

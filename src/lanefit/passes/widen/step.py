@@ -46,6 +46,7 @@ class Step:
         self.blocks: list[Block] = []  # to which it adds its own
         self.way_out: Callable[[], Block] | None = None  # the scalar loop does it again
         self.doubts: list[Value] = []
+        self.known_any: Value | None = None  # a mask that is known to have a lane set
         self.nest: Nest | None = None  # the inner loop that is being written
         self.active: Value | None = None  # the lanes that are in it, unless all are
         self._wide: dict[Value, Value] = {}

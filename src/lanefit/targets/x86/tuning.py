@@ -37,6 +37,7 @@ TIMINGS = Timings(
         (_PERMUTED_LOAD, STALL, 1),  # two cycles on Zen 3
         (_ACROSS_BLOCKS, STALL, 0.5),  # up to Zen 3, that takes twice as long as within one
         (r"bs[fr]", STALL, 3),  # microcoded up to Zen 4
+        (r"vp?maskmov.*\)$", "store", 4),  # one cycle on Skylake, and twelve on Zen 3
         (r"lea", "load", 0),
         (r".*\)( \{.*)?$", "store", 1),
         (r".*\(.*\),", "load", 0.5),

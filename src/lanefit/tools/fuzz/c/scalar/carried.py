@@ -1,5 +1,7 @@
 """Statements by which one iteration hands a value to the next."""
 
+from itertools import pairwise
+
 from lanefit.tools.fuzz.c.draft import of_type
 from lanefit.tools.fuzz.c.scalar.loop import Loop
 
@@ -85,6 +87,30 @@ def extreme(loop: Loop) -> str:
     return f"{{ {type_} x = {x}; {' '.join(lines[:: d.one_of(1, -1)])} }}"
 
 
+def ranking(loop: Loop) -> str:
+    """The best few, perhaps with a place or a count of ties. In a near miss one of them decays."""
+    d = loop.draft
+    type_ = d.types["a"] if d.has_floats else d.one_of(d.types["a"], loop.narrow_type())
+    x = loop.at("a") if d.has_floats else str(d.one_of(loop.load("a"), loop.value()))
+    first, relation = d.one_of("0", "k", "-1", "a[0]"), d.one_of("<", ">", "<=", ">=")
+    ranks, arms = [loop.variable(type_, first) for _ in range(d.one_of(1, 2, 2, 3))], []
+    for n, best in enumerate(ranks):
+        moves = [f"{low} = {high};" for high, low in pairwise(ranks[n:])][::-1]
+        arms.append([f"x {relation} {best}", *moves, f"{best} = x;"])
+    if len(ranks) == 1 or d.chance(0.2):
+        arms[0].append(f"{(ties := loop.variable('u32', 0))} = 1;")
+        arms.append([f"x == {ranks[0]}", f"{ties}++;"])
+    if d.chance(0.3):
+        arms[0].append(f"{loop.variable('int', -1)} = i;")
+    if d.chance(0.15):
+        arms.append([loop.rare_test(), f"{ranks[-1]} = {first};"])
+    update = " else ".join(f"if ({test}) {{ {' '.join(work)} }}" for test, *work in arms)
+    update = f"if ({loop.test()}) {{ {update} }}" if d.chance(0.25) else update
+    is_seen = d.chance(0.2) and (not d.has_floats or d.types["o"] == type_)
+    store = f"{loop.at('o')} = {ranks[-1]};" * is_seen
+    return f"{{ {type_} x = {x}; {update} {store} }}"
+
+
 def place_of_extreme(loop: Loop) -> str:
     """Only the place is kept, and the best value is loaded again from it."""
     d = loop.draft
@@ -135,7 +161,7 @@ def previous(loop: Loop) -> str:
     d = loop.draft
     type_ = d.one_of(loop.narrow_type(), "u32" if d.has_floats else d.types["a"])
     is_plain = d.chance(0.4) and not d.has_floats
-    first, value = ("a[-1]", "a[i]") if is_plain else (d.one_of("k", "-k", "0"), loop.value())
+    first, value = ("a[-1]", "a[i]") if is_plain else (d.one_of("k", "-k", "0", "-1"), loop.value())
     names = [loop.variable(type_, first, is_result=d.chance(0.5)) for _ in range(d.one_of(1, 1, 2))]
     moves = (f"{to} = {x};" for to, x in zip(names, [*names[1:], "x"], strict=True))
     use = f"{loop.at('o')} = {loop.value(*(of_type(each, type_) for each in (*names, 'x')))};"
@@ -207,6 +233,6 @@ def append(loop: Loop) -> str:
 
 STATEMENTS = (
     *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
-    *(previous, previous, counter, flag, follower, place_of_extreme),
+    *(previous, previous, counter, flag, follower, place_of_extreme, ranking),
     *(total_in_memory, total_in_memory, state_in_memory, state_in_memory, append, append),
 )

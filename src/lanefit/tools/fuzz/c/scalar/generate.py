@@ -1,12 +1,13 @@
 """One program for each seed: statements amid branches and exits, in one loop or a few."""
 
-from lanefit.tools.fuzz.c.scalar import carried, memory, nested
+from lanefit.tools.fuzz.c.scalar import bits, carried, memory, nested
 from lanefit.tools.fuzz.c.scalar.loop import Loop, LoopDraft
 from lanefit.tools.fuzz.c.scalar.program import Program
 
 
 def _simple(loop: Loop) -> str:
-    return loop.draft.one_of(*memory.STATEMENTS, *carried.STATEMENTS, *nested.STATEMENTS)(loop)
+    kinds = (each for module in (memory, bits, carried, nested) for each in module.STATEMENTS)
+    return loop.draft.one_of(*kinds)(loop)
 
 
 def _arm(loop: Loop) -> str:

@@ -182,32 +182,6 @@ def checked(loop: Loop) -> str:
     return f"{{ {type_} w; {check} {use(loop, of_type('w', type_))} }}"
 
 
-def bits_apart(loop: Loop) -> str:
-    """Each element of a row depends on one bit, or in a near miss on two."""
-    d = loop.draft
-    x, place = loop.load(), d.one_of("c", "(7 - c)")
-    bit = d.one_of(
-        f"{x} & 1 << {place} ? {d.one_of(255, -1, 1, 85)} : {d.one_of(0, 0, 9)}",
-        f"({x} >> {place} & {d.one_of(1, 1, 1, 3)}) * {d.one_of(1, 255, -3)}",
-        f"(s8)((u8){x} << {place}) >> {d.one_of(7, 7, 6)}",
-    )
-    return f"for (int c = 0; c < 8; c++) {loop.at('o', 'c', 8)} = {bit};"
-
-
-def bit_of_a_set(loop: Loop) -> str:
-    """In a near miss, it is another bit than the counter's own, or more than one."""
-    d, array = loop.draft, "t" if loop.draft.has_floats else "b"
-    bits = 8 * size_of(d.types[array])
-    one, place = "1ull" if bits > 32 else "1u", d.one_of("i", "i", "i", "(i + k)", "(unsigned)i")
-    word = d.one_of(f"{array}[{place} / {bits}]", f"{array}[{place} >> {bits.bit_length() - 1}]")
-    shift = d.one_of(*[f"({place} & {bits - 1})"] * 6, f"(~i & {bits - 1})", f"({place} & 7)")
-    bit = d.one_of(
-        f"!!({word} & {one} << {shift})", f"({word} >> {shift} & {d.one_of(1, 1, 1, 3)})"
-    )
-    chosen = of_type(f"(u8)({bit} ? {loop.load()} : 3)", "u8")
-    return d.one_of(use(loop, d.one_of(chosen, Expression(bit, 2))), f"if ({bit}) {store(loop)}")
-
-
 def long_product(loop: Loop) -> str:
     d = loop.draft
     word, long = d.one_of(("s32", "s64"), ("u32", "u64"))
@@ -374,23 +348,10 @@ def use(loop: Loop, value: Expression) -> str:
 
 
 STATEMENTS = (
-    *(
-        store,
-        store,
-        store,
-        update,
-        update,
-        channels,
-        channels,
-        block,
-        row_of_a_block,
-        block,
-        copy,
-        lookup,
-        lookup,
-    ),
+    *(store, store, store, update, update, channels, channels),
+    *(block, row_of_a_block, block, copy, lookup, lookup),
     *(guarded_load, guarded_load, division, compress, compress, expand, row_of_a_block),
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
-    *(pixel_in_two_ways, chosen_place, chosen_place, bits_apart, same_bytes, checked),
-    *(place_in_a_row, place_in_a_row, local_array, bit_of_a_set, long_product),
+    *(pixel_in_two_ways, chosen_place, chosen_place, same_bytes, checked),
+    *(place_in_a_row, place_in_a_row, local_array, long_product),
 )
