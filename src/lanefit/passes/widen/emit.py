@@ -12,6 +12,7 @@ Each width gets a *stage*, which takes as many iterations as it can and leaves t
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, reduce
@@ -21,13 +22,12 @@ from lanefit.ir.constants import number
 from lanefit.ir.types import ptr, vector
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops.toolkit import Junction
-from lanefit.passes.widen import columns
+from lanefit.passes.widen import columns, skips
 from lanefit.passes.widen.accesses import Memory
 from lanefit.passes.widen.body import UNLIMITED, Table, Tally
 from lanefit.passes.widen.choices import set_lane
 from lanefit.passes.widen.entry import Entry, all_of, hidden, in_one_page
 from lanefit.passes.widen.graph import ALWAYS, TRUE, operands_first
-from lanefit.passes.widen.skips import if_any_stores
 from lanefit.passes.widen.step import Step
 
 
@@ -254,16 +254,16 @@ class Stages:
         self._test_exits(step)
         if body.columns:
             columns.run_in_order(step)
+        if not (guard := skips.guard_worth_testing(step)):
+            self._prepare_stores(step)
         advanced = [
             step.place(each)
             for each in (entered[0] + size, *(k.advance(step) for k in self.carried))
         ]
         if step.doubts:
             step.leave_if(build.reduce("or", build.freeze(reduce(Value.__or__, step.doubts))))
-        with if_any_stores(step):
-            for store in body.stores:  # every load comes before the first store
-                for value in body.inputs(store):
-                    step.lanes(value)
+        with skips.if_any_passes(guard, step) if guard else nullcontext():
+            self._prepare_stores(step)
             for store in body.stores:
                 step.lanes(store)
         if not stop:
@@ -272,6 +272,12 @@ class Stages:
         again = loop.bring(step.block, advanced)
         step.place(build.branch(build.compare("ne", advanced[0], stop), again, left))
         return left, [self._place(each, left) for each in scalar_state([stop, *advanced[1:]])]
+
+    def _prepare_stores(self, step: Step) -> None:
+        """Every load comes before the first store."""
+        for store in self._body.stores:
+            for value in self._body.inputs(store):
+                step.lanes(value)
 
     def _way_out(self, state: list[Value]) -> Block:
         leaves = self._block("leaves")

@@ -7,7 +7,7 @@ data never does so for a whole step, so either way these branches are well predi
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from lanefit.analysis import cost
@@ -37,17 +37,17 @@ def _is_slow(store: Instruction, body: Body) -> bool:
     return is_dense and target.has(traits.MASKED_STORE, store.operands[0].type)
 
 
-@contextmanager
-def if_any_stores(step: Step) -> Iterator[None]:
-    """Skips what is placed meanwhile, if the stores have one guard and no lane passes it."""
+def guard_worth_testing(step: Step) -> Value | None:
+    """The one that all stores have."""
     body = step.body
     guard = _only_guard(body) if body.may_skip and step.width >= _FEWEST_LANES else None
-    if not guard or not (has_slow_store(body) or _work_under(guard, body) >= _WORTH_SKIPPING):
-        yield
-        return
+    is_dear = guard and (has_slow_store(body) or _work_under(guard, body) >= _WORTH_SKIPPING)
+    return guard if is_dear else None
+
+
+def if_any_passes(guard: Value, step: Step) -> AbstractContextManager[None]:
     step.known_any = mask = step.lanes(guard)
-    with _unless(_has_none(mask, step), step):
-        yield
+    return _unless(_has_none(mask, step), step)
 
 
 def by_its_mask(store: Instruction, plain: Instruction, masked: Instruction, step: Step) -> Value:

@@ -6,7 +6,7 @@ from lanefit.tools.fuzz.c.scalar.program import Program
 
 
 def _simple(loop: Loop) -> str:
-    kinds = (each for module in (memory, bits, carried, nested) for each in module.STATEMENTS)
+    kinds = *memory.STATEMENTS, *bits.STATEMENTS, *carried.STATEMENTS, *nested.STATEMENTS
     return loop.draft.one_of(*kinds)(loop)
 
 
