@@ -60,6 +60,7 @@ class Target:
 
     # What is cheap.
     extending_loads: bool = True  # part of a register can be loaded and widened in one step
+    multiplies_halves: bool = False  # a long product is only quick from half a register of words
     gathers_by_scalars: bool = False  # scalar loads are no slower than any gather that it has
     stages_accesses: bool = False  # masked accesses that it lacks, or long ones, use the stack
     masked_tails: bool = False  # a masked access is the best way to a short vector of odd length

@@ -104,7 +104,7 @@ KINDS = [
         program("seldom_stored", "EACH if (a[i] == 9) o[i] = b[i] * b[i] / (b[i] | 1);", "u32"),
     ),
     (
-        "borders",
+        "the previous value",
         program("none_yet", "int last = -1; EACH { u8 x = a[i]; o[i] = x != last; last = x; }"),
     ),
     ("a scan", program("scan", "u16 s = k; EACH o[i] = s += a[i];", "u16 u16")),

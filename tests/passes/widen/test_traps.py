@@ -216,6 +216,14 @@ def test_the_lane_of_a_last_value_is_defined_when_no_lane_has_one(tmp_path):
     assert [each for each in indices if f"{each} = freeze " not in ir] == []
 
 
+def test_a_first_value_that_no_element_can_have_does_not_bar_the_steps(tmp_path):
+    source = """void starts(char *restrict o, const unsigned char *a, long n) {
+      int last = -1;
+      for (long i = 0; i < n; i++) o[i] = a[i] != last, last = a[i];
+    }"""
+    assert re.search(r"icmp \w+ <32 x i8>", _widened_ir(tmp_path, source, "-march=x86-64-v3"))
+
+
 def test_a_step_that_is_one_slice_is_not_sliced_for_ever():
     body = """u16 h = k; u32 s = -1;
     for (s64 j = k; j <= 37; j++) {

@@ -201,7 +201,8 @@ def count_in_lanes(inst: Instruction, context: Rewriter) -> Value | None:
     if not bits or not target.holds(integer(bits)):
         return None
     registers = mask.type.count * bits / target.register_bits
-    if target.has(inst.op, mask.type) and (target.mask_registers or registers <= 2):
+    is_few = registers <= 2 or (registers == 4 and bits in (16, 32) and target.packs_to_truncate)
+    if target.has(inst.op, mask.type) and (target.mask_registers or is_few):
         return None
     if mask.type.count < 1 << bits:
         return resize(-build.reduce("add", resize(mask, bits, signed=True)), 32)

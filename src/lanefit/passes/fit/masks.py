@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lanefit.ir import build, portable
 from lanefit.ir.constants import numbers
-from lanefit.ir.types import i1, i8, integer
+from lanefit.ir.types import i1, i8, integer, vector
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.fit import widths
 from lanefit.passes.fit.lanes import Fitted, Want
@@ -77,10 +77,11 @@ def _from_bits(fitter: Fitter, mask: Fitted, group: Group, lane_bits: int) -> Va
     if fitter.target.mask_registers or count == 1 or not lane_bits:
         field = mask.bits(first, last - first + 1)
         return build.bitcast(build.resize(field, count), piece_type(i1, group))
-    # Neighbouring pieces share one copy of as many bits as a lane has.
-    start = first - first % lane_bits
-    start = start if last < start + max(lane_bits, count) else first
-    width, lanes = max(lane_bits, count), range(first - start, first - start + count)
+    # Neighbouring pieces share one copy of as many bits as a lane has, and bytes share a word.
+    shared = 32 if lane_bits == 8 and mask.type.count % 32 == 0 else lane_bits
+    start = first - first % shared
+    start = start if last < start + max(shared, count) else first
+    width, lanes = max(shared, count), range(first - start, first - start + count)
     word = build.resize(mask.bits(start, min(width, mask.type.count - start)), width)
     element = integer(lane_bits)
     if width > 64:
@@ -169,6 +170,24 @@ def bit_runs(fitter: Fitter, mask: Value) -> Iterator[tuple[int, Value]]:
         for place, lane, length in _runs(group):
             lowest = len(group) - place - length if fitter.data_layout.big_endian else place
             yield lane, fitter.emit(build.resize(bits >> lowest, length))
+
+
+def bits_in_any_order(fitter: Fitter, mask: Value) -> list[Value]:
+    """Packs mix the lanes of a register's blocks, and here nothing need sort them again."""
+    fitted, target = fitter.fitted(mask), fitter.target
+    layout = fitter.policy.natural(mask.type.count, fitter.layouts.mask_bits(mask))
+    fills_bytes = mask.type.count * 8 % target.register_bits == 0 and layout.bits in (16, 32)
+    packs = target.packs_to_truncate and not target.mask_registers and not fitted.bits
+    if not (fills_bytes and packs and target.register_bits > target.shuffles.block_bits > 0):
+        return [bits for _, bits in bit_runs(fitter, mask)]
+    own = fitted.layout if fitted.layout and fitted.layout.bits == layout.bits else layout
+    own = own if len(own.groups) == len(layout.groups) else layout
+    pieces = [build.freeze(x) for x in fitter.take(as_integers(fitter, fitted, own), own)]
+    while (wide := pieces[0].type).bits > 8:
+        narrow = vector(2 * wide.count, integer(wide.bits // 2))
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [build.portable(portable.PACK, narrow, *pair, kind="ss") for pair in pairs]
+    return [build.bitcast(build.compare("slt", x, 0), integer(wide.count)) for x in pieces]
 
 
 def _packed(layout: Layout, fitter: Fitter) -> Layout:

@@ -121,7 +121,7 @@ def reduction(inst: Instruction, fitter: Fitter) -> Result | None:
 @HANDLERS.on(portable.COUNT_TRUE)
 def count_true(inst: Instruction, fitter: Fitter) -> Result:
     (mask,) = inst.operands
-    runs = (bits for _, bits in masks.bit_runs(fitter, mask))
+    runs = masks.bits_in_any_order(fitter, mask)
     words = [build.resize(bits, max(32, bits.type.bits)) for bits in runs]
     counts = [build.resize(build.call("llvm.ctpop", each.type, each), 32) for each in words]
     return build.tree(Value.__add__, counts)

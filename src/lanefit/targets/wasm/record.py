@@ -26,6 +26,7 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     shuffles=_SHUFFLES,
     parallel_chains=8,
     strict_floats=False,
+    multiplies_halves=True,
     gathers_by_scalars=True,
     stages_accesses=True,
     longest_straight_code=160,

@@ -6,7 +6,13 @@ from lanefit.ir.function import Function
 from lanefit.ir.types import Type, i1, i8, i16, i32, integer, vector
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.select import common, fused
-from lanefit.passes.select.common import Selector, even_and_odd_bytes, in_registers, vector_bits
+from lanefit.passes.select.common import (
+    Selector,
+    even_and_odd_bytes,
+    in_registers,
+    opaque,
+    vector_bits,
+)
 from lanefit.rules.rewriter import Rewriter, Rules, rewrite
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
@@ -84,7 +90,10 @@ def mask_bits(inst: Instruction, context: Rewriter) -> Value | None:
 
 @RULES.on("shl", "lshr", "ashr")
 def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
-    """Every lane shifts by the same amount here, so each bit of the amounts takes one step."""
+    """Every lane shifts by the same amount here, so each bit of the amounts takes one step.
+
+    A product with powers of two is faster, if LLVM cannot turn it back into a shift.
+    """
     (x, amounts), bits = inst.operands, inst.type.bits
     is_uniform = isinstance(amounts, Number) or (
         amounts.op == "shufflevector" and not any(amounts.indices)
@@ -93,7 +102,8 @@ def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     known = lane_numbers(amounts)
     if known and inst.op == "shl" and bits > 8:
-        return x * numbers(inst.type.element, (1 << min(each, bits) for each in known))
+        powers = numbers(inst.type.element, (1 << min(each, bits) for each in known))
+        return x * in_registers(inst.type, [powers], 128, lambda _, whole: opaque(whole))
     for bit in range(bits.bit_length() - 1):
         shifted = x.combine(inst.op, 1 << bit)
         if known:
