@@ -145,7 +145,7 @@ class _Scales:
         if prospects.WIDENS_ALL:  # so that tests meet every form
             forms = list(self._forms(body))
             body = forms[crc32(self._host.name.encode()) % len(forms)]
-            body.may_skip = True
+            body.may_skip = skips.are_cheap(self._target)
             return self._fitted(body, serves_short_loops=True)
         if _LEAST_GAIN_WITH_GATHERS * prospects.gathering_cycles(body) > self.scalar_cycles:
             raise DeclinedError("it would not be faster")
@@ -154,7 +154,8 @@ class _Scales:
         best, fewest = None, 1 + speculation.has_coefficients(body)
         for tried, each in enumerate(self._forms(body), 1):
             is_long = self.scalar_cycles >= _LONG_ITERATION and self._loop not in self._loops.rows
-            each.may_skip = not self.rival  # else the steps must be one block, to be listed
+            # Only a step of one block can be held against LLVM's as machine code.
+            each.may_skip = skips.are_cheap(self._target) and not self.rival
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if best and candidate.cycles > _LEAST_LEAD * best.cycles:
                 continue

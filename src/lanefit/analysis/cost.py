@@ -86,7 +86,7 @@ def throughput(inst: Instruction, target: Target) -> float:
         return 0.5 if inst.op == "load" else 1
     if inst.op in traits.READS or inst.op in traits.WRITES:
         is_native = target.has(inst.op, accessed_value(inst).type)
-        if inst.op == traits.MASKED_STORE and is_native and not target.mask_registers:
+        if inst.op == traits.MASKED_STORE and is_native and target.slow_masked_stores:
             return 12  # as on Zen 3; Skylake takes one
         return lanes * 0.8 if inst.op == traits.GATHER or not is_native else 2
     if inst.op in traits.GENERIC_LANEWISE and not target.has(inst.op, inst.operands[0].type):

@@ -68,6 +68,7 @@ class Target:
     shifts_words_apart: bool = False  # each i32 by its own amount, as cheaply as by one
     widest_saturating: int = 0  # the bits of the widest lanes that one instruction adds so
     splits_channels: bool = False  # short structures may get a register for each channel
+    slow_masked_stores: bool = False  # it has them, but some of its chips take a dozen cycles
     slow_divider: bool = False  # dividing doubles costs more than a dozen other instructions
 
     # How loops are sized.

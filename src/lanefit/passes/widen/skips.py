@@ -16,6 +16,7 @@ from lanefit.ir.types import integer
 from lanefit.ir.values import Block, Instruction, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.graph import is_inside, operands_first
+from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -24,14 +25,18 @@ _FEWEST_LANES = 16  # the branches on fewer would often be mispredicted
 _WORTH_SKIPPING = 3  # cycles of a scalar iteration
 
 
+def are_cheap(target: Target) -> bool:
+    """A longer register belongs to a coprocessor, which a branch would have to wait for."""
+    return target.register_bits <= 512
+
+
 def has_slow_store(body: Body) -> bool:
     return any(_is_slow(each, body) for each in body.stores)
 
 
 def _is_slow(store: Instruction, body: Body) -> bool:
-    """Without mask registers, a masked store takes a dozen cycles on Zen 1 to 3."""
     window, target = body.windows.get(store), body.target
-    if not (window and window.guard) or window.stream.cursor or target.mask_registers:
+    if not (window and window.guard) or window.stream.cursor or not target.slow_masked_stores:
         return False
     is_dense = body.size(store) == abs(window.stream.stride)
     return is_dense and target.has(traits.MASKED_STORE, store.operands[0].type)

@@ -104,7 +104,11 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
             "llvm.trunc": (f32, f64),
         }
     },
-    "avx": {"miscompiled": {}, "native": dict.fromkeys(_MASKED, _WORDS)},
+    "avx": {
+        "miscompiled": {},
+        "slow_masked_stores": True,
+        "native": dict.fromkeys(_MASKED, _WORDS),
+    },
     "f16c": {"elements": ELEMENTS | {half}, "native": {"fpext": (half,)}},
     "fma": {"native": {"llvm.fma": (f32, f64)}},
     "avx2": {
@@ -119,6 +123,7 @@ _EXTENSIONS: Mapping[str, Mapping[str, Any]] = {
         "registers": 32,
         "mask_registers": True,
         "folds_masked_loads": True,
+        "slow_masked_stores": False,
         "masked_tails": True,
         "stages_accesses": False,
         "miscompiled": {"shufflevector": vector(33, i8)},
