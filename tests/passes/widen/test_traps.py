@@ -224,6 +224,19 @@ def test_a_first_value_that_no_element_can_have_does_not_bar_the_steps(tmp_path)
     assert re.search(r"icmp \w+ <32 x i8>", _widened_ir(tmp_path, source, "-march=x86-64-v3"))
 
 
+def test_a_lookup_in_few_lanes_may_decide_its_own_guard(tmp_path):
+    source = """extern const unsigned char table[256];
+    int all(short *o, const int *a, long n) {
+      int holds = 1;
+      for (long i = 0; i < n; i++) {
+        o[2 - 3 * i] = 0;
+        if (a[i]) holds = holds && table[a[i] & 255] >= a[i];
+      }
+      return holds;
+    }"""
+    assert re.search(r"<\d+ x i32>", _widened_ir(tmp_path, source, "-march=core2"))
+
+
 def test_a_step_that_is_one_slice_is_not_sliced_for_ever():
     body = """u16 h = k; u32 s = -1;
     for (s64 j = k; j <= 37; j++) {

@@ -13,7 +13,7 @@ from lanefit.ir.data_layout import alignment_at
 from lanefit.ir.types import Type, i1, i8, i32, vector, void
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Stream, Window
-from lanefit.passes.widen.graph import DeclinedError
+from lanefit.passes.widen.graph import ALWAYS, DeclinedError
 from lanefit.passes.widen.records import in_lane
 from lanefit.passes.widen.skips import by_its_mask
 
@@ -37,7 +37,9 @@ def widened(access: Instruction, step: Step) -> Value:
     if table := body.tables.get(access):
         indices = step.lanes(table.index)
         fewest = max(_FEWEST_LOOKUPS, table.count // _ENTRIES_A_SHUFFLE + 1)
-        if indices.type.count < fewest and not (body.exits or step.running(access)):
+        # The lanes of its guard are no input, and may depend on what it finds.
+        is_guarded = step.active or body.flat.guards.get(access, ALWAYS) is not ALWAYS
+        if indices.type.count < fewest and not (body.exits or is_guarded):
             origin = step.memory.origins[table.stream]
             scalars = build.scalars_of(indices)
             if not access.type.count:
