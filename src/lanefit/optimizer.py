@@ -10,7 +10,7 @@ from lanefit import parallel
 from lanefit.errors import leaving_to_llvm
 from lanefit.ir.module import WIDE_PREFIX, Definition, Module
 from lanefit.ir.skimming import has_loop
-from lanefit.llvm import client, float_selects
+from lanefit.llvm import client, hexagon
 from lanefit.llvm.machine import Machine
 from lanefit.pipeline import Observer, collector_paused, fit_module
 
@@ -34,7 +34,7 @@ class Widening:
     def finish(self, text: str) -> str:
         if not self.steps:
             return text
-        return float_selects.kept_exact(client.link_and_inline(text, self.steps))
+        return hexagon.kept_exact(client.link_and_inline(text, self.steps))
 
 
 def build_module(

@@ -14,7 +14,7 @@ from lanefit.errors import BrokenIRError, UsageError, leaving_to_llvm
 from lanefit.ir.function import Function
 from lanefit.ir.module import Definition, Module
 from lanefit.ir.writer import list_function, write_function
-from lanefit.llvm import client, float_selects, trial
+from lanefit.llvm import client, hexagon, trial
 from lanefit.llvm.machine import Machine
 from lanefit.llvm.stack import secure_frame
 from lanefit.passes import expand, fit
@@ -199,7 +199,7 @@ def fit_module(
             if definition.text is rival.original and rival.fitted.is_unrolled:
                 tighten_loops(definition.open(), rival.target)
                 definition.close()
-        return float_selects.kept_exact(str(module))
+        return hexagon.kept_exact(str(module))
 
 
 def _with_plain_counters(module: Module, text: str, target: Target) -> str:

@@ -100,8 +100,9 @@ WRONG_CODE = {
         }""",
         r"vxor\(v0,v0\)",
     ),
-    "llvm.float_selects (an extreme)": ("hvx", choice("ogt"), "sfmax"),
-    "llvm.float_selects (a test by ult)": ("hvx", choice("ult"), r"(?s)\A(?!.*sfcmp\.uo)"),
+    "llvm.hexagon (an extreme)": ("hvx", choice("ogt"), "sfmax"),
+    "llvm.hexagon (a test by ult)": ("hvx", choice("ult"), r"(?s)\A(?!.*sfcmp\.uo)"),
+    "llvm.hexagon (a rotation)": ("hvx", call("llvm.fshl", *["i32"] * 4), r"(?s)\A(?!.*and\()"),
     # These 129 bytes lie in two blocks, but a third is read.
     "hvx.memory._load": ("hvx", two_loads("i8, ptr %a, i32 1"), r"(?s)(?:vmem\(.*){3}"),
 }

@@ -180,6 +180,18 @@ def test_llvm_does_not_pipeline_what_is_left_of_a_loop_in_place():
     assert (found.verdict.status, found.widened) == (Status.SAME, 1)
 
 
+def test_hexagon_rotates_by_any_amount():
+    """The calls keep the reference, which the same LLVM compiles, from making rotations too."""
+    shift = "static inline u32 left(u32 x, u32 n) { return x << (n & 31); }"
+    body = """EACH o[i] = a[3 * i];
+    for (u32 c = 30; c < 66 + k; c += k + 1) {
+      u32 x = n * c + 12345;
+      r = r * 31 + (x | ~left(1, c)) + (left(x, c) | x >> (-c & 31));
+    }"""
+    (found,) = results_of([program("turns", body, helpers=shift)], "loops-hexagon").values()
+    assert (found.verdict.status, bool(found.widened)) == (Status.SAME, True)
+
+
 def test_hexagon_keeps_the_nans_and_zeros_of_a_choice_between_floats():
     loops = {
         "magnitude": "float m = 0; EACH { float x = __builtin_fabsf(a[i]); m = m > x ? m : x; }",

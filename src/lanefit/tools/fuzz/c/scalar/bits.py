@@ -41,7 +41,10 @@ def change_of_a_set(loop: Loop) -> str:
     bits, place = 8 * size_of(d.types["o"]), d.one_of("i", "i", "i", "(i + k)", "(unsigned)i")
     word, long = f"o[{place} / {bits}]", "u64" if bits > 32 else "u32"
     shift = d.one_of(*[f"({place} & {bits - 1})"] * 6, f"(~i & {bits - 1})", f"({place} & 7)")
-    bit, flag = (f"(({long}){x} << {shift})" for x in (d.one_of(1, 1, 1, 1, 3), f"!!({test})"))
+    # Behind a call, the reference escapes LLVM's wrong rotation for `~(1 << n)` on Hexagon.
+    shifted = d.fresh("shifted")
+    d.helpers.append(f"static inline {long} {shifted}({long} x, int n) {{ return x << n; }}")
+    bit, flag = (f"{shifted}({x}, {shift})" for x in (d.one_of(1, 1, 1, 1, 3), f"!!({test})"))
     return d.one_of(
         f"if ({test}) {word} {d.one_of('|= ', '|= ', '^= ', '&= ~', '&= ', '|= ~', '= ')}{bit};",
         f"{word} {d.one_of('|=', '^=')} {flag};",
