@@ -48,7 +48,7 @@ class LastPlace(Choice):
 
     def advance(self, step: Step) -> Value:
         count = step.spread(build.resize(step.position, 32) + 1)
-        return build.smax(step.states[self.phi], build.select(step.lanes(self.entered), count, 0))
+        return build.select(step.lanes(self.entered), count, step.states[self.phi])
 
     def leave(self, scalar: Value, state: Value) -> Value:
         counts = state + build.lane_indices(state.type.count, i32)

@@ -229,7 +229,7 @@ class _Packer:
         """Whether what they load fills a register; for a dot product, half of one will do."""
         inputs = list(operands_first([terms], self._body.inputs))
         bits = min((each.type.bits or 64 for each in inputs if each.op == "load"), default=8)
-        is_a_count = any(each.type.element is i1 for each in self._body.inputs(terms))
+        is_a_count = terms.op in ("zext", "sext") and terms.operands[0].type.element is i1
         if bits >= terms.type.bits or is_a_count:
             return False
         bits *= 2 if any(each.op == "mul" for each in inputs) else 1
