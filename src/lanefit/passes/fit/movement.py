@@ -48,7 +48,7 @@ def shuffle(inst: Instruction, fitter: Fitter) -> Result:
     # Work that several users need is done once, here. Lanes in memory cost nothing to keep there.
     made = widths.in_registers(fitter, result, layout)
     if all(isinstance(source, Memory) for source in sources_of(result.lanes)):
-        made.lane_map = result.lanes
+        made.lane_map = made.other_map = result.lanes
     return made
 
 
