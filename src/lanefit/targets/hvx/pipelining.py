@@ -1,4 +1,4 @@
-"""Overlaps the iterations of counted loops. LLVM's own pipeliner gives up on most long chains.
+"""Overlaps the iterations of counted loops. LLVM's own pipeliner does so only for plain ones.
 
     fill      0a  1a 0b                 a digit is an iteration, a letter a stage
     steady           2a 1b 0c  <-+
@@ -29,7 +29,9 @@ from lanefit.targets.hvx.stages import Stages, choose_stages
 from lanefit.targets.target import Target
 
 _MOST_LOOPS = 32  # each looks at the whole function again
-_LONGEST_FOR_LLVM = 40  # packets; its pipeliner can take many seconds over a longer body, to no end
+_TOO_LONG_FOR_LLVM = (
+    40  # packets; its pipeliner can take many seconds over a longer body, to no end
+)
 
 
 def pipeline_loops(function: Function, target: Target) -> None:
@@ -44,7 +46,7 @@ def pipeline_loops(function: Function, target: Target) -> None:
             _hide_from_llvm(function, header)
     remove_dead_code(function)
     for block in function.blocks:
-        is_long = fewest_packets(block.instructions, target.register_bits // 8) > _LONGEST_FOR_LLVM
+        is_long = fewest_packets(block.instructions, target.register_bits // 8) > _TOO_LONG_FOR_LLVM
         # LLVM 22's pipeliner can give a load the wrong offset from a scalar store's pointer.
         scalar = {each.op for each in block.instructions if not accessed_value(each).type.count}
         if (is_long or {"load", "store"} <= scalar) and block in block.successors():

@@ -12,16 +12,19 @@ from math import ceil
 
 from lanefit.analysis.cost import longest_chain
 from lanefit.analysis.induction import CountedLoop
-from lanefit.analysis.memory import Access, access_of
+from lanefit.analysis.memory import Access, access_of, accessed_value
 from lanefit.ir import traits
 from lanefit.ir.values import Instruction, Value
 from lanefit.targets.hvx.packets import fewest_packets, is_free
 from lanefit.targets.target import Target
 
 _AFFINE = ("add", "sub", "mul", "shl", "getelementptr", "ptrtoint", "freeze")
-_MOST_STAGES = 5
-_SLACK = 0.6  # of the packets that a stage may fill; the rest lets LLVM move things about
+_MOST_STAGES = 6
+# Of the packets that a stage may fill; the rest lets LLVM move things about. On 240 loops, a larger
+# share gave more packets, and a smaller one no fewer.
+_SLACK = 0.4
 _LONGEST_BODY = 400
+_LONGEST_FOR_LLVM = 27  # packets; its pipeliner tries no longer loop
 _LEAST_GAIN = 1.2
 _SCALAR_REGISTERS, _PREDICATE_REGISTERS = 20, 3
 
@@ -147,6 +150,16 @@ def _side_by_side(
     return sorted(body, key=lambda inst: (-height[inst], -stage[inst]))
 
 
+def _is_plain(body: list[Instruction], ties: list[tuple[Value, Value]]) -> bool:
+    """LLVM's pipeliner does better than stages, if only whole registers pass through the loop."""
+    own = set[Value](body)
+    for inst in (each for each in body if not is_free(each)):
+        type_ = accessed_value(inst).type
+        if not type_.count or (type_.bits == 1 and not own.isdisjoint(inst.operands)):
+            return False
+    return all(other.op == "store" for _, other in ties)
+
+
 def choose_stages(loop: CountedLoop, target: Target) -> Stages | None:
     indices = _indices(loop)
     body = [
@@ -156,16 +169,16 @@ def choose_stages(loop: CountedLoop, target: Target) -> Stages | None:
         return None
     if loop.block.terminator.operands[0] not in indices or (ties := _conflicts(body, loop)) is None:
         return None
+    packets = fewest_packets(body, target.register_bits // 8) + 0.5
+    if packets < _LONGEST_FOR_LLVM and _is_plain(body, ties):
+        return None
     ties += [
         (inst, inst.operands[0])
         for inst in body
         if inst.op == "ptrtoint" and inst.operands[0] in body
     ]
     heights = _heights(body, lambda inst: inst.operands)
-    chain, packets = (
-        max(heights.values()) + 1,
-        fewest_packets(body, target.register_bits // 8) + 0.5,
-    )
+    chain = max(heights.values()) + 1
     for count in range(min(_MOST_STAGES, ceil(chain / max(2, _SLACK * packets))), 1, -1):
         depth = ceil(chain / count)
         stage = _assign(body, loop, {x: count - 1 - h // depth for x, h in heights.items()}, ties)
