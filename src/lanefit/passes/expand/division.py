@@ -6,7 +6,7 @@ A quotient is found unsigned or through floats; remainders and signs follow from
 from lanefit.analysis.ranges import fits_in, signed_range, unsigned_range, value_range
 from lanefit.ir import build, edit, opcodes, portable
 from lanefit.ir.build import ashr, compare, resize
-from lanefit.ir.constants import lane_numbers, numbers, real
+from lanefit.ir.constants import lane_numbers, number, numbers, real
 from lanefit.ir.types import Type, f32, f64, i16, i32, i64, is_power_of_two
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.expand.arithmetic import high_product
@@ -74,6 +74,18 @@ def by_powers_of_two(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     toward_zero = x + (ashr(x, bits - 1) & y - 1)
     return ashr(toward_zero, shifts) if inst.op == "sdiv" else x - (toward_zero & -y)
+
+
+def shift_for_all_ones(inst: Instruction) -> int:
+    """The n for which this `udiv` is `(x + 1) + ((x + 1) >> n) >> n` without wrapping, or 0.
+
+    1 / 255 is 1 / 256 + 1 / 256**2 + ..., and two terms do for a dividend below 65,535.
+    """
+    divisor = number(inst.operands[1]) or 0
+    if not inst.type.count or divisor < 3 or divisor & divisor + 1:
+        return 0
+    shift, above = divisor.bit_length(), unsigned_range(inst.operands[0])[1] + 1
+    return 0 if above >> 2 * shift or above + (above >> shift) >> inst.type.bits else shift
 
 
 def _estimates_pay(inst: Instruction, context: Rewriter) -> bool:

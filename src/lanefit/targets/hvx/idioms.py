@@ -1,10 +1,11 @@
 """Finds, in whole vectors, what HVX does in one instruction. Value ranges are still known here."""
 
-from lanefit.analysis.ranges import fits_in, limits, signed_range, value_range
+from lanefit.analysis.ranges import fits_in, limits, signed_range, unsigned_range, value_range
 from lanefit.analysis.widths import narrow_views
 from lanefit.ir import build, portable
 from lanefit.ir.constants import number
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.expand.division import shift_for_all_ones
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES, PRODUCTS = Rules(), Rules()
@@ -59,6 +60,25 @@ def shift_while_narrowing(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     indices = shift, int(bool(unrounded))
     return Instruction(inst.op, inst.type, [unrounded or source], predicate=kind, indices=indices)
+
+
+@RULES.on("udiv")
+def divide_by_all_ones(inst: Instruction, context: Rewriter) -> Value | None:
+    """Each shift narrows, and rounds too if the quotient does, as in a blend of pixels."""
+    x, bits = inst.operands[0], inst.type.bits
+    shift = shift_for_all_ones(inst) if is_held(x, context) else 0
+    if bits not in (16, 32) or bits != 2 * shift:
+        return None
+    half = (1 << shift - 1) - 1
+    rounds = x.op == "add" and number(x.operands[1]) == half and unsigned_range(x)[0] >= half
+
+    def high(wide: Value) -> Value:
+        type_, indices = wide.type.with_bits(shift), (shift, int(rounds))
+        narrow = Instruction(portable.NARROW, type_, [wide], predicate="uu", indices=indices)
+        return build.resize(narrow, bits)
+
+    start = x.operands[0] if rounds else x + 1
+    return high(start + high(start))
 
 
 @PRODUCTS.on(portable.UMULH)

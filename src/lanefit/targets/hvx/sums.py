@@ -167,7 +167,7 @@ class _Widening:
                 products.append((x, y))
             else:
                 others.append(term)
-        if len(weighted) + 2 * len(products) > 1 or any(abs(t.weight) > 1 for _, t in weighted):
+        if weighted or products:
             others = self._start_from(others)
         for x, y in products:
             self._by_a_vector(x, y)

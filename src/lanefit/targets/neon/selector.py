@@ -10,6 +10,7 @@ from lanefit.ir.constants import is_all_ones, is_poison, lane_numbers, number, n
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, f32, i8, i16, i32, integer, is_power_of_two, vector, void
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.expand.division import shift_for_all_ones
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.lanes import Fitted
 from lanefit.passes.layout.layout import Policy
@@ -71,14 +72,10 @@ def _narrowed(kind: str, type_: Type, x: Value) -> Value:
 
 @WHOLE.on("udiv")
 def divide_by_all_ones(inst: Instruction, context: Rewriter) -> Value | None:
-    """1 / 255 is 1 / 256 + 1 / 256**2 + ..., and a shift that accumulates is one instruction."""
-    x, divisor = inst.operands[0], number(inst.operands[1]) or 0
-    shift, largest = divisor.bit_length(), value_range(x, signed=False)[1] if divisor else 0
-    if not inst.type.count or divisor < 3 or divisor & divisor + 1:
+    """A shift that accumulates is one instruction."""
+    if not (shift := shift_for_all_ones(inst)):
         return None
-    if largest >= (1 << 2 * shift) - 1 or largest + 1 + (largest + 1 >> shift) >> inst.type.bits:
-        return None
-    above = x + 1
+    above = inst.operands[0] + 1
     return above + (above >> shift) >> shift
 
 
