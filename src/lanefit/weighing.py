@@ -145,7 +145,7 @@ class _Scales:
         if prospects.WIDENS_ALL:  # so that tests meet every form
             forms = list(self._forms(body))
             body = forms[crc32(self._host.name.encode()) % len(forms)]
-            body.may_skip = skips.are_cheap(self._target)
+            body.may_skip = not self._target.is_coprocessor
             return self._fitted(body, serves_short_loops=True)
         if _LEAST_GAIN_WITH_GATHERS * prospects.gathering_cycles(body) > self.scalar_cycles:
             raise DeclinedError("it would not be faster")
@@ -155,7 +155,7 @@ class _Scales:
         for tried, each in enumerate(self._forms(body), 1):
             is_long = self.scalar_cycles >= _LONG_ITERATION and self._loop not in self._loops.rows
             # Only a step of one block can be held against LLVM's as machine code.
-            each.may_skip = skips.are_cheap(self._target) and not self.rival
+            each.may_skip = not (self._target.is_coprocessor or self.rival)
             candidate = self._fitted(each, serves_short_loops=is_long or not self.rival)
             if best and candidate.cycles > _LEAST_LEAD * best.cycles:
                 continue

@@ -16,7 +16,7 @@ from lanefit.ir import opcodes, traits
 from lanefit.ir.constants import number
 from lanefit.ir.data_layout import DataLayout
 from lanefit.ir.types import Type, ceil_power_of_two, i1, i64, is_power_of_two
-from lanefit.ir.values import Block, Instruction, Number, Value
+from lanefit.ir.values import ASIDE, Block, Instruction, Number, Value
 from lanefit.targets.target import Target
 
 SCALAR, VECTOR, SHUFFLE, LANE_MOVE = 0.25, 0.4, 0.6, 0.7  # one simple instruction of each kind
@@ -211,9 +211,5 @@ def _loaded_values(loop: Loop) -> set[Value]:
 
 
 def _likely_successors(block: Block, loop: Loop, flow: Flow) -> list[Block]:
-    onward = [
-        b for b in block.successors() if b in loop and flow.position[b] > flow.position[block]
-    ]
-    is_marked = block.name and any(kind == "prof" for kind, _ in block.terminator.metadata)
-    is_ours = len(onward) == 2 and onward[0].name == "then"
-    return onward[1:] if is_marked and is_ours else onward
+    inside = (each for each in block.successors() if each in loop and each.name != ASIDE)
+    return [each for each in inside if flow.position[each] > flow.position[block]]

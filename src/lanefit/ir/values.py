@@ -282,6 +282,9 @@ PIECE_METADATA = frozenset(
 )
 
 
+ASIDE = "lanefit.aside"  # names a side of a branch that the cost model takes never to run
+
+
 class Block(Local):
     __slots__ = ("instructions",)
 

@@ -19,7 +19,7 @@ from lanefit.ir import build, edit, traits
 from lanefit.ir.definitions import checked
 from lanefit.ir.function import Function
 from lanefit.ir.types import Type, ptr, void
-from lanefit.ir.values import Block, Instruction, Symbol, Value
+from lanefit.ir.values import ASIDE, Block, Instruction, Symbol, Value
 from lanefit.targets.target import Target
 
 Rule = Callable[[Instruction, "Rewriter"], Value | None]
@@ -187,7 +187,7 @@ class Rewriter:
         rarely: bool = False,
     ) -> Value:
         """Runs one of two builders' code. Emit first whatever both use, or later code does."""
-        arms, join = (Block("then"), Block("else")), Block("join")
+        arms, join = (Block(ASIDE if rarely else "then"), Block("else")), Block("join")
         jump = build.branch(condition, *arms)
         if rarely:
             weights = self.function.module.metadata_node('!{!"branch_weights", i32 1, i32 2000}')

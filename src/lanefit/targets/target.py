@@ -101,6 +101,11 @@ class Target:
         """Whether a mask register and an integer are one instruction apart."""
         return self.mask_registers and self.has(portable.COUNT_TRUE, i1)
 
+    @property
+    def is_coprocessor(self) -> bool:
+        """Whether scalar code must wait long for what the vector unit finds, as on HVX."""
+        return self.register_bits > 512
+
     def has(self, op: str, type_: Type, kind: str = "") -> bool:
         return type_.element in self.native.get(f"{op}:{kind}" if kind else op, ())
 

@@ -28,8 +28,8 @@ def extend(inst: Instruction, fitter: Fitter) -> Result | None:
     if not (layout_at := _layout_at(inst, fitter)):
         return None
     source, bits = fitter.fitted(inst.operands[0]), inst.type.bits
-    is_a_factor = bits == 64 and any(each.op == "mul" for each in fitter.users(inst))
-    if is_a_factor and fitter.target.multiplies_halves:
+    wants_halves = bits == 64 and fitter.target.multiplies_halves
+    if wants_halves and any(each.op == "mul" for each in fitter.users(inst)):
         source = widths.in_registers(fitter, source, layout_at(source.type.bits))
     if fitter.layouts.order(inst) is Order.NATURAL or fitter.data_layout.big_endian:
         return widths.extend(fitter, source, layout_at, bits, inst.op)

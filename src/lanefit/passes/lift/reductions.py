@@ -106,11 +106,11 @@ def any_or_all(inst: Instruction, context: Rewriter) -> Value | None:
     """The word is cheaper if it serves a second test, or is there anyway for its last bit."""
     bits, other = inst.operands
     mask = mask_behind(bits) if inst.predicate in ("eq", "ne") else None
-    if sum(each.op in ("icmp", "llvm.ctlz") for each in context.users(bits)) > 1:
+    if not mask or sum(each.op in ("icmp", "llvm.ctlz") for each in context.users(bits)) > 1:
         return None
-    if mask and number(other) == 0:
+    if number(other) == 0:
         return build.reduce("or", mask) ^ (inst.predicate == "eq")
-    if mask and is_all_ones(other) and bits.op == "bitcast":
+    if is_all_ones(other) and bits.op == "bitcast":
         return build.reduce("and", mask) ^ (inst.predicate == "ne")
     return None
 

@@ -131,7 +131,7 @@ def _extreme(contest: Contest, entered: Value, step: Step) -> tuple[Value, Value
 
 def _as_word(mask: Value, step: Step) -> Value | None:
     count, body = mask.type.count, step.body
-    if count > 64 or body.target.register_bits > 512 or body.layout.big_endian:
+    if count > 64 or body.target.is_coprocessor or body.layout.big_endian:
         return None
     return build.resize(build.bitcast(mask, integer(count)), 32 if count <= 32 else 64)
 
@@ -163,9 +163,8 @@ def read_choice(body: Body, phi: Value) -> Choice | None:
             tests += alternatives(operands[0], operands[1] is phi)
             value = operands[2 if operands[1] is phi else 1]
         elif value.op in traits.INTEGER_EXTREMES:
-            predicate = value.op[-4] + ("gt" if value.op.endswith("max") else "lt")
-            value = operands[operands[0] is phi]
-            tests.append((build.compare(predicate, value, phi), False))
+            op, value = value.op, operands[operands[0] is phi]
+            tests.append((beats(op, value, phi), False))
         else:
             return None
     if not tests or uses_state(body, value):
@@ -180,6 +179,11 @@ def read_choice(body: Body, phi: Value) -> Choice | None:
     choice = Choice(body, phi, value, reduce(both, [TRUE, *passed]), contest)
     choice.opposite = opposite
     return choice
+
+
+def beats(extreme: str, candidate: Value, best: Value) -> Value:
+    """Whether this integer minimum or maximum of the two differs from `best`."""
+    return build.compare(extreme[-4] + ("gt" if extreme.endswith("max") else "lt"), candidate, best)
 
 
 def _contests(

@@ -263,7 +263,8 @@ class Stages:
         if step.doubts:
             step.leave_if(build.reduce("or", build.freeze(reduce(Value.__or__, step.doubts))))
         with skips.if_any_passes(guard, step) if guard else nullcontext():
-            self._prepare_stores(step)
+            if guard:
+                self._prepare_stores(step)
             for store in body.stores:
                 step.lanes(store)
         if not stop:

@@ -196,4 +196,4 @@ def _is_plain(body: Body, data: list[Instruction]) -> bool:
         or inst.op in (portable.ERF, "llvm.fptosi.sat", "llvm.fptoui.sat")
         for inst in data
     )
-    return len(widths) == 1 and not is_hard and body.target.register_bits <= 512
+    return len(widths) == 1 and not is_hard and not body.target.is_coprocessor

@@ -11,7 +11,7 @@ from functools import cache, reduce
 from lanefit.ir import build, traits
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
-from lanefit.passes.widen.choices import uses_state
+from lanefit.passes.widen.choices import beats, uses_state
 from lanefit.passes.widen.conditions import tests_in
 from lanefit.passes.widen.graph import TRUE, both, negation, operands_first
 from lanefit.passes.widen.recurrences import Unchanged
@@ -55,9 +55,8 @@ class _Ranks:
         operands = [each.resolved() for each in value.operands]
         other = operands[operands[0] is phi] if len(operands) == 2 and phi in operands else None
         if other and value.op in traits.INTEGER_EXTREMES:
-            predicate = value.op[-4] + ("gt" if value.op.endswith("max") else "lt")
             is_new = other in self._phis or not uses_state(self._body, other)
-            return [build.compare(predicate, other, phi)] if is_new else None
+            return [beats(value.op, other, phi)] if is_new else None
         if other and value.op == "add" and other.op == "zext":  # it counts the ties
             test = other.operands[0].resolved()
             return [test] if test.predicate == "eq" and self._is_a_contest(test) else None

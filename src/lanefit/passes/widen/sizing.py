@@ -132,7 +132,8 @@ def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> 
     kinds = list(body.carried.values())
     # Each of these has a cost for a step, or a latency, that more lanes spread.
     if any(isinstance(each, choices.Choice) for each in kinds):
-        width = 4 * width if register > 512 else min(4 * width, max(width, _WORD_OF_LANES))
+        most = 4 * width if body.target.is_coprocessor else max(width, _WORD_OF_LANES)
+        width = min(4 * width, most)
     chained = [
         k
         for k in kinds

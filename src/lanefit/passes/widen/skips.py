@@ -13,21 +13,15 @@ from typing import TYPE_CHECKING
 from lanefit.analysis import cost
 from lanefit.ir import build, traits
 from lanefit.ir.types import integer
-from lanefit.ir.values import Block, Instruction, Value
+from lanefit.ir.values import ASIDE, Block, Instruction, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.graph import is_inside, operands_first
-from lanefit.targets.target import Target
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
 
 _FEWEST_LANES = 16  # the branches on fewer would often be mispredicted
 _WORTH_SKIPPING = 3  # cycles of a scalar iteration
-
-
-def are_cheap(target: Target) -> bool:
-    """A longer register belongs to a coprocessor, which a branch would have to wait for."""
-    return target.register_bits <= 512
 
 
 def has_slow_store(body: Body) -> bool:
@@ -100,12 +94,9 @@ def _unless(
     condition: Value, step: Step, instead: Value | None = None, *, is_priced: bool = True
 ) -> Iterator[None]:
     """With `is_priced`, what may be skipped counts in full, and not as one side of a branch."""
-    skipped, usual, after = Block("then"), Block("usual"), Block("joined")
-    jump = build.branch(condition, skipped, usual)
-    if is_priced:
-        weights = step.body.module.metadata_node('!{!"branch_weights", i32 1, i32 1}')
-        jump.metadata = (("prof", weights),)
-    step.place(jump)
+    skipped = Block(ASIDE if is_priced else "skipped")
+    usual, after = Block("usual"), Block("joined")
+    step.place(build.branch(condition, skipped, usual))
     step.blocks += skipped, usual
     step.block = skipped
     for each in (*filter(None, [instead]), build.jump(after)):
