@@ -141,6 +141,20 @@ def division_by_long_constants(op, d, x, y):
     return y
 
 
+def division_of_51_bits(op, d, x, y):
+    shift = "ashr" if op[0] == "s" else "lshr"
+    cases = (0, 86_400 * 10**6), (0, 3 << 12), (4, 10**9), (13, 10**7 + 19), (13, 7), (20, 10**4)
+    for dropped, divisor in cases:
+        short = d.binary(shift, x, dropped)
+        multiple = d.binary("sub", short, d.binary(f"{op[0]}rem", short, divisor))
+        for offset in (-1, 0, 1):  # the shifts tell the range of a dividend
+            beside = d.binary(
+                shift, d.binary("shl", d.binary("add", multiple, offset), dropped), dropped
+            )
+            y = d.binary("add", d.binary("mul", y, 3), d.binary(op, beside, divisor))
+    return y
+
+
 def division_of_21_bits(op, d, x, y):
     short = d.binary("ashr" if op[0] == "s" else "lshr", x, max(0, x.type.bits - 21))
     for divisor in (3, 7, 9, 127):
@@ -284,6 +298,7 @@ GROUPS = [
     *((e, f"x{e.bits} y{e.bits}", FOR_ALL_WIDTHS) for e in (i8, i16, i32, i64)),
     *((e, f"x{e.bits} y{e.bits}", THROUGH_WIDER_LANES) for e in (i8, i16, i32)),
     (i64, "x64 y64", each(division_by_long_constants, "udiv sdiv")),
+    (i64, "x64 y64", each(division_of_51_bits, "udiv sdiv")),
     *((e, f"x{e.bits} y{e.bits}", DOTS) for e in (i8, i16)),
     *((e, f"edges{e.bits}", FROM_FLOATS) for e in (f32, f64)),
     *((e, f"ties{e.bits}", each(conversion, "fptrunc", [half, bfloat])) for e in (f32, f64)),

@@ -37,6 +37,7 @@ MODULES = {
 # The solver gives up on these, at least in wide lanes. docs/testing.md says how they are tested.
 UNPROVED = {
     "expand.arithmetic.high_half_of_product",
+    "expand.division.by_a_constant_in_doubles",
     "expand.division.by_a_constant_in_floats",
     "expand.division.by_a_long_constant",
     "expand.division.by_a_reciprocal",

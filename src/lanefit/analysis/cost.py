@@ -73,7 +73,8 @@ def throughput(inst: Instruction, target: Target) -> float:
     lanes = max(each.type.count for each in (inst, *inst.operands))
     if not lanes:
         if inst.op in opcodes.DIVISIONS and isinstance(inst.operands[1], Number):
-            return _BY_A_CONSTANT + 2 * SCALAR * inst.op.startswith("s")  # the sign is added back
+            # A sign is added back, and a product of 128 bits takes a slower instruction.
+            return _BY_A_CONSTANT + 2 * SCALAR * (inst.op.startswith("s") + (inst.type.bits == 64))
         return _SCALAR_COSTS.get(inst.op, SCALAR)
     if inst.op in ("extractelement", "insertelement"):
         return LANE_MOVE

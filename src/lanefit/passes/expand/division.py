@@ -160,13 +160,53 @@ def by_a_constant_in_floats(inst: Instruction, context: Rewriter) -> Value | Non
     low, high = value_range(x, signed=signed)
     if max(-low, high) >> 21 or not (_is_ours(inst, context) and _may_use(f32, context)):
         return None
-    dividend = build.cast("sitofp", x, f32)
-    shift = f32.precision - 1 + y.value.bit_length()
-    reciprocal = -(-(1 << shift) // y.value) / (1 << shift)
-    quotient = build.cast("fptosi", dividend * reciprocal, i32)
-    assert isinstance(quotient, Instruction)
-    quotient.bounds = -(max(-low, 0) // y.value), max(high, 0) // y.value
-    return _finish(inst, quotient)
+    product = build.cast("sitofp", x, f32) * _reciprocal_rounded_up(y.value, f32)
+    return _finish(inst, _truncated(product, i32, inst))
+
+
+def _reciprocal_rounded_up(divisor: int, float_: Type) -> float:
+    scale: int = 1 << float_.precision - 1 + divisor.bit_length()
+    return -(-scale // divisor) / scale
+
+
+def _truncated(quotient: Value, element: Type, inst: Instruction) -> Value:
+    """As integers, with the range of that division by a constant."""
+    low, high = value_range(inst.operands[0], signed=_is_signed(inst))
+    result, divisor = build.cast("fptosi", quotient, element), number(inst.operands[1])
+    assert isinstance(result, Instruction)
+    assert divisor
+    result.bounds = -(max(-low, 0) // divisor), max(high, 0) // divisor
+    return resize(result, inst.type.bits, signed=True)
+
+
+def _as_doubles(x: Value, *, signed: bool) -> Value:
+    """The low 52 bits, made the fraction of a double whose last place is 1."""
+    zero = real(x.type.of(f64), (1.5 if signed else 1) * 2.0**52)
+    fraction = x if fits_in(x, 52, signed=False) else x & (1 << 52) - 1
+    return build.bitcast(fraction ^ build.as_integers(zero), zero.type) - zero
+
+
+@RULES.on(*opcodes.DIVISIONS)
+def by_a_constant_in_doubles(inst: Instruction, context: Rewriter) -> Value | None:
+    """Likewise for a dividend of 51 bits. A longer one may shed the twos that the divisor has."""
+    (x, y), signed = inst.operands, _is_signed(inst)
+    if inst.type.element is not i64 or not isinstance(y, Number) or y.signed < 3:
+        return None
+    low, high = value_range(x, signed=signed)
+    twos = max(0, max(~low, high).bit_length() - 51)
+    if y.value % (1 << twos) or not (_is_ours(inst, context) and _may_use(f64, context)):
+        return None
+    converts = context.target.has("sitofp", i64)
+    if not converts and max(-low, high) // y.value >> 31:
+        return None
+    if low < 0 and twos:
+        x += ashr(x, 63) >> 64 - twos  # so that the shift rounds toward zero
+    if converts:
+        dividend = build.cast("sitofp", ashr(x, twos) if signed else x >> twos, f64)
+    else:
+        dividend = _as_doubles(x >> twos, signed=low < 0)
+    product = dividend * _reciprocal_rounded_up(y.value >> twos, f64)
+    return _finish(inst, _truncated(product, i64 if converts else i32, inst))
 
 
 @RULES.on(*opcodes.DIVISIONS)
@@ -189,10 +229,8 @@ def by_a_long_constant(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     if signed:
         x += ashr(x, 63) & y.value - 1  # so that rounding down goes toward zero
-    doubles = x.type.of(f64)
-    zero = real(doubles, 1.5 * 2.0**52)  # its last place is 1, for either sign of what is added
-    top_zero = zero if signed else real(doubles, 2.0**52)
-    top = build.bitcast(x >> 12 ^ build.as_integers(top_zero), doubles) - top_zero
+    top = _as_doubles(x >> 12, signed=signed)
+    zero = real(top.type, 1.5 * 2.0**52)  # its last place is 1, for either sign of what is added
     nearest = build.as_integers(top * ((1 << 12) / y.value) + zero)
     remainder = (x >> twos) - (nearest & 0xFFFFFFFF) * (y.value >> twos)
     return _finish(inst, nearest - build.as_integers(zero) - (remainder << 32 >> 63))
