@@ -93,6 +93,25 @@ def lanewise(op, d, x, y):
     return d.binary(op, x, y)
 
 
+def one_operand(op, d, x, *_):
+    flags = [number(i1, 0)] * op.endswith("z")
+    return d.call(op, x.type, x, *flags)
+
+
+def against_mirror_image(op, d, x):
+    return d.binary(op, x, d.shuffle(x, range(x.type.count)[::-1]))
+
+
+def extreme_of_all(op, d, x):
+    return d.call(f"llvm.vector.reduce.{op}", x.type.element, d.binary("fadd", x, x))
+
+
+def rounded_to_words(op, d, x):
+    ceiling = real(x.type, 2.0**30)
+    small = d.compare("olt", d.call("llvm.fabs", x.type, x), ceiling)
+    return d.call(op, x.type.of(i32), d.select(small, x, ceiling))
+
+
 def difference_from(zero, d, x):
     return d.binary("fsub", real(x.type, zero), x)
 
@@ -263,7 +282,9 @@ def each(rule, *choices):
 DIVISIONS = "udiv sdiv urem srem"
 FOR_ALL_WIDTHS = [
     *each(lanewise, "mul llvm.sadd.sat llvm.ssub.sat llvm.uadd.sat llvm.usub.sat"),
-    *each(shift, "shl lshr ashr"),
+    *each(lanewise, "llvm.umin llvm.umax"),
+    *each(one_operand, "llvm.ctpop llvm.ctlz llvm.cttz"),
+    *each(shift, "shl lshr ashr llvm.sshl.sat llvm.ushl.sat"),
     *each(funnel_shift, "llvm.fshl llvm.fshr"),
     *each(overflow, "sadd ssub uadd usub smul umul"),
     *each(division, DIVISIONS),
@@ -291,6 +312,12 @@ DOTS = [
     *each(sum_of_two_products, "us ss"),
 ]
 FROM_FLOATS = each(conversion, "fptosi fptoui fptosi.sat fptoui.sat", [i8, i16, i32, i64])
+FROM_FLOATS += [
+    *each(against_mirror_image, "llvm.minnum llvm.maxnum llvm.minimumnum"),
+    *each(extreme_of_all, "fmin fmax"),
+    *each(one_operand, "llvm.round"),
+    *each(rounded_to_words, "llvm.lround llvm.lrint"),
+]
 ON_SMALL_FLOATS = [*each(conversion, "fpext", [f32, f64]), *each(conversion, "fptosi.sat", [i16])]
 ON_SMALL_FLOATS += each(difference_from, [-0.0, 0.0])
 # The element, the tables that hold the operands, and the rules.

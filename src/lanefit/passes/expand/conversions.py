@@ -4,7 +4,7 @@ from lanefit.analysis.ranges import fits_in, limits
 from lanefit.ir import build, portable
 from lanefit.ir.build import compare, resize, select
 from lanefit.ir.constants import real
-from lanefit.ir.types import f32, f64, i1, i32, integer, precision
+from lanefit.ir.types import f32, f64, i1, i32, i64, integer, precision
 from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.expand.odd_integers import clamped
 from lanefit.rules.rewriter import Rewriter, Rules
@@ -70,9 +70,10 @@ def saturating_cast(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     (x,), bits, signed = inst.operands, inst.type.bits, "fptosi" in inst.op
     if not context.lacks(inst):
-        if bits >= x.type.bits:
+        direct = x.type.bits if context.target.has("sitofp", i64) else 32
+        if bits >= direct:
             return None
-        whole = inst.remade(x.type.with_bits(x.type.bits), [x])
+        whole = inst.remade(x.type.with_bits(direct), [x])
         return resize(clamped(whole, bits, signed=signed), bits)
     low, high = limits(bits, signed=signed)
     is_number = compare("ord", x, x)

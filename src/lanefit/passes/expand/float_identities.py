@@ -8,6 +8,7 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
+TO_INTEGERS = ("llvm.lround", "llvm.llround", "llvm.lrint", "llvm.llrint")
 
 
 def _is_ours(inst: Instruction, context: Rewriter, *needs: str) -> bool:
@@ -42,7 +43,17 @@ def multiply_then_add(inst: Instruction, context: Rewriter) -> Value | None:
     return _call("fma", x, y, z) if context.target.has("llvm.fma", x.type) else x * y + z
 
 
-@RULES.on(*(f"llvm.{end}{kind}" for end in ("min", "max") for kind in ("num", "imum", "imumnum")))
+@RULES.on("llvm.minnum", "llvm.maxnum")
+def extreme_with_either_zero(inst: Instruction, context: Rewriter) -> Value | None:
+    if not _is_ours(inst, context, "fcmp", "select"):
+        return None
+    x, y = inst.operands
+    result = select(compare("olt", *((y, x) if inst.op == "llvm.minnum" else (x, y))), y, x)
+    has_no_nan = not {"nnan", "fast"}.isdisjoint(inst.flags)
+    return result if has_no_nan else select(compare("oeq", x, x), result, y)
+
+
+@RULES.on(*(f"llvm.{end}{kind}" for end in ("min", "max") for kind in ("imum", "imumnum")))
 def extreme_by_comparing(inst: Instruction, context: Rewriter) -> Value | None:
     """Equal operands differ at most in the sign of a zero, which logic on their bits settles."""
     if not (_is_ours(inst, context, "fcmp", "select") and _has_logic(inst.type, context)):
@@ -73,7 +84,7 @@ def round_half_away(inst: Instruction, context: Rewriter) -> Value | None:
     return select(is_far, whole + _call("copysign", real(x.type, 1.0), x), whole)
 
 
-@RULES.on("llvm.lround", "llvm.llround", "llvm.lrint", "llvm.llrint")
+@RULES.on(*TO_INTEGERS)
 def round_then_convert(inst: Instruction, context: Rewriter) -> Value | None:
     """Out of range these give some value, never poison."""
     if not _is_ours(inst, context, "fptosi"):

@@ -9,6 +9,11 @@ from lanefit.targets.timings import counted
 
 TRIPLE = "wasm32-unknown-unknown"
 ARCHITECTURES = ("wasm32", "wasm64")
+# LLVM does these a lane at a time, most of them by a call.
+FLOATS_BY_LANES = [
+    f"llvm.{name}"
+    for name in "minnum maxnum minimumnum maximumnum round lround llround lrint llrint".split()
+]
 
 _SHUFFLES = ShuffleCosts(
     in_block={8: 1},
@@ -34,7 +39,16 @@ WASM = Target("wasm", "WebAssembly SIMD128", TRIPLE, features="+simd128", family
     packs_to_truncate=True,
     widest_saturating=16,
     lookup_lanes={8: 256},
-    lacks={**RARELY_NATIVE, "llvm.fma": (f32, f64), "sitofp": (i64,), "fptoui": (f64,)},
+    lacks={
+        **RARELY_NATIVE,
+        **dict.fromkeys(("llvm.fma", *FLOATS_BY_LANES), (f32, f64)),
+        "llvm.cttz": (i16, i32),
+        **dict.fromkeys(("llvm.sshl.sat", "llvm.ushl.sat", "llvm.fshl", "llvm.fshr"), (i8, i16)),
+        **dict.fromkeys(("llvm.umin", "llvm.umax", "llvm.uadd.sat", "llvm.usub.sat"), (i64,)),
+        "llvm.ctlz": (i16,),
+        "sitofp": (i64,),
+        "fptoui": (f64,),
+    },
     native={
         portable.AVERAGE: (i8, i16),
         portable.ABSOLUTE_DIFFERENCE: (i8, i16),

@@ -3,8 +3,10 @@
 from lanefit.ir import build, portable
 from lanefit.ir.constants import lane_numbers, numbers
 from lanefit.ir.function import Function
-from lanefit.ir.types import Type, i1, i8, i16, i32, integer, vector
+from lanefit.ir.reducer import Reducer
+from lanefit.ir.types import Type, f64, i1, i8, i16, i32, i64, integer, is_power_of_two, vector
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.expand import float_identities
 from lanefit.passes.select import common, fused
 from lanefit.passes.select.common import (
     Selector,
@@ -17,8 +19,10 @@ from lanefit.rules.rewriter import Rewriter, Rules, rewrite
 from lanefit.targets.shuffles import matches
 from lanefit.targets.target import Target
 from lanefit.targets.wasm.offsets import fold_offsets
+from lanefit.targets.wasm.record import FLOATS_BY_LANES
 
 RULES, _LAST = Rules(), Rules()
+_FLOATS = float_identities.RULES.only(FLOATS_BY_LANES)
 
 
 def _call(name: str, type_: Type, *operands: Value) -> Value:
@@ -113,6 +117,50 @@ def shift_each_lane(inst: Instruction, context: Rewriter) -> Value | None:
     return x
 
 
+@RULES.on("llvm.vector.reduce.fmin", "llvm.vector.reduce.fmax")
+def extreme_by_halving(inst: Instruction, context: Rewriter) -> Value | None:
+    (x,), reducer = inst.operands, Reducer(inst)
+    if not (is_power_of_two(count := x.type.count) and context.target.holds(x.type)):
+        return None
+    for bit in range(count.bit_length() - 1):
+        x = reducer.combine(x, build.shuffle(x, (lane ^ 1 << bit for lane in range(count))))
+    return build.extract(x, 0)
+
+
+@RULES.on("llvm.ctpop")
+def add_counts_of_bytes(inst: Instruction, context: Rewriter) -> Value | None:
+    if inst.type.element not in (i16, i32) or not inst.type.count:
+        return None
+
+    def count(type_: Type, register: Value) -> Value:
+        lanes = build.call("llvm.ctpop", vector(16, i8), build.as_lanes(register, i8))
+        while lanes.type is not type_:
+            wider = vector(lanes.type.count // 2, integer(2 * lanes.type.bits))
+            lanes = _call("extadd.pairwise.unsigned", wider, lanes)
+        return lanes
+
+    return in_registers(inst.type, inst.operands, 128, count)
+
+
+@RULES.on("fptosi", "llvm.fptosi.sat", "llvm.fptoui.sat")
+def words_from_doubles(inst: Instruction, context: Rewriter) -> Value | None:
+    """LLVM only finds the instruction where the zeros that it makes are used too."""
+    (x,) = inst.operands
+    if x.type is not vector(2, f64) or inst.type.element is not i32 or not context.users(inst):
+        return None
+    op = "llvm.fptosi.sat" if inst.op == "fptosi" else inst.op
+    words = build.call(op, inst.type, x)  # it has no users yet, so it stays
+    return build.subvector(opaque(build.concat(words, Number(inst.type, 0))), 0, 2)
+
+
+@RULES.on("icmp")
+def compare_with_signs(inst: Instruction, context: Rewriter) -> Value | None:
+    """Lanes of 64 bits have no unsigned order. Flipping their top bits gives the signed one."""
+    if inst.operands[0].type is not vector(2, i64) or inst.predicate[0] != "u":
+        return None
+    return build.compare(f"s{inst.predicate[1:]}", *(each ^ 1 << 63 for each in inst.operands))
+
+
 @_LAST.on("shufflevector")
 def keep_to_one_source(inst: Instruction, context: Rewriter) -> Value | None:
     """LLVM names any register as the unused side, and an engine then shuffles two."""
@@ -132,5 +180,7 @@ def _finish(function: Function, target: Target) -> None:
 
 
 SELECTOR = Selector(
-    pieces=RULES + common.WIDENING + common.SATURATING + fused.RULES, finish=_finish
+    whole=_FLOATS,
+    pieces=RULES + _FLOATS + common.WIDENING + common.SATURATING + fused.RULES,
+    finish=_finish,
 )

@@ -70,7 +70,7 @@ SSE2 = Target("x86", family="x86", triple=TRIPLE).extend(
         "sitofp": (i64,),
         "uitofp": (i32, i64),
         "fptoui": (f32, f64),
-        **dict.fromkeys(("llvm.trunc", "llvm.fma"), (f32, f64)),
+        **dict.fromkeys(("llvm.trunc", "llvm.fma", "llvm.lround", "llvm.llround"), (f32, f64)),
         **SATURATING_CASTS,
     },
     native={

@@ -8,6 +8,7 @@ from lanefit.ir.constants import is_poison, number, numbers, zero
 from lanefit.ir.reducer import Reducer
 from lanefit.ir.types import Type, i1, i8, i16, i32, i64, integer, is_power_of_two, vector, void
 from lanefit.ir.values import Instruction, Number, Value
+from lanefit.passes.expand import float_identities
 from lanefit.passes.fit.fitter import Fitter, Handlers, Result
 from lanefit.passes.fit.masked import count_bits
 from lanefit.passes.fit.masks import padded_with_false
@@ -418,6 +419,7 @@ def compress_in_registers(inst: Instruction, fitter: Fitter) -> Result | None:
 
 
 SELECTOR = Selector(
+    whole=float_identities.RULES.only(float_identities.TO_INTEGERS),
     handlers=HANDLERS,
     pieces=hazards.RULES + RULES + common.SATURATING + fused.RULES + vector_math.RULES,
     finish=hazards.fence_masked_loads,
