@@ -174,6 +174,15 @@ def division_of_51_bits(op, d, x, y):
     return y
 
 
+def division_of_short_longs(op, d, x, y):
+    shift, total = "ashr" if op[0] == "s" else "lshr", y
+    for dropped, of_divisor in product((13, 24), (13, 30, 50)):
+        divisor = d.binary("or", d.binary(shift, y, of_divisor), 1)
+        quotient = d.binary(op, d.binary(shift, x, dropped), divisor)
+        total = d.binary("add", d.binary("mul", total, 3), quotient)
+    return total
+
+
 def division_of_21_bits(op, d, x, y):
     short = d.binary("ashr" if op[0] == "s" else "lshr", x, max(0, x.type.bits - 21))
     for divisor in (3, 7, 9, 127):
@@ -325,6 +334,7 @@ GROUPS = [
     *((e, f"x{e.bits} y{e.bits}", FOR_ALL_WIDTHS) for e in (i8, i16, i32, i64)),
     *((e, f"x{e.bits} y{e.bits}", THROUGH_WIDER_LANES) for e in (i8, i16, i32)),
     (i64, "x64 y64", each(division_by_long_constants, "udiv sdiv")),
+    (i64, "x64 y64", each(division_of_short_longs, DIVISIONS)),
     (i64, "x64 y64", each(division_of_51_bits, "udiv sdiv")),
     *((e, f"x{e.bits} y{e.bits}", DOTS) for e in (i8, i16)),
     *((e, f"edges{e.bits}", FROM_FLOATS) for e in (f32, f64)),

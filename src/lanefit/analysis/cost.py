@@ -197,9 +197,20 @@ def iteration_cost(
             if len(set(onward)) > 1 and block.terminator.operands[0] in loaded:
                 cycles += _MISPREDICTIONS
         total += weights[block] * cycles
-        for successor in onward:
-            weights[successor] = weights.get(successor, 0) + weights[block] / len(onward)
+        for successor, share in _shares(block, onward, flow):
+            weights[successor] = weights.get(successor, 0) + weights[block] * share
     return max(total, recurrence(loop))
+
+
+def _shares(block: Block, onward: list[Block], flow: Flow) -> list[tuple[Block, float]]:
+    """Many ways out to one block, with only arithmetic between them, are a loop that LLVM has
+    unrolled. It is taken to run about as long as if it were still a loop.
+    """
+    if len(onward) == 2 and all(inst.op != "load" for inst in block.instructions):
+        stay, leave = sorted(onward, key=lambda each: len(flow.predecessors[each]))
+        if len(flow.predecessors[leave]) >= _UNKNOWN_TRIPS:
+            return [(stay, 1 - 1 / _UNKNOWN_TRIPS), (leave, 1 / _UNKNOWN_TRIPS)]
+    return [(each, 1 / len(onward)) for each in onward]
 
 
 def _loaded_values(loop: Loop) -> set[Value]:

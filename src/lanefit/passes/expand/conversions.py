@@ -31,6 +31,44 @@ def from_signed_words(inst: Instruction, context: Rewriter) -> Value | None:
     return None
 
 
+def as_doubles(x: Value, *, signed: bool) -> Value:
+    """The low 52 bits, made the fraction of a double whose last place is 1."""
+    zero = real(x.type.of(f64), (1.5 if signed else 1) * 2.0**52)
+    fraction = x if fits_in(x, 52, signed=False) else x & (1 << 52) - 1
+    return build.bitcast(fraction ^ build.as_integers(zero), zero.type) - zero
+
+
+def converts_longs(context: Rewriter) -> bool:
+    """Whether lanes of 52 bits go to doubles and back in a few instructions."""
+    return context.target.has("sitofp", i64) or context.target.has("llvm.trunc", f64)
+
+
+@RULES.on("sitofp", "uitofp")
+def from_short_longs(inst: Instruction, context: Rewriter) -> Value | None:
+    (x,), signed = inst.operands, inst.op == "sitofp"
+    if x.type.element is not i64 or inst.type.element is not f64:
+        return None
+    if not _in_registers(inst, context) or context.target.has("sitofp", i64):
+        return None
+    return as_doubles(x, signed=signed) if fits_in(x, 52, signed=signed) else None
+
+
+@RULES.on("fptosi")
+def to_short_longs(inst: Instruction, context: Rewriter) -> Value | None:
+    """Adding 1.5 * 2**52 to a whole number of either sign leaves it in the low bits of the sum."""
+    (x,) = inst.operands
+    if x.type.element is not f64 or inst.type.element is not i64:
+        return None
+    if not _in_registers(inst, context) or context.target.has("sitofp", i64):
+        return None
+    if fits_in(inst, 32, signed=True):
+        return resize(build.cast("fptosi", x, i32), 64, signed=True)
+    if not (fits_in(inst, 52, signed=True) and converts_longs(context)):
+        return None
+    zero = real(x.type, 1.5 * 2.0**52)
+    return build.as_integers(build.call("llvm.trunc", x.type, x) + zero) - build.as_integers(zero)
+
+
 @RULES.on("fptosi", "fptoui")
 def to_signed_words(inst: Instruction, context: Rewriter) -> Value | None:
     """Any result that the narrow type cannot hold is poison, so saturating is as good."""

@@ -10,6 +10,7 @@ from lanefit.ir.constants import lane_numbers, number, numbers, real
 from lanefit.ir.types import Type, f32, f64, i16, i32, i64, is_power_of_two
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.expand.arithmetic import high_product
+from lanefit.passes.expand.conversions import as_doubles, converts_longs
 from lanefit.rules.rewriter import Rewriter, Rules
 
 RULES = Rules()
@@ -161,7 +162,7 @@ def by_a_constant_in_floats(inst: Instruction, context: Rewriter) -> Value | Non
     if max(-low, high) >> 21 or not (_is_ours(inst, context) and _may_use(f32, context)):
         return None
     product = build.cast("sitofp", x, f32) * _reciprocal_rounded_up(y.value, f32)
-    return _finish(inst, _truncated(product, i32, inst))
+    return _finish(inst, _truncated(product, inst))
 
 
 def _reciprocal_rounded_up(divisor: int, float_: Type) -> float:
@@ -169,21 +170,14 @@ def _reciprocal_rounded_up(divisor: int, float_: Type) -> float:
     return -(-scale // divisor) / scale
 
 
-def _truncated(quotient: Value, element: Type, inst: Instruction) -> Value:
+def _truncated(quotient: Value, inst: Instruction) -> Value:
     """As integers, with the range of that division by a constant."""
     low, high = value_range(inst.operands[0], signed=_is_signed(inst))
-    result, divisor = build.cast("fptosi", quotient, element), number(inst.operands[1])
+    result, divisor = build.cast("fptosi", quotient, inst.type.element), number(inst.operands[1])
     assert isinstance(result, Instruction)
     assert divisor
     result.bounds = -(max(-low, 0) // divisor), max(high, 0) // divisor
-    return resize(result, inst.type.bits, signed=True)
-
-
-def _as_doubles(x: Value, *, signed: bool) -> Value:
-    """The low 52 bits, made the fraction of a double whose last place is 1."""
-    zero = real(x.type.of(f64), (1.5 if signed else 1) * 2.0**52)
-    fraction = x if fits_in(x, 52, signed=False) else x & (1 << 52) - 1
-    return build.bitcast(fraction ^ build.as_integers(zero), zero.type) - zero
+    return result
 
 
 @RULES.on(*opcodes.DIVISIONS)
@@ -196,17 +190,16 @@ def by_a_constant_in_doubles(inst: Instruction, context: Rewriter) -> Value | No
     twos = max(0, max(~low, high).bit_length() - 51)
     if y.value % (1 << twos) or not (_is_ours(inst, context) and _may_use(f64, context)):
         return None
-    converts = context.target.has("sitofp", i64)
-    if not converts and max(-low, high) // y.value >> 31:
+    if not converts_longs(context):
         return None
     if low < 0 and twos:
         x += ashr(x, 63) >> 64 - twos  # so that the shift rounds toward zero
-    if converts:
+    if context.target.has("sitofp", i64):
         dividend = build.cast("sitofp", ashr(x, twos) if signed else x >> twos, f64)
     else:
-        dividend = _as_doubles(x >> twos, signed=low < 0)
+        dividend = as_doubles(x >> twos, signed=low < 0)
     product = dividend * _reciprocal_rounded_up(y.value >> twos, f64)
-    return _finish(inst, _truncated(product, i64 if converts else i32, inst))
+    return _finish(inst, _truncated(product, inst))
 
 
 @RULES.on(*opcodes.DIVISIONS)
@@ -229,7 +222,7 @@ def by_a_long_constant(inst: Instruction, context: Rewriter) -> Value | None:
         return None
     if signed:
         x += ashr(x, 63) & y.value - 1  # so that rounding down goes toward zero
-    top = _as_doubles(x >> 12, signed=signed)
+    top = as_doubles(x >> 12, signed=signed)
     zero = real(top.type, 1.5 * 2.0**52)  # its last place is 1, for either sign of what is added
     nearest = build.as_integers(top * ((1 << 12) / y.value) + zero)
     remainder = (x >> twos) - (nearest & 0xFFFFFFFF) * (y.value >> twos)
@@ -358,17 +351,22 @@ def through_floats(inst: Instruction, context: Rewriter) -> Value | None:
     if not _is_ours(inst, context) or isinstance(inst.operands[1], Number):
         return None
     (x, y), signed = inst.operands, _is_signed(inst)
-    if not all(fits_in(each, 32, signed=signed) for each in (x, y)):
+    are_words = all(fits_in(each, 32, signed=signed) for each in (x, y))
+    are_exact = all(fits_in(each, 51, signed=signed) for each in (x, y))
+    if not (are_words or (are_exact and converts_longs(context))):
         return None
     largest = max(map(abs, value_range(x, signed=signed)))
-    float_ = f32 if largest < 1 << 23 else f64
+    float_ = f32 if largest < 1 << 23 and are_words else f64
     if not _may_use(float_, context):
         return None
     op = "sitofp" if signed else "uitofp"
     dividend, divisor = build.cast(op, x, float_), _float_divisor(op, y, float_, context)
     largest //= 1 if signed else max(1, unsigned_range(y)[0])
-    if signed and inst.type.bits == 64:  # the smallest i32 over -1 needs a 33rd bit
-        return _finish(inst, build.cast("fptosi", dividend / divisor, i64))
+    if inst.type.bits == 64 and largest >> 31:  # even the smallest i32 over -1 needs a 33rd bit
+        whole = build.cast("fptosi", dividend / divisor, i64)
+        assert isinstance(whole, Instruction)
+        whole.bounds = -largest if signed else 0, largest
+        return _finish(inst, whole)
     quotient = build.cast(
         "fptosi" if signed or largest < 1 << 31 else "fptoui", dividend / divisor, i32
     )
