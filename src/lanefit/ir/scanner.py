@@ -206,10 +206,12 @@ def parse_type(text: str) -> Type:
 
 def unquoted(name: str) -> str:
     """A name as it is outside the IR, without quotes and escapes."""
-    escaped = name.strip('"').encode()
-    raw = re.sub(
+    return unescaped(name.strip('"')).decode(errors="replace")
+
+
+def unescaped(text: str) -> bytes:
+    return re.sub(
         rb"\\(\\|[\da-fA-F]{2})",
         lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]),
-        escaped,
+        text.encode(),
     )
-    return raw.decode(errors="replace")

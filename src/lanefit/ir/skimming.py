@@ -3,10 +3,10 @@
 import re
 
 # A call that no vector can stand for: not of an intrinsic, nor of what may be a math function,
-# nor a short comparison of bytes. A copy or fill of a size that is not known is one too.
+# nor a short comparison or search of bytes. A copy or fill of a size that is not known is one too.
 _OPAQUE_CALL = (
     r"  (?:%\S+ = )?(?:invoke |(?:\w*tail )?call "
-    r"(?![^@%\n]*@(?:llvm\.|\w+\((?:float|double) |bcmp\([^\n]* [1-8]\)))"
+    r"(?![^@%\n]*@(?:llvm\.|\w+\((?:float|double) |bcmp\([^\n]* [1-8]\)|memchr\([^%\n]*@))"
     r"|(?:tail )?call void @llvm\.mem\w+\.[^\n]* %[^ ,]+, i1 \w+\))"
 )
 _LANDMARK = rf'\n(?:("[^"]*"|[^ \n:]+):|({_OPAQUE_CALL})|( .*\blabel %.*))'

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lanefit.ir.module import Module
-from lanefit.ir.scanner import NAME
+from lanefit.ir.scanner import NAME, unescaped
 
 # Without a linkage by which another definition, of another size, could take its place.
 _DEFINITION = (
@@ -34,3 +34,10 @@ def global_variable(module: Module, name: str) -> Global | None:
         return None
     size = module.data_layout.size(type_)
     return Global(size, match[2] == "constant") if size else None
+
+
+def constant_string(module: Module, name: str) -> bytes:
+    """The bytes of a constant that is written as text, with its last zero; else nothing."""
+    match = _definitions(module).get(name)
+    text = match and match[2] == "constant" and re.match(r'\[\d+ x i8\] c"([^"]*)"', match[3])
+    return unescaped(text[1]) if text else b""

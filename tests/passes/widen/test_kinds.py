@@ -60,6 +60,27 @@ KINDS = [
         "a compressing store",
         program("compression", "int m = 0; EACH if (a[i] > 2) o[m++] = a[i]; r = m;"),
     ),
+    ("a ring buffer", program("masked_ring", "EACH o[(i + 70 * k) & 255] = a[i];")),
+    (
+        "a ring buffer",
+        program("comb", "int at = k; EACH { o[at] += a[i]; if (++at >= 100 + k) at = 0; } r = at;"),
+    ),
+    (
+        "a ring buffer",
+        program("counter_that_wraps", "u32 at = -50 * k; EACH o[at++ % (150 + k)] = a[i];"),
+    ),
+    (
+        "a ring buffer",
+        program("mask_with_holes", "u32 at = 0; EACH o[at] = a[i], at = at + 1 & 64 * k - 1;"),
+    ),
+    (
+        "a ring buffer",
+        program("ring_by_pointer", "u8 *p = o + k; EACH { *p++ = a[i]; if (p == o + 300) p = o; }"),
+    ),
+    (
+        "a reduction",
+        program("letters", 'EACH r += __builtin_strchr("ae\\377\\1", a[i]) != 0;', "u8 s16"),
+    ),
     ("a reduction", program("sum", "EACH r += a[i] * b[i];", "u8 s8 u8")),
     ("a reduction", program("sum_in_memory", "EACH o[k] += a[i];", "u32 u8")),
     ("a reduction", program("state_in_memory", "EACH { o[0] += a[i]; o[1] = b[i]; }")),

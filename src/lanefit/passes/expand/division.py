@@ -7,7 +7,7 @@ from lanefit.analysis.ranges import fits_in, signed_range, unsigned_range, value
 from lanefit.ir import build, edit, opcodes, portable
 from lanefit.ir.build import ashr, compare, resize
 from lanefit.ir.constants import lane_numbers, number, numbers, real
-from lanefit.ir.types import Type, f32, f64, i16, i32, i64, is_power_of_two
+from lanefit.ir.types import Type, f32, f64, i16, i32, i64, is_power_of_two, precision
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.expand.arithmetic import high_product
 from lanefit.passes.expand.conversions import as_doubles, converts_longs
@@ -166,7 +166,7 @@ def by_a_constant_in_floats(inst: Instruction, context: Rewriter) -> Value | Non
 
 
 def _reciprocal_rounded_up(divisor: int, float_: Type) -> float:
-    scale: int = 1 << float_.precision - 1 + divisor.bit_length()
+    scale: int = 1 << precision(float_) - 1 + divisor.bit_length()
     return -(-scale // divisor) / scale
 
 

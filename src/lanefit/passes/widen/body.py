@@ -41,7 +41,7 @@ class Bound:
     limit: Polynomial
     bits: int
     last_exit: Exit | None = None  # the exit that it stands for, if that ends the iteration
-    is_final: bool = True  # or else a detour may move it
+    is_final: bool = True  # or else a detour may move it, or an index go round
 
     @property
     def is_last(self) -> bool:
@@ -171,6 +171,7 @@ class Body:
         self.has_borders = False  # its first iterations are unlike the others
         self.needs_a_whole_iteration = False  # which shows that what the entry loads is there
         self.fills_gaps = False  # a step reads up to where the iteration after it does
+        self.rings: list[Value] = []  # where indices wrap, which the scalar loop does for them
         self.is_ranking = False  # a step gives up where an element would change the best ones
         self.may_skip = False  # a step may branch around its guarded stores
 
@@ -270,7 +271,7 @@ class Body:
         """Whether the scalar loop and the wide one take turns, and the scalar one goes first."""
         starts_late = self.has_borders or self.needs_a_whole_iteration
         starts_late |= self.evolution.starts_out_of_step
-        pauses = self.exits or self.paged or self.backs_off
+        pauses = self.exits or self.paged or self.backs_off or self.rings
         return starts_late or bool(pauses) or self.flat.entering in self.flat.loop
 
     @property
@@ -309,7 +310,7 @@ class Body:
     def most_trips(self) -> int:
         """The most iterations that the loop can have, if its bounds say."""
         counts = [UNLIMITED]
-        for bound in self.bounds:
+        for bound in (each for each in self.bounds if each.is_final):
             step = self.evolution.step(bound.moving) or 1
             gap = (bound.limit - bound.moving.without([ITERATION])).number
             if gap is not None and gap * step >= 0:
@@ -330,6 +331,8 @@ class Body:
 
 def is_safe_division(inst: Value) -> bool:
     divisor = inst.operands[1]
+    if inst.op[0] == "u" and divisor.op == "llvm.umax" and divisor.operands[0].op == "freeze":
+        divisor = divisor.operands[1]
     return bool(number(divisor)) and (inst.op[0] == "u" or signed_number(divisor) != -1)
 
 

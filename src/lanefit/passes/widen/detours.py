@@ -18,7 +18,7 @@ def find_detours(module: Module, loop: Loop, flow: Flow) -> set[Block]:
     if len(loop.blocks) == 1 or not all(_is_plain(each, loop, flow) for each in loop.blocks):
         return set()
     blocked = [each for each in loop.blocks if _is_blocked(each, loop, module)]
-    if not blocked:
+    if not blocked or any(map(_classifies_characters, blocked)):
         return set()
 
     def onward(block: Block) -> list[Block]:
@@ -46,6 +46,13 @@ def _is_blocked(block: Block, loop: Loop, module: Module) -> bool:
     return any(
         obstacle(each, module) or (block is not loop.header and compared_bytes(each, module))
         for each in block.instructions
+    )
+
+
+def _classifies_characters(block: Block) -> bool:
+    """glibc's `isalpha` and `tolower` make a call for their table, and are not seldom needed."""
+    return any(
+        getattr(each.callee, "text", "").startswith("@__ctype_") for each in block.instructions
     )
 
 

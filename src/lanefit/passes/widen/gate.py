@@ -18,7 +18,8 @@ from lanefit.passes.loops import toolkit
 from lanefit.passes.widen.body import UNLIMITED, Bound
 from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import Entry, all_of
-from lanefit.passes.widen.graph import TRUE, operands_first
+from lanefit.passes.widen.graph import TRUE, is_inside, operands_first
+from lanefit.passes.widen.rings import SHORTEST_RING
 from lanefit.passes.widen.rows import Rows, reads_ahead_safely
 from lanefit.passes.widen.unrolling import size
 
@@ -118,5 +119,8 @@ class Gate:
         plain, origin = toolkit.copy_loop(loop), fork.instructions.pop()
         # Either way is right, so the count may be off by one.
         enough = build.compare("uge", trips, self.least + SINGLES)
+        for end in body.rings:
+            if end.type.is_int and not (is_inside(end) or loop.defines(end)):
+                enough &= build.compare("uge", build.freeze(end), SHORTEST_RING)
         edit.place(build.branch(enough, loop.header, plain[0]), fork, origin)
         return [fork, *plain]

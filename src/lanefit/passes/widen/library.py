@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from lanefit.ir import build, traits
-from lanefit.ir.constants import number
+from lanefit.ir.constants import number, zero
 from lanefit.ir.module import Module
 from lanefit.ir.types import f32, f64, i32, i64, ptr
-from lanefit.ir.values import Instruction, Value
+from lanefit.ir.values import Instruction, Number, Value
+from lanefit.ir.variables import constant_string
 from lanefit.passes.expand import math
 from lanefit.passes.expand.arithmetic import with_overflow
 
 _ROUNDINGS = {"lrint": "rint", "llrint": "rint", "lround": "round", "llround": "round"}
 _LARGEST_ROUNDED = 2.0**30  # so that the result fits the lanes that every target converts to
 _LONGEST_COMPARED = 8  # bytes; the library is likely to find a difference in fewer
+_LONGEST_SEARCHED = 96  # bytes, which is room for all of ASCII's signs
+_FOUND = "lanefit.found"  # names the choice between a place in a string and null
 
 
 class Inlined(NamedTuple):
@@ -29,6 +33,15 @@ def inlined(call: Instruction, operands: Sequence[Value], module: Module) -> Inl
         if type_.count or type_.bits > i64.bits:
             return None
         return Inlined(with_overflow(pair, by_high_product=type_ is i64)[call.indices[0]])
+    if (
+        call.op == "icmp"
+        and getattr(operands[0], "name", "") == _FOUND
+        and operands[1] == zero(ptr)
+    ):
+        found = operands[0].operands[0]
+        return {"ne": Inlined(found), "eq": Inlined(~found)}.get(call.predicate)
+    if call.op == "call" and (place := _place_in_a_string(call, operands[1:], module)):
+        return Inlined(place)
     if call.op == "call":
         name, arguments = getattr(call.callee, "text", "").removeprefix("@"), operands[1:]
     elif (name := call.op.removeprefix("llvm.")) in _ROUNDINGS:
@@ -62,6 +75,29 @@ def compared_bytes(call: Instruction, module: Module) -> int:
     size = number(call.operands[-1]) or 0
     is_builtin = "nobuiltin" not in module.attribute_text("".join(call.template or ()))
     return size if is_builtin and size <= _LONGEST_COMPARED else 0
+
+
+def _place_in_a_string(
+    call: Instruction, arguments: Sequence[Value], module: Module
+) -> Value | None:
+    """A short `memchr`, which is what LLVM makes of `strchr("aeiou", c)`."""
+    types = [each.type for each in (call, *arguments[:2])]
+    if getattr(call.callee, "text", "") != "@memchr" or types != [ptr, ptr, i32]:
+        return None
+    text, size = constant_string(module, getattr(arguments[0], "text", "")), number(arguments[-1])
+    is_builtin = "nobuiltin" not in module.attribute_text("".join(call.template or ()))
+    if not (is_builtin and size and size <= min(len(text), _LONGEST_SEARCHED)):
+        return None
+    byte = build.resize(arguments[1], 8)
+    tests = {text.index(each): build.compare("eq", byte, each) for each in text[:size]}
+    place: Value = zero(i32)
+    for position, is_here in tests.items():
+        place = build.select(is_here, Number(i32, position), place)
+    found = reduce(Value.__or__, tests.values())
+    result = build.select(found, build.offset(arguments[0], place), zero(ptr))
+    assert isinstance(result, Instruction)
+    result.name = _FOUND
+    return result
 
 
 def _exactly(name: str, x: Value, call: Instruction) -> Inlined | None:

@@ -22,6 +22,7 @@ from lanefit.passes.widen import (
     periods,
     rankings,
     recurrences,
+    rings,
     running,
     streams,
     tallies,
@@ -61,6 +62,7 @@ def read_body(function: Function, target: Target, flat: Flat, users: Users) -> B
     for counter in body.evolution.counters:
         body.rely_on(body.evolution.of(counter))
     borders.assume_interior(body)
+    rings.assume_no_wrap(body)
     cycles.find_cycles(body)
     choose_among_loaded(body)
     split_by_index(body)

@@ -131,5 +131,6 @@ def describe(body: Body) -> str:
     parts += ["a search for the next of the best"] * body.is_ranking
     parts += ["a detour" if body.flat.avoided else "an early exit"] * bool(body.exits)
     parts += ["borders"] * body.has_borders
+    parts += ["a ring buffer"] * bool(body.rings)
     parts += ["a test for overlap"] * bool(body.checks or body.watched)
     return ", ".join(dict.fromkeys(parts))

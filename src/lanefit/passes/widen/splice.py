@@ -205,7 +205,8 @@ class Version:
         left.incoming = header.instructions[1].incoming
         if self.body.backs_off:
             counts[resume] = self._back_off(resume, done)
-            # A detour may move a bound, as when it makes a vector grow.
+        if self.body.backs_off or self.body.rings:
+            # A bound may move, as when a detour makes a vector grow.
             counts[entry.count] = Number(entry.index_type, _FEWEST_BETWEEN_DETOURS)
         left.operands = [counts.get(source, few) for source in left.incoming]
 

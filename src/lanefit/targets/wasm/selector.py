@@ -133,7 +133,7 @@ def add_counts_of_bytes(inst: Instruction, context: Rewriter) -> Value | None:
         return None
 
     def count(type_: Type, register: Value) -> Value:
-        lanes = build.call("llvm.ctpop", vector(16, i8), build.as_lanes(register, i8))
+        lanes: Value = build.call("llvm.ctpop", vector(16, i8), build.as_lanes(register, i8))
         while lanes.type is not type_:
             wider = vector(lanes.type.count // 2, integer(2 * lanes.type.bits))
             lanes = _call("extadd.pairwise.unsigned", wider, lanes)

@@ -347,11 +347,43 @@ def use(loop: Loop, value: Expression) -> str:
     return f"{loop.at('o')} = {value if d.chance(0.6) else loop.value(value)};"
 
 
+def ring(loop: Loop) -> str:
+    """An index goes round a buffer, alone or at some distance behind another."""
+    d = loop.draft
+    size = d.one_of(101, 128, 128, 300, 512, "100 + k", "128 << k % 2", "3 + 60 * k")
+    at = loop.variable(d.one_of("int", "u32", "u64", "u16"), d.one_of(0, "40 * k", "n % 100"))
+    wrapped = d.one_of(f"% ({size})", f"& (({size}) - 1)")
+    free = loop.variable("u32", d.one_of("n", "-30 * k"))
+    index, onward = d.one_of(
+        (at, f"{at} = ({at} + {d.one_of(1, 1, 2)}) {wrapped};"),
+        (at, f"if (++{at} >= ({size})) {at} = {d.one_of(0, 0, 'k')};"),
+        (at, f"if ({at}++ == ({size})) {at} = 0;"),
+        (f"({at} + i) {wrapped}", ""),
+        (f"(i - 20 * k) {wrapped}", ""),
+        (f"{free} {wrapped}", f"{free}++;"),
+    )
+    earlier = loop.integer_of("o", f"o[(({index}) + {d.one_of(1, 7, 90)}u) {wrapped}]")
+    access = d.one_of(
+        f"o[{index}] = {loop.stored()};",
+        f"if ({loop.test()}) o[{index}] = {loop.stored()};",
+        f"o[{index}] = {loop.stored() if d.has_floats else loop.value(earlier)};",
+        use(loop, loop.integer_of("a", f"a[{index}]")),
+    )
+    return d.one_of(f"{access} {onward}", f"{onward} {access}")
+
+
+def among_letters(loop: Loop) -> str:
+    d = loop.draft
+    letters = d.one_of(r'"aeiou"', r'"\1\2\377\\\"\2"', r'"+-*/()[] \t\n0123456789"')
+    found = f"__builtin_strchr({letters}, (u8){loop.load()})"
+    return use(loop, Expression(f"({found} {d.one_of('==', '!=')} 0)", 1))
+
+
 STATEMENTS = (
     *(store, store, store, update, update, channels, channels),
     *(block, row_of_a_block, block, copy, lookup, lookup),
     *(guarded_load, guarded_load, division, compress, compress, expand, row_of_a_block),
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
     *(pixel_in_two_ways, chosen_place, chosen_place, same_bytes, checked),
-    *(place_in_a_row, place_in_a_row, local_array, long_product),
+    *(place_in_a_row, place_in_a_row, local_array, long_product, ring, ring, among_letters),
 )
