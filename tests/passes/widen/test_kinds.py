@@ -81,6 +81,32 @@ KINDS = [
         "a reduction",
         program("letters", 'EACH r += __builtin_strchr("ae\\377\\1", a[i]) != 0;', "u8 s16"),
     ),
+    ("a cycle", program("fixed_key", "EACH o[i] = a[i] ^ b[i % 48];")),
+    ("widened", program("scale_of_a_block", "EACH o[i] = a[i] * b[i / 32];", "s32 s8 s16")),
+    (
+        "a sum that starts again",
+        program("longest_run", "u32 run = 0; EACH { run = a[i] & 1 ? run + 1 : 0; r += run; }"),
+    ),
+    (
+        "a sum with a limit",
+        program(
+            "best_stretch",
+            "int s = 0, m = 0; EACH { s += a[i]; if (s < 0) s = 0; if (s > m) m = s; } r = m;",
+            "u8 s16",
+        ),
+    ),
+    (
+        "the next of the best",
+        program("first_place", "int f = -1; EACH if (a[i] == 9 && f < 0) f = i; r = f;"),
+    ),
+    (
+        "the next of the best",
+        program(
+            "nearest",
+            "int m = -9; EACH if (__builtin_abs(a[i] - k) < __builtin_abs(m - k)) m = a[i]; r = m;",
+        ),
+    ),
+    ("a modular sum", program("modular", "u32 s = n; EACH s = (s + a[i]) % 251; r = s;")),
     ("a reduction", program("sum", "EACH r += a[i] * b[i];", "u8 s8 u8")),
     ("a reduction", program("sum_in_memory", "EACH o[k] += a[i];", "u32 u8")),
     ("a reduction", program("state_in_memory", "EACH { o[0] += a[i]; o[1] = b[i]; }")),

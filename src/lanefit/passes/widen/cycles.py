@@ -1,4 +1,4 @@
-"""A counter that goes round a short cycle whose length is not a constant, as in `key[i % size]`."""
+"""A counter that goes round a short cycle of an uneven length, as in `key[i % size]`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.induction import MIRRORED
 from lanefit.analysis.memory import pointer_of
-from lanefit.analysis.ranges import limits, signed_range
+from lanefit.analysis.ranges import limits
 from lanefit.ir import build
-from lanefit.ir.constants import number, signed_number, zero
-from lanefit.ir.types import i8
+from lanefit.ir.constants import number, zero
+from lanefit.ir.types import i8, is_power_of_two
 from lanefit.ir.values import Constant, Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.graph import sources
+from lanefit.passes.widen.rings import SHORTEST_RING
+from lanefit.passes.widen.signs import drop_sign_fixes
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.entry import Entry
@@ -33,8 +35,11 @@ class Cycle(Carried):
         body.flat.phis[phi] = build.resize(first, 8), phi
         super().__init__(body, phi)
         body.carried[phi] = self
-        body.requirements.append(build.compare("ult", length - 1, _LONGEST_CYCLE))
-        self.value = build.resize(phi & _LONGEST_CYCLE - 1, length.type.bits)
+        longest = number(length) or _LONGEST_CYCLE
+        body.requirements.append(build.compare("ult", length - 1, longest))
+        self.value = build.resize(
+            build.umin(phi, longest - 1) if number(length) else phi & longest - 1, length.type.bits
+        )
         self._length = build.umax(build.freeze(build.resize(length, 8)), 1)
 
     def inputs(self) -> list[Value]:
@@ -83,26 +88,23 @@ class Ring(Carried):
 def find_cycles(body: Body) -> None:
     """Only in addresses, since a remainder that is data is more likely to be by a large number."""
     loads = (each for each in body.flat.events if isinstance(each, Instruction))
-    lengths, known = set[Value](), set[Value]()
-    for value in list(sources(pointer_of(each) for each in loads if each.op == "load")):
+    addresses, naturals = [pointer_of(each) for each in loads if each.op == "load"], set[Value]()
+    for value in list(sources(addresses)):
         if not isinstance(value, Instruction) or value.replacement or body.is_invariant(value):
             continue
         if cycle := _remainder(body, value) or _ring(body, value):
             length, first = cycle
-            lengths.add(length)
-            value.replacement = Cycle(body, first, length).value
-        elif not known.isdisjoint(each.resolved() for each in value.operands):
-            value.replacement = _natural(value, lengths)
-        else:
-            continue
-        value.bounds = None
-        known.add(value.resolved())
-    if known:
-        body.evolution.forget()
+            value.replacement, value.bounds = Cycle(body, first, length).value, None
+            naturals |= {length, value.replacement}
+    if naturals:
+        drop_sign_fixes(body, addresses, naturals)
 
 
 def _is_length(body: Body, value: Value) -> bool:
-    return body.is_invariant(value) and not isinstance(value, Constant) and value.type.bits > 8
+    if isinstance(value, Constant):
+        known = number(value) or 0
+        return value.type.bits > 8 and 2 < known < SHORTEST_RING and not is_power_of_two(known)
+    return body.is_invariant(value) and value.type.bits > 8
 
 
 def _remainder(body: Body, inst: Instruction) -> tuple[Value, Value] | None:
@@ -123,7 +125,7 @@ def _ring(body: Body, phi: Instruction) -> tuple[Value, Value] | None:
     """`if (++k == size) k = 0`, or `k = (k + 1) % size`."""
     if phi not in body.flat.phis or phi.type.count or not phi.type.is_int:
         return None
-    start, following = body.flat.phis[phi]
+    start, following = (each.resolved() for each in body.flat.phis[phi])
     if following.op in ("srem", "urem"):
         ahead, length = following.operands
     elif following.op == "select" and (test := following.operands[0]).op == "icmp":
@@ -141,25 +143,3 @@ def _ring(body: Body, phi: Instruction) -> tuple[Value, Value] | None:
         return None
     body.carried[phi] = Ring(body, phi, length)
     return length, start
-
-
-def _natural(inst: Instruction, lengths: set[Value]) -> Value | None:
-    """Drops what Python does about negative operands and indices."""
-
-    def is_natural(value: Value) -> bool:
-        if value.op == "xor":
-            return all(is_natural(each.resolved()) for each in value.operands)
-        return value in lengths or signed_range(value)[0] >= 0
-
-    def is_zero(value: Value) -> bool:
-        is_floor = value.op == "llvm.smin" and value.operands[0] in lengths
-        return number(value.operands[1] if is_floor else value) == 0
-
-    x, *others = inst.operands = [each.resolved() for each in inst.operands]
-    if inst.op == "icmp" and (inst.predicate, signed_number(others[0])) == ("slt", 0):
-        return zero(inst.type) if is_natural(x) else None
-    if inst.op == "select" and (number(x) == 0 or all(map(is_zero, others))):
-        return zero(inst.type) if is_zero(others[1]) else others[1]
-    if inst.op == "add" and 0 in map(number, inst.operands):
-        return others[0] if number(x) == 0 else x
-    return x if inst.op == "freeze" and x.op == "zext" else None

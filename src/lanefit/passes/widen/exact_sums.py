@@ -1,6 +1,7 @@
-"""A sum of doubles that are all whole numbers, as in the mean of some bytes.
+"""Sums whose terms can be added as integers, in any order, and joined to the first value last.
 
-No such sum is rounded before it reaches 2**53, so its order cannot matter and integers can do it.
+A sum of doubles that are all whole numbers, as in the mean of some bytes, is not rounded before it
+reaches 2**53. A sum that is reduced modulo some number in each iteration need only be at the end.
 """
 
 from __future__ import annotations
@@ -8,13 +9,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lanefit.analysis.evolution import ITERATION, variable
-from lanefit.analysis.ranges import signed_range
+from lanefit.analysis.ranges import limits, signed_range, unsigned_range
 from lanefit.ir import build
+from lanefit.ir.constants import signed_number
 from lanefit.ir.types import f64, i64, precision
 from lanefit.ir.values import Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.folds import Fold, Reduction
+from lanefit.passes.widen.folds import Fold, Reduction, folded_term
 from lanefit.passes.widen.graph import sources
 
 if TYPE_CHECKING:
@@ -27,8 +29,8 @@ _DEEPEST = 4
 _ON_INTEGERS = {"fadd": "add", "fsub": "sub", "fmul": "mul"}
 
 
-class ExactSum(Carried):
-    description, has_lanes = "an exact sum", False
+class _InIntegers(Carried):
+    has_lanes = False
 
     def __init__(self, body: Body, phi: Value, term: Value) -> None:
         super().__init__(body, phi)
@@ -38,10 +40,6 @@ class ExactSum(Carried):
         del body.flat.phis[total]
         largest = max(1, *map(abs, signed_range(term)))
         body.rely_on(variable(ITERATION).given(0, _HALF // largest - 1))
-        is_small = build.compare("olt", build.absolute(self.start), _HALF)
-        whole = build.cast("fptosi", build.select(is_small, self.start, 1), i64)
-        again = build.as_integers(build.cast("sitofp", whole, f64))  # -0 does not come back
-        body.requirements.append(build.compare("eq", again, build.as_integers(self.start)))
 
     def inputs(self) -> list[Value]:
         return self._sum.inputs()
@@ -52,9 +50,6 @@ class ExactSum(Carried):
     def initial(self, entry: Entry) -> Value:
         return Number(i64, 0)
 
-    def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
-        return entry.first(self.start) + build.cast("sitofp", scalar, f64)
-
     def enter(self, scalar: Value, width: int) -> Value:
         return self._sum.enter(scalar, width)
 
@@ -63,6 +58,47 @@ class ExactSum(Carried):
 
     def advance(self, step: Step) -> Value:
         return self._sum.combine(step.states[self.phi], step.lanes(self.inputs()[0]))
+
+
+class ExactSum(_InIntegers):
+    description = "an exact sum"
+
+    def __init__(self, body: Body, phi: Value, term: Value) -> None:
+        super().__init__(body, phi, term)
+        is_small = build.compare("olt", build.absolute(self.start), _HALF)
+        whole = build.cast("fptosi", build.select(is_small, self.start, 1), i64)
+        again = build.as_integers(build.cast("sitofp", whole, f64))  # -0 does not come back
+        body.requirements.append(build.compare("eq", again, build.as_integers(self.start)))
+
+    def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
+        return entry.first(self.start) + build.cast("sitofp", scalar, f64)
+
+
+class ModularSum(_InIntegers):
+    description = "a modular sum"
+
+    def __init__(self, body: Body, phi: Value, term: Value, modulus: int) -> None:
+        super().__init__(body, phi, build.resize(term, 64))
+        self._modulus = modulus
+        body.requirements.append(build.compare("ult", self.start, modulus))
+
+    def final(self, entry: Entry, scalar: Value, done: Value) -> Value:
+        total = build.resize(entry.first(self.start), 64) + scalar
+        return build.resize(total.combine("urem", self._modulus), self.phi.type.bits)
+
+
+def read_modular_sum(body: Body, phi: Value) -> ModularSum | None:
+    following = body.flat.phis[phi][1].resolved()
+    if following.op not in ("srem", "urem") or phi.type.count or phi.type.bits > 64:
+        return None
+    total, modulus = following.operands[0].resolved(), signed_number(following.operands[1]) or 0
+    fold = 0 < modulus <= _HALF and folded_term(body, phi, total)
+    if not fold or fold[0] != "add" or body.evolution.index_type is not i64:
+        return None
+    largest = unsigned_range(fold[1])[1]
+    cannot_wrap = modulus - 1 + largest <= limits(phi.type.bits, signed=following.op == "srem")[1]
+    is_short = cannot_wrap and largest <= _LARGEST_TERM
+    return ModularSum(body, phi, fold[1], modulus) if is_short else None
 
 
 def read_exact_sum(body: Body, phi: Value) -> ExactSum | None:

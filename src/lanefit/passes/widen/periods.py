@@ -16,16 +16,17 @@ from lanefit.passes.widen.body import Access, Body, Stream
 from lanefit.passes.widen.graph import ALWAYS
 
 LONGEST_PERIOD = 8  # iterations; no stage is narrower
+_LONGEST_BLOCK = 128  # iterations that share an element, such as a scale; no stage is wider
 
 
-def _period(value: Value, ops: tuple[str, ...]) -> int:
+def _period(value: Value, ops: tuple[str, ...], longest: int) -> int:
     """The short power of two that one of these operations divides by, or else 0."""
     if value.op not in ops or (amount := number(value.operands[1])) is None:
         return 0
     period = (
         amount + 1 if value.op == "and" else 1 << min(amount, 8) if "shr" in value.op else amount
     )
-    return period if is_power_of_two(period) and 1 < period <= LONGEST_PERIOD else 0
+    return period if is_power_of_two(period) and 1 < period <= longest else 0
 
 
 def _count(body: Body, value: Value) -> Polynomial | None:
@@ -45,7 +46,9 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
     is_plain = (
         access.inst.op == "load" and access.guard is ALWAYS and ITERATION not in address.atoms
     )
-    period = _period(quotient, ("lshr", "ashr", "sdiv", "udiv"))
+    # A loop that restarts comes to its steps on a multiple of the shorter period only.
+    longest = LONGEST_PERIOD if body.flat.entering in body.flat.loop else _LONGEST_BLOCK
+    period = _period(quotient, ("lshr", "ashr", "sdiv", "udiv"), longest)
     if others or not (is_plain and stride and stride > 0 and period):
         return None
     counter, shift = quotient.operands[0], period.bit_length() - 1
@@ -64,7 +67,7 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
 def find_remainders(body: Body) -> None:
     """Only where the phase is known, or a slow stream has it tested."""
     for inst in body.data():
-        period = _period(inst, ("and", "srem", "urem"))
+        period = _period(inst, ("and", "srem", "urem"), max(LONGEST_PERIOD, body.period))
         if not period or (body.restarts and period > body.period):
             continue
         if (count := _count(body, inst.operands[0])) is None:

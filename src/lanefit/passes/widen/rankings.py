@@ -7,16 +7,20 @@ element, with the phis as invariants, and the scalar loop deals with it.
 from __future__ import annotations
 
 from functools import cache, reduce
+from itertools import permutations
 
 from lanefit.ir import build, traits
+from lanefit.ir.constants import signed_number
 from lanefit.ir.values import Instruction, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.choices import beats, uses_state
 from lanefit.passes.widen.conditions import tests_in
-from lanefit.passes.widen.graph import TRUE, both, negation, operands_first
+from lanefit.passes.widen.graph import TRUE, both, negation, operands_first, sources
 from lanefit.passes.widen.recurrences import Unchanged
 
 _DEEPEST = 12  # choices on the way from a phi to its next value
+_LONGEST_MEASURE = 4  # operations
+_TESTS_FOR_NONE = (("slt", 0), ("eq", -1))
 
 
 def hold_still(body: Body, phis: list[Value], needed: list[Value]) -> list[Value]:
@@ -73,16 +77,41 @@ class _Ranks:
         return None if otherwise is None else [test, *otherwise]
 
     def _is_a_contest(self, test: Value) -> bool:
-        """Whether it compares a phi with a value that the phi may take, and so is seldom won."""
-        operands = [each.resolved() for each in test.operands]
-        if test.op not in ("icmp", "fcmp") or sum(each in self._phis for each in operands) != 1:
+        """Whether it holds a phi against a value that the phi may take, and so is seldom won.
+
+        Both may go through one measure first, such as their distance from a goal.
+        """
+        if test.op not in ("icmp", "fcmp"):
             return False
-        candidate, best = operands[:: 1 if operands[1] in self._phis else -1]
-        taken = operands_first([self._body.flat.phis[best][1].resolved()], _choices)
-        if uses_state(self._body, candidate) or candidate not in taken:
-            return False
-        self.contested.add(best)
-        return True
+        for held, rival in permutations(each.resolved() for each in test.operands):
+            phis = [each for each in sources([held]) if each in self._phis]
+            if len(phis) != 1 or uses_state(self._body, rival):
+                continue
+            (best,) = phis
+            taken = list(operands_first([self._body.flat.phis[best][1].resolved()], _choices))
+            is_measured = any(_mirrors(rival, held, each, best) for each in taken)
+            if is_measured or (held is best and self._asks_if_unset(test, taken)):
+                self.contested.add(best)
+                return True
+        return False
+
+    def _asks_if_unset(self, test: Value, taken: list[Value]) -> bool:
+        """As in `if (first < 0) first = i`."""
+        is_for_none = (test.predicate, signed_number(test.operands[1])) in _TESTS_FOR_NONE
+        evolution = self._body.evolution
+        places = (x for x in taken if x.type.is_int and x.type.bits <= evolution.index_type.bits)
+        return is_for_none and any((evolution.step(evolution.of(x)) or 0) > 0 for x in places)
+
+
+def _mirrors(x: Value, y: Value, for_x: Value, for_y: Value, depth: int = _LONGEST_MEASURE) -> bool:
+    """Whether x and y are one function, of these two values."""
+    x, y = x.resolved(), y.resolved()
+    if y is for_y or x == y:
+        return x is for_x or y is not for_y
+    if not (depth and x.op and x.op == y.op and len(x.operands) == len(y.operands)):
+        return False
+    pairs = zip(x.operands, y.operands, strict=True)
+    return x.op != "load" and all(_mirrors(*pair, for_x, for_y, depth - 1) for pair in pairs)
 
 
 def _choices(value: Value) -> list[Value]:

@@ -24,12 +24,13 @@ from lanefit.passes.widen import (
     recurrences,
     rings,
     running,
+    segments,
     streams,
     tallies,
 )
 from lanefit.passes.widen.body import Body, is_safe_division
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.exact_sums import read_exact_sum
+from lanefit.passes.widen.exact_sums import read_exact_sum, read_modular_sum
 from lanefit.passes.widen.fields import promote_fields
 from lanefit.passes.widen.forks import split_by_index, split_by_pointer
 from lanefit.passes.widen.graph import FALSE, DeclinedError, Flat, operands_first, sources
@@ -112,6 +113,10 @@ def _read_phis(body: Body) -> None:
     serial, uses = _sort_phis(body, waiting)
     if serial and (still := rankings.hold_still(body, waiting, serial)):
         serial, uses = _sort_phis(body, [each for each in waiting if each not in still])
+    for phi in list(serial):  # a search for the next change is faster, where there is one
+        if not _is_entangled(phi, uses) and (kind := segments.read_sum(body, phi)):
+            carried[phi] = kind
+            serial.remove(phi)
     if serial:
         between = (each for phi in serial for each in uses[phi] if each not in serial)
         if not set(serial).isdisjoint(operands_first(between, uses.__getitem__)):
@@ -130,9 +135,8 @@ def _sort_phis(body: Body, waiting: list[Value]) -> tuple[list[Value], dict[Valu
     }
     serial = []
     for phi in waiting:
-        others = [each for each in uses[phi] if each is not phi]
         choice = chosen.get(phi)
-        if phi in operands_first(others, uses.__getitem__):
+        if _is_entangled(phi, uses):
             serial.append(phi)
         elif phi not in uses[phi] and phi.type.bits and not phi.type.count:
             carried[phi] = recurrences.Previous(body, phi)
@@ -145,9 +149,15 @@ def _sort_phis(body: Body, waiting: list[Value]) -> tuple[list[Value], dict[Valu
     return serial, uses
 
 
+def _is_entangled(phi: Value, uses: dict[Value, list[Value]]) -> bool:
+    """Whether it depends on itself by way of another phi."""
+    return phi in operands_first((x for x in uses[phi] if x is not phi), uses.__getitem__)
+
+
 def _fold(body: Body, phi: Value, choice: choices.Choice | None) -> Carried | None:
     extreme = choice and extremes.as_extreme(body, choice)
-    return extreme or folds.read_fold(body, phi) or read_exact_sum(body, phi)
+    found = extreme or folds.read_fold(body, phi) or segments.read_peak(body, phi)
+    return found or read_exact_sum(body, phi) or read_modular_sum(body, phi)
 
 
 def _settle_phis(body: Body) -> None:

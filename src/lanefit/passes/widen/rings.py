@@ -19,9 +19,9 @@ from lanefit.ir.values import Instruction, Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.exits import bound_while
 from lanefit.passes.widen.graph import DeclinedError, Exit, sources
+from lanefit.passes.widen.signs import drop_sign_fixes
 
 SHORTEST_RING = 100  # entries, or iterations; each wrap costs about twenty of those
-_LONGEST_LOOKUP = 256  # entries; a table that is only read goes round faster in registers
 _LONGEST_STRIDE = 4  # entries
 
 
@@ -59,7 +59,7 @@ def _is_long(limit: Value, *, is_written: bool) -> bool:
     """A table of unknown size that is only read is more likely to be a short key."""
     if (known := signed_number(limit)) is None:
         return is_written or limit.type.is_pointer
-    return (SHORTEST_RING if is_written else _LONGEST_LOOKUP + 1) <= known < HUGE
+    return SHORTEST_RING <= known < HUGE
 
 
 def _remainder(body: Body, inst: Value, *, is_written: bool) -> _Remainder | None:
@@ -86,10 +86,12 @@ def _follows(x: Value, phi: Value) -> bool:
 def _straighten_phi(body: Body, phi: Value, *, is_written: bool) -> None:
     """As in `at = (at + 1) % size`, and in `if (++at == end) at = start`."""
     following = body.flat.phis[phi][1].resolved()
-    if remainder := _remainder(body, following, is_written=is_written):
-        if _follows(remainder.x, phi):
+    # Python adds the size to a negative remainder.
+    for each in following.operands if following.op == "add" else [following]:
+        remainder = _remainder(body, each.resolved(), is_written=is_written)
+        if remainder and _follows(remainder.x, phi):
             _replace(body, remainder, remainder.x)
-        return
+            return
     if following.op != "select" or following.operands[0].resolved().op != "icmp":
         return
     test, ahead, start = (each.resolved() for each in following.operands)
@@ -127,6 +129,10 @@ def _replace(body: Body, remainder: _Remainder, straight: Value) -> None:
     inst, _, limit = remainder
     assert isinstance(inst, Instruction)
     inst.replacement = straight
+    if inst.op == "srem":
+        accesses = (x for x in body.flat.events if isinstance(x, Instruction))
+        roots = [*map(pointer_of, accesses), *(each for _, each in body.flat.phis.values())]
+        drop_sign_fixes(body, roots, {straight, limit})
     body.evolution.find_counters()
     if not isinstance(limit, Number):
         body.requirements.append(build.compare("sgt", limit, 0))

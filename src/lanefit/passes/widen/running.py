@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from lanefit.ir import build
 from lanefit.ir.constants import real, zero
 from lanefit.ir.values import Value
+from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
 from lanefit.passes.widen.choices import Choice
 from lanefit.passes.widen.extremes import FloatExtreme
@@ -21,19 +22,21 @@ def with_lanes(kind: Carried) -> Carried:
     if isinstance(kind, FloatExtreme):
         return _Extreme(kind.choice)
     if isinstance(kind, Choice) and not kind.contest and kind.phi.type.bits in (8, 16, 32, 64):
-        return _LastValue(kind)
+        return _LastValue(kind.body, kind.phi, kind.value, kind.entered)
     raise DeclinedError("it uses a running result")
 
 
-class _Running(Carried):
-    def __init__(self, choice: Choice) -> None:
-        super().__init__(choice.body, choice.phi)
-        self._choice = choice
+class Running(Carried):
+    """A scan of two inputs. The state is its result in the last lane."""
+
+    def __init__(self, body: Body, phi: Value, *inputs: Value) -> None:
+        super().__init__(body, phi)
+        self._inputs = list(inputs)
 
     def inputs(self) -> list[Value]:
-        return [self._choice.value, self._choice.entered]
+        return self._inputs
 
-    def _scanned(self, values: Value, entered: Value, before: Value, step: Step) -> Value:
+    def _scanned(self, values: Value, others: Value, before: Value, step: Step, /) -> Value:
         raise NotImplementedError
 
     def _before(self, step: Step) -> Value:
@@ -52,7 +55,7 @@ class _Running(Carried):
         return build.permute([after, self._before(step)], earlier) if value is self.phi else after
 
 
-class _LastValue(_Running):
+class _LastValue(Running):
     """As when gaps are filled forward. A lane without a value takes that of an earlier one."""
 
     description = "a running last value"
@@ -66,10 +69,14 @@ class _LastValue(_Running):
         return build.select(build.compare("slt", has, 0), build.bitcast(bits, values.type), before)
 
 
-class _Extreme(_Running):
+class _Extreme(Running):
     """Of floats. A NaN never wins, and of two zeros the one wins that would in the loop."""
 
     description = "a running extreme"
+
+    def __init__(self, choice: Choice) -> None:
+        super().__init__(choice.body, choice.phi, choice.value, choice.entered)
+        self._choice = choice
 
     def _scanned(self, values: Value, entered: Value, before: Value, step: Step) -> Value:
         assert self._choice.contest

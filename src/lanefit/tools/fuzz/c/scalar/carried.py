@@ -231,7 +231,26 @@ def append(loop: Loop) -> str:
     return f"if ({loop.test()}) {{ {pushes} }}" if d.chance(0.15) else pushes
 
 
+def bounded_sum(loop: Loop) -> str:
+    """It starts again, stops at a limit or is reduced, and its peak may be kept."""
+    d, type_ = loop.draft, loop.draft.one_of("s32", "s32", "s64", "u32", "u64", "u8")
+    total, peak = (loop.variable(type_, d.one_of(0, 0, "k", "-k", "n")) for _ in range(2))
+    term = d.one_of(1, *(f"({each}){loop.load()}" for each in ("s8", "u8", "s16", "u16")))
+    limit = d.one_of(0, 0, 200, 65535, "k", f"(s16){loop.load()}")
+    update = d.one_of(
+        f"{total} = {loop.test()} ? {limit} : {total} + {term};",
+        f"if ({loop.rare_test()}) {total} = 0; else {total} -= {term};",
+        f"{total} += {term}; if ({total} < {limit}) {total} = {limit};",
+        f"{total} += {term}; if ({total} > {limit}) {total} = {limit};",
+        f"{total} = ({total} + {term}) % {d.one_of(7, 255, 65521, 1000000007)};",
+    )
+    kept = f"if ({total} {d.one_of('>', '>', '<')} {peak}) {peak} = {total};"
+    use = d.one_of("", kept, kept, f"{loop.at('o')} = (s16){total};")
+    return d.one_of(f"{update} {use}", f"{update} {use}", f"{use} {update}")
+
+
 STATEMENTS = (
+    *(bounded_sum, bounded_sum),
     *(total, total, total, scan, scan, float_total, extreme, extreme, last_value, hashing),
     *(previous, previous, counter, flag, follower, place_of_extreme, ranking),
     *(total_in_memory, total_in_memory, state_in_memory, state_in_memory, append, append),

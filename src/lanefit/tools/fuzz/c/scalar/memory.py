@@ -372,6 +372,17 @@ def ring(loop: Loop) -> str:
     return d.one_of(f"{access} {onward}", f"{onward} {access}")
 
 
+def long_period(loop: Loop) -> str:
+    """A block shares one element, or a table of a fixed length repeats."""
+    d = loop.draft
+    i, size = d.one_of("i", "i", "(u32)i", "(i + 32 * k)"), d.one_of(16, 32, 64, 128)
+    index = d.one_of(f"{i} / {size}", f"{i} / {size}", f"{i} % {d.one_of(13, 20, 48, 99)}")
+    shared = loop.integer_of("b", f"b[{index}]")
+    return use(
+        loop, d.integer([shared, shared, loop.load(), Expression(f"(int)({i} % {size})", 8)], 2)
+    )
+
+
 def among_letters(loop: Loop) -> str:
     d = loop.draft
     letters = d.one_of(r'"aeiou"', r'"\1\2\377\\\"\2"', r'"+-*/()[] \t\n0123456789"')
@@ -386,4 +397,5 @@ STATEMENTS = (
     *(periodic, periodic, fixed_point, fixed_point, partition, border, border),
     *(pixel_in_two_ways, chosen_place, chosen_place, same_bytes, checked),
     *(place_in_a_row, place_in_a_row, local_array, long_product, ring, ring, among_letters),
+    long_period,
 )
