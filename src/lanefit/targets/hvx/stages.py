@@ -19,7 +19,7 @@ from lanefit.targets.hvx.packets import fewest_packets, is_free
 from lanefit.targets.target import Target
 
 _AFFINE = ("add", "sub", "mul", "shl", "getelementptr", "ptrtoint", "freeze")
-_MOST_STAGES = 6
+_MOST_STAGES, _SHORTEST_STAGE = 6, 4  # the latter in packets
 # Of the packets that a stage may fill; the rest lets LLVM move things about. On 240 loops, a larger
 # share gave more packets, and a smaller one no fewer.
 _SLACK = 0.4
@@ -179,7 +179,9 @@ def choose_stages(loop: CountedLoop, target: Target) -> Stages | None:
     ]
     heights = _heights(body, lambda inst: inst.operands)
     chain = max(heights.values()) + 1
-    for count in range(min(_MOST_STAGES, ceil(chain / max(2, _SLACK * packets))), 1, -1):
+    for count in range(
+        min(_MOST_STAGES, ceil(chain / max(_SHORTEST_STAGE, _SLACK * packets))), 1, -1
+    ):
         depth = ceil(chain / count)
         stage = _assign(body, loop, {x: count - 1 - h // depth for x, h in heights.items()}, ties)
         gains = chain + packets / 2 >= _LEAST_GAIN * max(packets, _longest_stage(body, stage))
