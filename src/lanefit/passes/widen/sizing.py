@@ -17,6 +17,7 @@ from lanefit.passes.widen.emit import Plan
 from lanefit.passes.widen.entry import PAGE
 from lanefit.passes.widen.exact_sums import ExactSum
 from lanefit.passes.widen.graph import DeclinedError
+from lanefit.passes.widen.periods import LONGEST_PERIOD
 from lanefit.passes.widen.polynomials import Horner
 
 _MOST_WORK = 600  # registers that a step computes, before lanes are narrowed
@@ -167,9 +168,10 @@ def _width(body: Body, data: list[Instruction], *, least: int, is_row: bool) -> 
     within_a_page = (PAGE // 4 // abs(each.stride) for each in body.paged if each.stride)
     most = _MOST_ROWS if any(each.pitch for each in body.streams) else 128
     most = min(most, body.most_trips(), body.most_iterations, *within_a_page)
-    while width > 1 and (
-        width * work > _MOST_WORK or width * traffic > most_traffic or width > most
-    ):
+    block = body.period if body.period > LONGEST_PERIOD else 1  # it is rather sliced than declined
+    while width > block and (width * work > _MOST_WORK or width * traffic > most_traffic):
+        width //= 2
+    while width > max(1, most):
         width //= 2
     if (
         most < 2
