@@ -259,6 +259,12 @@ def sum_of_two_products(kind, d, x, y):
     return d.binary("add", d.binary("mul", *first), d.binary("mul", *second))
 
 
+def product_over_all_ones(rounds, d, x, y):
+    ones = (1 << x.type.bits) - 1
+    total = d.binary("add", d.binary("mul", *widened(d, "u", x, y)), ones // 2 * rounds)
+    return d.binary("udiv", total, ones)
+
+
 def odd_lanes(op, d, x, y):
     """In lanes of three quarters the width."""
     pair = (d.resize(each, x.type.bits * 3 // 4) for each in (x, y))
@@ -307,6 +313,7 @@ FOR_ALL_WIDTHS = [
 ]
 THROUGH_WIDER_LANES = [
     partial(average),
+    *each(product_over_all_ones, [False, True]),
     partial(absolute_difference),
     *each(high_product, "u s", "lshr ashr"),
     *each(rounded_product, "all low clamp"),

@@ -79,7 +79,7 @@ KINDS = [
     ),
     (
         "a reduction",
-        program("letters", 'EACH r += __builtin_strchr("ae\\377\\1", a[i]) != 0;', "u8 s16"),
+        program("letters", 'EACH r += !__builtin_memchr("ae\\377\\1", a[i], 5);', "u8 s16"),
     ),
     ("a cycle", program("fixed_key", "EACH o[i] = a[i] ^ b[i % 48];")),
     ("widened", program("scale_of_a_block", "EACH o[i] = a[i] * b[i / 32];", "s32 s8 s16")),

@@ -39,7 +39,8 @@ class _InIntegers(Carried):
         self._sum = Reduction(Fold(body, total, "add", term))
         del body.flat.phis[total]
         largest = max(1, *map(abs, signed_range(term)))
-        body.rely_on(variable(ITERATION).given(0, _HALF // largest - 1))
+        most = limits(body.evolution.index_type.bits, signed=True)[1]
+        body.rely_on(variable(ITERATION).given(0, min(most, _HALF // largest - 1)))
 
     def inputs(self) -> list[Value]:
         return self._sum.inputs()
@@ -93,7 +94,7 @@ def read_modular_sum(body: Body, phi: Value) -> ModularSum | None:
         return None
     total, modulus = following.operands[0].resolved(), signed_number(following.operands[1]) or 0
     fold = 0 < modulus <= _HALF and folded_term(body, phi, total)
-    if not fold or fold[0] != "add" or body.evolution.index_type is not i64:
+    if not fold or fold[0] != "add":
         return None
     largest = unsigned_range(fold[1])[1]
     cannot_wrap = modulus - 1 + largest <= limits(phi.type.bits, signed=following.op == "srem")[1]

@@ -19,7 +19,6 @@ _ROUNDINGS = {"lrint": "rint", "llrint": "rint", "lround": "round", "llround": "
 _LARGEST_ROUNDED = 2.0**30  # so that the result fits the lanes that every target converts to
 _LONGEST_COMPARED = 8  # bytes; the library is likely to find a difference in fewer
 _LONGEST_SEARCHED = 96  # bytes, which is room for all of ASCII's signs
-_FOUND = "lanefit.found"  # names the choice between a place in a string and null
 
 
 class Inlined(NamedTuple):
@@ -33,11 +32,7 @@ def inlined(call: Instruction, operands: Sequence[Value], module: Module) -> Inl
         if type_.count or type_.bits > i64.bits:
             return None
         return Inlined(with_overflow(pair, by_high_product=type_ is i64)[call.indices[0]])
-    if (
-        call.op == "icmp"
-        and getattr(operands[0], "name", "") == _FOUND
-        and operands[1] == zero(ptr)
-    ):
+    if call.op == "icmp" and _is_a_place_or_null(operands[0], module) and operands[1] == zero(ptr):
         found = operands[0].operands[0]
         return {"ne": Inlined(found), "eq": Inlined(~found)}.get(call.predicate)
     if call.op == "call" and (place := _place_in_a_string(call, operands[1:], module)):
@@ -94,10 +89,19 @@ def _place_in_a_string(
     for position, is_here in tests.items():
         place = build.select(is_here, Number(i32, position), place)
     found = reduce(Value.__or__, tests.values())
-    result = build.select(found, build.offset(arguments[0], place), zero(ptr))
-    assert isinstance(result, Instruction)
-    result.name = _FOUND
-    return result
+    address = build.offset(arguments[0], place)
+    assert isinstance(address, Instruction)
+    address.flags = ("inbounds",)
+    return build.select(found, address, zero(ptr))
+
+
+def _is_a_place_or_null(pointer: Value, module: Module) -> bool:
+    """No place within a string is null."""
+    if pointer.op != "select" or pointer.type is not ptr or pointer.operands[2] != zero(ptr):
+        return False
+    place = pointer.operands[1]
+    is_within = place.op == "getelementptr" and "inbounds" in place.flags
+    return is_within and bool(constant_string(module, getattr(place.operands[0], "text", "")))
 
 
 def _exactly(name: str, x: Value, call: Instruction) -> Inlined | None:

@@ -29,9 +29,7 @@ from lanefit.targets.hvx.stages import Stages, choose_stages
 from lanefit.targets.target import Target
 
 _MOST_LOOPS = 32  # each looks at the whole function again
-_TOO_LONG_FOR_LLVM = (
-    40  # packets; its pipeliner can take many seconds over a longer body, to no end
-)
+_SLOW_FOR_LLVM = 40  # packets; its pipeliner can take many seconds over a longer body, to no end
 
 
 def pipeline_loops(function: Function, target: Target) -> None:
@@ -46,7 +44,7 @@ def pipeline_loops(function: Function, target: Target) -> None:
             _hide_from_llvm(function, header)
     remove_dead_code(function)
     for block in function.blocks:
-        is_long = fewest_packets(block.instructions, target.register_bits // 8) > _TOO_LONG_FOR_LLVM
+        is_long = fewest_packets(block.instructions, target.register_bits // 8) > _SLOW_FOR_LLVM
         # LLVM 22's pipeliner can give a load the wrong offset from a scalar store's pointer.
         scalar = {each.op for each in block.instructions if not accessed_value(each).type.count}
         if (is_long or {"load", "store"} <= scalar) and block in block.successors():
