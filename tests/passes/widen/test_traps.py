@@ -180,6 +180,12 @@ def test_llvm_does_not_pipeline_what_is_left_of_a_loop_in_place():
     assert (found.verdict.status, found.widened) == (Status.SAME, 1)
 
 
+def test_llvm_does_not_pipeline_a_loop_that_is_in_stages():
+    quotients = program("quotients", "EACH o[k] += a[i + 33] / k;", "u32 s16")
+    (found,) = results_of([quotients], "loops-hexagon").values()
+    assert found.verdict.status is Status.SAME, found.verdict.detail
+
+
 def test_hexagon_rotates_by_any_amount():
     """The calls keep the reference, which the same LLVM compiles, from making rotations too."""
     shift = "static inline u32 left(u32 x, u32 n) { return x << (n & 31); }"

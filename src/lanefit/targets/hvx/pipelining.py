@@ -24,7 +24,7 @@ from lanefit.ir.constants import poison
 from lanefit.ir.function import Function
 from lanefit.ir.values import Block, Instruction, Number, Value
 from lanefit.passes.loops import toolkit
-from lanefit.targets.hvx.packets import fewest_packets
+from lanefit.targets.hvx.packets import fewest_packets, is_free
 from lanefit.targets.hvx.stages import Stages, choose_stages
 from lanefit.targets.target import Target
 
@@ -47,8 +47,18 @@ def pipeline_loops(function: Function, target: Target) -> None:
         is_long = fewest_packets(block.instructions, target.register_bits // 8) > _SLOW_FOR_LLVM
         # LLVM 22's pipeliner can give a load the wrong offset from a scalar store's pointer.
         scalar = {each.op for each in block.instructions if not accessed_value(each).type.count}
-        if (is_long or {"load", "store"} <= scalar) and block in block.successors():
+        is_at_risk = {"load", "store"} <= scalar or _chains_phis(block)
+        if (is_long or is_at_risk) and block in block.successors():
             _hide_from_llvm(function, block)
+
+
+def _chains_phis(block: Block) -> bool:
+    """If one phi feeds another, LLVM 22's pipeliner can leave with the wrong iteration's value."""
+    held = set[Value](block.phis())
+    for inst in block.instructions:
+        if inst.type.count and is_free(inst) and not held.isdisjoint(inst.operands):
+            held.add(inst)
+    return any(not held.isdisjoint(phi.operands) for phi in block.phis())
 
 
 def _hide_from_llvm(function: Function, loop: Block) -> None:
