@@ -197,6 +197,10 @@ class Evolution:
         self.guesses[atom] = value
         self.find_counters()
 
+    def at_first(self, polynomial: Polynomial, type_: Type) -> Value:
+        """A detached value for what it is in the first iteration."""
+        return self.evaluate(polynomial.without([ITERATION]), type_, self.atoms.__getitem__)
+
     def changing(self, polynomial: Polynomial) -> list[int]:
         """The atoms, other than the iteration, that differ between iterations."""
         return [n for n in sorted(polynomial.atoms) if not self._is_invariant(self.atoms[n])]
@@ -280,7 +284,7 @@ class Evolution:
             return None
         if not (step := self.step(moving := self.of(source, depth))):
             return None
-        first = self.evaluate(moving.without([ITERATION]), source.type, self.atoms.__getitem__)
+        first = self.at_first(moving, source.type)
         found = self._atom(build.cast(cast.op, first, cast.type)) + variable(ITERATION) * step
         return Polynomial(found.terms, moving.premises)
 

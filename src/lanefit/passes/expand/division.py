@@ -174,10 +174,15 @@ def _truncated(quotient: Value, inst: Instruction) -> Value:
     """As integers, with the range of that division by a constant."""
     low, high = value_range(inst.operands[0], signed=_is_signed(inst))
     result, divisor = build.cast("fptosi", quotient, inst.type.element), number(inst.operands[1])
-    assert isinstance(result, Instruction)
     assert divisor
-    result.bounds = -(max(-low, 0) // divisor), max(high, 0) // divisor
-    return result
+    return _bounded(result, (-(max(-low, 0) // divisor), max(high, 0) // divisor))
+
+
+def _bounded(quotient: Value, bounds: tuple[int, int]) -> Value:
+    """No range can be read off a conversion from floats."""
+    assert isinstance(quotient, Instruction)
+    quotient.bounds = bounds
+    return quotient
 
 
 @RULES.on(*opcodes.DIVISIONS)
@@ -362,14 +367,11 @@ def through_floats(inst: Instruction, context: Rewriter) -> Value | None:
     op = "sitofp" if signed else "uitofp"
     dividend, divisor = build.cast(op, x, float_), _float_divisor(op, y, float_, context)
     largest //= 1 if signed else max(1, unsigned_range(y)[0])
+    bounds = -largest if signed else 0, largest
     if inst.type.bits == 64 and largest >> 31:  # even the smallest i32 over -1 needs a 33rd bit
-        whole = build.cast("fptosi", dividend / divisor, i64)
-        assert isinstance(whole, Instruction)
-        whole.bounds = -largest if signed else 0, largest
-        return _finish(inst, whole)
+        return _finish(inst, _bounded(build.cast("fptosi", dividend / divisor, i64), bounds))
     quotient = build.cast(
         "fptosi" if signed or largest < 1 << 31 else "fptoui", dividend / divisor, i32
     )
-    assert isinstance(quotient, Instruction)
-    quotient.bounds = (-largest if signed else 0, largest) if largest < 1 << 31 else None
+    quotient = _bounded(quotient, bounds) if largest < 1 << 31 else quotient
     return _finish(inst, resize(quotient, inst.type.bits, signed=signed))

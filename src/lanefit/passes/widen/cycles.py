@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lanefit.analysis.evolution import ITERATION
 from lanefit.analysis.induction import MIRRORED
 from lanefit.analysis.memory import pointer_of
 from lanefit.analysis.ranges import limits
@@ -117,7 +116,7 @@ def _remainder(body: Body, inst: Instruction) -> tuple[Value, Value] | None:
     if evolution.step(count := evolution.of(counter)) != 1:
         return None
     body.rely_on(count.given(0, limits(inst.type.bits, signed=True)[1]))
-    first = evolution.evaluate(count.without([ITERATION]), inst.type, evolution.atoms.__getitem__)
+    first = evolution.at_first(count, inst.type)
     return length, Instruction("urem", inst.type, [first, build.umax(build.freeze(length), 1)])
 
 

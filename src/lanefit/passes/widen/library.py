@@ -35,7 +35,7 @@ def inlined(call: Instruction, operands: Sequence[Value], module: Module) -> Inl
     if call.op == "icmp" and _is_a_place_or_null(operands[0], module) and operands[1] == zero(ptr):
         found = operands[0].operands[0]
         return {"ne": Inlined(found), "eq": Inlined(~found)}.get(call.predicate)
-    if call.op == "call" and (place := _place_in_a_string(call, operands[1:], module)):
+    if place := _place_in_a_string(call, operands[1:], module):
         return Inlined(place)
     if call.op == "call":
         name, arguments = getattr(call.callee, "text", "").removeprefix("@"), operands[1:]
@@ -61,27 +61,31 @@ def inlined(call: Instruction, operands: Sequence[Value], module: Module) -> Inl
     return _exactly(name, x, call)
 
 
+def _calls_builtin(call: Instruction, name: str, module: Module) -> bool:
+    is_named = call.op == "call" and getattr(call.callee, "text", "") == name
+    return is_named and "nobuiltin" not in module.attribute_text("".join(call.template or ()))
+
+
 def compared_bytes(call: Instruction, module: Module) -> int:
     """The size of a short `bcmp`, which is what LLVM makes of `memcmp(...) == 0`; else 0."""
-    if call.op != "call" or getattr(call.callee, "text", "") != "@bcmp" or not call.type.is_int:
+    if not (_calls_builtin(call, "@bcmp", module) and call.type.is_int):
         return 0
     if [each.type for each in call.operands[1:-1]] != [ptr, ptr]:
         return 0
     size = number(call.operands[-1]) or 0
-    is_builtin = "nobuiltin" not in module.attribute_text("".join(call.template or ()))
-    return size if is_builtin and size <= _LONGEST_COMPARED else 0
+    return size if size <= _LONGEST_COMPARED else 0
 
 
 def _place_in_a_string(
     call: Instruction, arguments: Sequence[Value], module: Module
 ) -> Value | None:
     """A short `memchr`, which is what LLVM makes of `strchr("aeiou", c)`."""
-    types = [each.type for each in (call, *arguments[:2])]
-    if getattr(call.callee, "text", "") != "@memchr" or types != [ptr, ptr, i32]:
+    if not _calls_builtin(call, "@memchr", module):
+        return None
+    if [each.type for each in (call, *arguments[:2])] != [ptr, ptr, i32]:
         return None
     text, size = constant_string(module, getattr(arguments[0], "text", "")), number(arguments[-1])
-    is_builtin = "nobuiltin" not in module.attribute_text("".join(call.template or ()))
-    if not (is_builtin and size and size <= min(len(text), _LONGEST_SEARCHED)):
+    if not (size and size <= min(len(text), _LONGEST_SEARCHED)):
         return None
     byte = build.resize(arguments[1], 8)
     tests = {text.index(each): build.compare("eq", byte, each) for each in text[:size]}

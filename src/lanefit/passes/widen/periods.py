@@ -55,9 +55,7 @@ def slow_stream(body: Body, address: Polynomial, access: Access) -> Stream | Non
     if not (count := _count(body, counter)):
         return None
     body.rely_on(count.given(0, min(greatest << shift, limits(counter.type.bits, signed=True)[1])))
-    first = evolution.evaluate(
-        count.without([ITERATION]), evolution.index_type, evolution.atoms.__getitem__
-    )
+    first = evolution.at_first(count, evolution.index_type)
     body.requirements.append(build.compare("eq", first & (1 << shift) - 1, 0))
     body.period = max(body.period, 1 << shift)
     origin = address.without([atom]) + evolution.of(first >> shift) * stride
@@ -75,9 +73,7 @@ def find_remainders(body: Body) -> None:
         phase = count.without([ITERATION]).number
         if phase is None and period <= body.period:
             evolution, phase = body.evolution, 0
-            first = evolution.evaluate(
-                count.without([ITERATION]), inst.type, evolution.atoms.__getitem__
-            )
+            first = evolution.at_first(count, inst.type)
             body.requirements.append(build.compare("eq", first & period - 1, 0))
         if phase is not None:
             greatest = limits(inst.type.bits, signed=True)[1]

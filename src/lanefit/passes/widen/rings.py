@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from lanefit.analysis.evolution import HUGE, ITERATION
+from lanefit.analysis.evolution import HUGE
 from lanefit.analysis.induction import fixed_trips
 from lanefit.analysis.memory import pointer_of
 from lanefit.ir import build, traits
@@ -114,8 +114,7 @@ def _straighten_index(body: Body, remainder: _Remainder) -> None:
         return
     if not 0 < (evolution.step(evolution.of(x)) or 0) <= _LONGEST_STRIDE:
         return
-    polynomial = body.rely_on(evolution.of(x)).without([ITERATION])
-    first = build.freeze(evolution.evaluate(polynomial, x.type, evolution.atoms.__getitem__))
+    first = build.freeze(evolution.at_first(body.rely_on(evolution.of(x)), x.type))
     if inst.op == "and":
         place = first & limit
     else:

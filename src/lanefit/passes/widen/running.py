@@ -55,6 +55,18 @@ class Running(Carried):
         return build.permute([after, self._before(step)], earlier) if value is self.phi else after
 
 
+def scanned_in_segments(lanes: Value, starts: Value, op: str, step: Step) -> tuple[Value, Value]:
+    """Each lane combined with those before it, back to one that is all ones in `starts`.
+
+    The second result is all ones in the lanes that have such a start.
+    """
+    none = zero(starts.type)
+    for mask in scan_masks(starts.type, step):
+        lanes = lanes.combine(op, build.shuffle(lanes, mask, none) & ~starts)
+        starts |= build.shuffle(starts, mask, none)
+    return lanes, starts
+
+
 class _LastValue(Running):
     """As when gaps are filled forward. A lane without a value takes that of an earlier one."""
 
@@ -62,10 +74,7 @@ class _LastValue(Running):
 
     def _scanned(self, values: Value, entered: Value, before: Value, step: Step) -> Value:
         has = build.resize(entered, values.type.bits, signed=True)
-        bits, none = build.as_integers(values) & has, zero(has.type)
-        for mask in scan_masks(has.type, step):
-            bits |= build.shuffle(bits, mask, none) & ~has
-            has |= build.shuffle(has, mask, none)
+        bits, has = scanned_in_segments(build.as_integers(values) & has, has, "or", step)
         return build.select(build.compare("slt", has, 0), build.bitcast(bits, values.type), before)
 
 

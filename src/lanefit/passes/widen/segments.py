@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING
 
 from lanefit.analysis.ranges import is_within, limits, signed_range
 from lanefit.ir import build
-from lanefit.ir.constants import zero
 from lanefit.ir.values import Number, Value
 from lanefit.passes.widen.body import Body
 from lanefit.passes.widen.carried import Carried
-from lanefit.passes.widen.folds import Fold, folded_term, scan_masks, scanned
+from lanefit.passes.widen.folds import Fold, folded_term, scanned
 from lanefit.passes.widen.graph import negation, sources
-from lanefit.passes.widen.running import Running
+from lanefit.passes.widen.running import Running, scanned_in_segments
 
 if TYPE_CHECKING:
     from lanefit.passes.widen.step import Step
@@ -94,9 +93,7 @@ class _Restarting(_Sums):
         widths = (bits for bits in (8, 16, 32) if is_within(sums, limits(bits, signed=True)))
         bits = min(next(widths, 64), values.type.bits)
         within, has = build.resize(values, bits), build.resize(starts, bits, signed=True)
-        for mask in scan_masks(has.type, step):
-            within += build.shuffle(within, mask, zero(has.type)) & ~has
-            has |= build.shuffle(has, mask, zero(has.type))
+        within, has = scanned_in_segments(within, has, "add", step)
         within, has = (build.resize(x, values.type.bits, signed=True) for x in (within, has))
         return within + (before & ~has)
 

@@ -43,12 +43,11 @@ def pipeline_loops(function: Function, target: Target) -> None:
             _Pipeliner(function, loop, stages).run()
             _hide_from_llvm(function, header)
     remove_dead_code(function)
-    for block in function.blocks:
+    for block in (each for each in function.blocks if each in each.successors()):
         is_long = fewest_packets(block.instructions, target.register_bits // 8) > _SLOW_FOR_LLVM
         # LLVM 22's pipeliner can give a load the wrong offset from a scalar store's pointer.
         scalar = {each.op for each in block.instructions if not accessed_value(each).type.count}
-        is_at_risk = {"load", "store"} <= scalar or _chains_phis(block)
-        if (is_long or is_at_risk) and block in block.successors():
+        if is_long or {"load", "store"} <= scalar or _chains_phis(block):
             _hide_from_llvm(function, block)
 
 
